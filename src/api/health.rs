@@ -1,0 +1,180 @@
+//! `NodeHealth`: everything about one node, in one object, so that one compare-and-swap orders every decision on it.
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AgentReport, Pause, Repair, is_default};
+use crate::fault::Reason;
+
+/// A node's faults and the repair under way. The controller writes the spec and the node's agent writes the status.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "nodemend.io",
+    version = "v1alpha1",
+    kind = "NodeHealth",
+    plural = "nodehealths",
+    category = "nodemend",
+    status = "AgentReport"
+)]
+#[kube(printcolumn = r#"{"name":"Pool","type":"string","jsonPath":".spec.pool"}"#)]
+#[kube(printcolumn = r#"{"name":"Fault","type":"string","jsonPath":".spec.faults[0].name"}"#)]
+#[kube(printcolumn = r#"{"name":"For","type":"date","jsonPath":".spec.faults[0].since"}"#)]
+#[kube(printcolumn = r#"{"name":"Waiting","type":"string","jsonPath":".spec.faults[0].reason"}"#)]
+#[kube(printcolumn = r#"{"name":"Repair","type":"string","jsonPath":".spec.repair.status.phase"}"#)]
+#[kube(printcolumn = r#"{"name":"Last reboot","type":"date","jsonPath":".spec.cooldownFrom"}"#)]
+#[kube(printcolumn = r#"{"name":"Why","type":"string","jsonPath":".spec.faults[0].message","priority":1}"#)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeHealthSpec {
+    /// The UID of the Node. A new machine under the same name inherits nothing.
+    pub node_uid: String,
+    /// The node's pool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pool: String,
+    /// The open faults, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<OpenFault>,
+    /// The alerts that are firing, and those that resolved lately.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alerts: Vec<Alert>,
+    /// The latest request for a fresh witness.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ask: Option<Ask>,
+    /// The reboot repair that is under way, or that failed and still holds the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Box<Repair>>,
+    /// How many repairs were begun or given up. The next one's name follows from it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sequence: u32,
+    /// An order for the agent to reboot the node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reboot_order: Option<Box<RebootOrder>>,
+    /// When the last reboot repair ended. The cooldown counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cooldown_from: Option<Timestamp>,
+    /// When recent repairs evicted pods or rebooted, for the daily limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disruptions: Vec<Timestamp>,
+    /// When the node was last seen to have booted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub booted_at: Option<Timestamp>,
+    /// The last of the agent's restarts whose record is complete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recorded_restart: i64,
+    /// Holds every action on this node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Box<Pause>>,
+    /// When an operator approved a reboot. It covers one repair, of a fault that was open then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_at: Option<Timestamp>,
+    /// Allows a failed node one more repair, whatever its cooldown and the daily limits say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry: bool,
+}
+
+/// A fault that some source reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenFault {
+    /// The fault's name.
+    pub name: String,
+    /// Its onset, from which the thresholds count.
+    pub since: Timestamp,
+    /// When the controller first learned of it.
+    pub opened_at: Timestamp,
+    /// Why it is not being acted on. Absent while its node is being repaired.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// What it waits for, and what would change that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    /// When the agent was ordered to restart the component.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart_ordered_at: Option<Timestamp>,
+    /// The restart was recorded and not made: there is no agent, or this is a dry run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart_skipped: bool,
+    /// A dry run has recorded the reboot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reboot_rehearsed: bool,
+    /// A person interrupted this fault's repair, so it waits until it ends or is resumed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interrupted: bool,
+    /// An Alertmanager silence covers it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub silenced: bool,
+}
+
+/// One report of a fault by Alertmanager.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Alert {
+    /// A digest of the alert's labels.
+    pub key: String,
+    /// The fault that it reports.
+    pub fault: String,
+    /// Its name and summary.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub summary: String,
+    /// Its `startsAt`, by the sender's clock.
+    pub starts_at: Timestamp,
+    /// Its `endsAt`, once it has resolved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ends_at: Option<Timestamp>,
+    /// The onset that it vouches for.
+    pub since: Timestamp,
+    /// When it was last heard. Repeats renew this only on request, or after ten minutes.
+    pub seen_at: Timestamp,
+}
+
+/// A request for a fresh witness, to the agent and to every controller replica.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Ask {
+    /// The agent answers by copying this to `status.nonce`.
+    pub nonce: u32,
+    /// When the request was last made.
+    pub at: Timestamp,
+    /// When this nonce was first asked for.
+    pub since: Timestamp,
+}
+
+/// Valid for one machine, one boot and a short time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RebootOrder {
+    /// The repair that gives the order. The agent claims it by copying this to `status.claimed`.
+    pub repair: String,
+    /// The fault to be cured.
+    pub fault: String,
+    /// The UID of the Node.
+    pub node_uid: String,
+    /// The boot to be ended.
+    pub boot_id: String,
+    /// After this, the order is void.
+    pub expires_at: Timestamp,
+}
+
+impl NodeHealthSpec {
+    pub fn fault(&self, name: &str) -> Option<&OpenFault> {
+        self.faults.iter().find(|fault| fault.name == name)
+    }
+}
+
+impl OpenFault {
+    pub fn new(name: &str, since: Timestamp, now: Timestamp) -> Self {
+        Self {
+            name: name.into(),
+            since,
+            opened_at: now,
+            reason: Some(Reason::BelowThreshold),
+            message: String::new(),
+            restart_ordered_at: None,
+            restart_skipped: false,
+            reboot_rehearsed: false,
+            interrupted: false,
+            silenced: false,
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The custom resources, which hold all of nodemend's state. Field comments become `kubectl explain`.
+//!
+//! Objects that an earlier release stored must stay readable: give a new field a default, and rename nothing.
+
+mod agent;
+mod health;
+mod repair;
+mod slots;
+
+use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::{agent::*, health::*, repair::*, slots::*};
+
+/// On a node under a reboot repair.
+pub const TAINT: &str = "nodemend.io/repairing";
+/// `repairing` or `failed`.
+pub const STATE_LABEL: &str = "nodemend.io/state";
+pub const EXCLUDE_LABEL: &str = "nodemend.io/exclude";
+/// Names the repair that owns a node's marks.
+pub const REPAIR_ANNOTATION: &str = "nodemend.io/repair";
+/// Lists what that repair added, so that only this is undone.
+pub const ADDED_ANNOTATION: &str = "nodemend.io/added";
+/// Keeps an object that a running repair depends on from being deleted under it.
+pub const FINALIZER: &str = "nodemend.io/repair-in-progress";
+
+/// An operator's order to take no action.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Pause {
+    /// Who paused.
+    #[serde(default)]
+    pub by: String,
+    /// Why.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// When the pause began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// When it ends by itself. Without this, it lasts until it is removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
+impl Pause {
+    pub fn holds(&self, now: Timestamp) -> bool {
+        self.until.is_none_or(|until| now < until)
+    }
+}
+
+pub fn definitions() -> [CustomResourceDefinition; 4] {
+    // A record has one writer and is written whole, so its status is no subresource.
+    let mut record = NodeRepair::crd();
+    record.spec.versions.iter_mut().for_each(|version| version.subresources = None);
+    [NodeHealth::crd(), record, RepairPool::crd(), RepairCluster::crd()]
+}
+
+/// The definitions as one YAML stream.
+pub fn definitions_yaml() -> anyhow::Result<String> {
+    let documents = definitions().map(|crd| serde_saphyr::to_string(&crd).map(|yaml| format!("---\n{yaml}")));
+    Ok(documents.into_iter().collect::<Result<_, _>>()?)
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,111 @@
+//! `RepairPool` and `RepairCluster`: the slots that a repair must hold before it touches a node.
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Pause, is_default};
+use crate::text::object_name;
+
+/// The name of the only `RepairCluster`.
+pub const CLUSTER: &str = "cluster";
+
+/// A node pool's one slot for reboot repairs, and what blocks it.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "nodemend.io", version = "v1alpha1", kind = "RepairPool", plural = "repairpools", category = "nodemend")]
+#[kube(printcolumn = r#"{"name":"Pool","type":"string","jsonPath":".spec.pool"}"#)]
+#[kube(printcolumn = r#"{"name":"Repairing","type":"string","jsonPath":".spec.slot.node"}"#)]
+#[kube(printcolumn = r#"{"name":"Blocked by","type":"string","jsonPath":".spec.blocks[0].node"}"#)]
+#[kube(printcolumn = r#"{"name":"Paused by","type":"string","jsonPath":".spec.pause.by"}"#)]
+#[serde(rename_all = "camelCase")]
+pub struct RepairPoolSpec {
+    /// The pool's name, which need not be a valid object name.
+    pub pool: String,
+    /// The repair that may mark a node. No timer ever frees this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot: Option<Slot>,
+    /// Failed repairs that stop every reboot in the pool.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocks: Vec<Failure>,
+    /// Recent failed repairs, for the daily limit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Failure>,
+    /// Holds every action in this pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
+}
+
+/// The limits that span all pools.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "nodemend.io",
+    version = "v1alpha1",
+    kind = "RepairCluster",
+    plural = "repairclusters",
+    category = "nodemend"
+)]
+#[kube(printcolumn = r#"{"name":"Repairing","type":"string","jsonPath":".spec.slots[0].node"}"#)]
+#[kube(printcolumn = r#"{"name":"Breaker open","type":"boolean","jsonPath":".spec.breaker.open"}"#)]
+#[kube(printcolumn = r#"{"name":"Paused by","type":"string","jsonPath":".spec.pause.by"}"#)]
+#[serde(rename_all = "camelCase")]
+pub struct RepairClusterSpec {
+    /// The reboot repairs that may run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slots: Vec<Slot>,
+    /// Stops repairs when too many nodes look faulty at once.
+    #[serde(default)]
+    pub breaker: BreakerState,
+    /// Holds every action in the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
+}
+
+/// One repair's right to go ahead.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Slot {
+    /// The node's name.
+    pub node: String,
+    /// The name of the `NodeRepair`.
+    pub repair: String,
+    /// The node is part of the control plane.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub control_plane: bool,
+}
+
+/// A reboot repair that failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    /// The node's name.
+    pub node: String,
+    /// The name of the `NodeRepair`.
+    pub repair: String,
+    /// The fault that it did not cure.
+    pub fault: String,
+    /// When it failed.
+    pub at: Timestamp,
+}
+
+/// The state of the breaker.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BreakerState {
+    /// No reboot starts.
+    #[serde(default)]
+    pub open: bool,
+    /// When it last closed. Only a witness from after this counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed_at: Option<Timestamp>,
+    /// Faults that are so widespread that their restarts wait too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
+}
+
+/// The name of a pool's `RepairPool`.
+pub fn pool_object(pool: &str) -> String {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let valid = (1..=63).contains(&pool.len()) && pool.chars().all(plain) && pool.trim_matches('-') == pool;
+    if valid { pool.into() } else { object_name(pool, [pool]) }
+}

@@ -1,0 +1,106 @@
+//! Label selectors, written as for `kubectl -l`, as a map of labels, or with `matchLabels` and `matchExpressions`.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "String")]
+pub struct Selector {
+    text: String,
+    terms: Vec<Term>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Term {
+    key: String,
+    /// `None` stands for any value.
+    values: Option<Vec<String>>,
+    negated: bool,
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.terms.iter().all(|term| {
+            let found =
+                labels.get(&term.key).is_some_and(|value| term.values.as_ref().is_none_or(|all| all.contains(value)));
+            found != term.negated
+        })
+    }
+}
+
+static TERM: LazyLock<Regex> = LazyLock::new(|| {
+    let equality = r"(?<op>==?|!=)\s*(?<value>[\w.-]*)";
+    let set = r"\b(?<set>in|notin)\s*\((?<values>[\w.,\s-]+)\)";
+    Regex::new(&format!(r"^\s*(?:!\s*(?<absent>[\w./-]+)|(?<key>[\w./-]+)\s*(?:{equality}|{set})?)\s*(?:,|$)"))
+        .expect("the pattern is fixed")
+});
+
+impl TryFrom<Value> for Selector {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let refusal = || format!("{value} is not a label selector; write one like `app=db` or `tier in (a, b)`");
+        let text = spell(&value).ok_or_else(refusal)?;
+        let (mut rest, mut terms) = (text.as_str(), Vec::new());
+        while !rest.is_empty() || terms.is_empty() {
+            let found = TERM.captures(rest).ok_or_else(refusal)?;
+            let part = |name| found.name(name).map(|part| part.as_str());
+            terms.push(Term {
+                key: part("key").or(part("absent")).unwrap_or_default().into(),
+                values: part("value")
+                    .or(part("values"))
+                    .map(|all| all.split(',').map(|one| one.trim().into()).collect()),
+                negated: part("absent").is_some() || part("op") == Some("!=") || part("set") == Some("notin"),
+            });
+            rest = &rest[found[0].len()..];
+        }
+        Ok(Self { text, terms })
+    }
+}
+
+/// Rewrites the map forms as text.
+fn spell(value: &Value) -> Option<String> {
+    let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let expression = |term: &Value| {
+        let key = term["key"].as_str()?;
+        let values = term["values"].as_array().into_iter().flatten().map(word).collect::<Vec<_>>().join(",");
+        match term["operator"].as_str()? {
+            "In" => Some(format!("{key} in ({values})")),
+            "NotIn" => Some(format!("{key} notin ({values})")),
+            "Exists" => Some(key.into()),
+            "DoesNotExist" => Some(format!("!{key}")),
+            _ => None,
+        }
+    };
+    let Some(map) = value.as_object() else { return value.as_str().map(String::from) };
+    let terms = map.iter().map(|(key, value)| match key.as_str() {
+        "matchLabels" => spell(value),
+        "matchExpressions" => Some(value.as_array()?.iter().map(expression).collect::<Option<Vec<_>>>()?.join(",")),
+        _ => Some(format!("{key}={}", word(value))),
+    });
+    Some(terms.collect::<Option<Vec<_>>>()?.join(","))
+}
+
+impl From<Selector> for String {
+    fn from(selector: Selector) -> Self {
+        selector.text
+    }
+}
+
+impl JsonSchema for Selector {
+    fn schema_name() -> Cow<'static, str> {
+        "Selector".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "object"]})
+    }
+}

@@ -1,0 +1,164 @@
+//! Reads a YAML file that a person wrote, so that every mistake is reported with its key, its line and a fix.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
+use serde_saphyr::Spanned;
+
+/// A mistake at a key, whose line is not known yet.
+#[derive(Debug)]
+pub struct Mistake {
+    pub path: Vec<String>,
+    pub message: String,
+}
+
+impl Mistake {
+    pub fn at(path: &[&str], message: impl Into<String>) -> Self {
+        Self { path: super::strings(path), message: message.into() }
+    }
+}
+
+pub enum Document {
+    Scalar(Value),
+    List(Vec<Spanned<Document>>),
+    Map(Vec<(Spanned<String>, Document)>),
+}
+
+impl Document {
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let text = decode(bytes).ok_or("the file is not text; save it as UTF-8")?;
+        serde_saphyr::from_str(&text).map_err(|error| {
+            let line = error.location().map_or(1, |at| at.line());
+            let cause = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            format!("line {line}: not valid YAML: {cause}; indent with spaces, and give each key once")
+        })
+    }
+
+    /// The content. A key with nothing after it counts as absent.
+    pub fn value(&self) -> Value {
+        match self {
+            Self::Scalar(value) => value.clone(),
+            Self::List(items) => items.iter().map(|item| item.value.value()).collect(),
+            Self::Map(entries) => {
+                let entries = entries.iter().map(|(key, value)| (key.value.clone(), value.value()));
+                Value::Object(entries.filter(|(_, value)| !value.is_null()).collect::<Map<_, _>>())
+            }
+        }
+    }
+
+    /// Names the line of the mistake's key, or of the nearest key around it that the file has.
+    pub fn locate(&self, mistake: &Mistake) -> String {
+        let (mut inside, mut line) = (self, 1);
+        for key in &mistake.path {
+            let found = match inside {
+                Self::Scalar(_) => None,
+                Self::List(items) => {
+                    key.parse().ok().and_then(|i: usize| items.get(i)).map(|i| (i.referenced, &i.value))
+                }
+                Self::Map(entries) => entries.iter().find(|(k, _)| k.value == *key).map(|(k, v)| (k.referenced, v)),
+            };
+            let Some((at, value)) = found else { break };
+            (inside, line) = (value, at.line());
+        }
+        let key = if mistake.path.is_empty() { "the file".into() } else { mistake.path.join(".") };
+        format!("line {line}: {key}: {}", mistake.message)
+    }
+}
+
+/// UTF-8, or the UTF-16 that Windows shells write.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    }
+}
+
+pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, Mistake> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let key = |segment: &Segment| match segment {
+            Segment::Seq { index } => index.to_string(),
+            other => other.to_string(),
+        };
+        Mistake { path: error.path().iter().map(key).collect(), message: advise(&error.inner().to_string()) }
+    })
+}
+
+/// Turns serde's complaint into advice.
+fn advise(complaint: &str) -> String {
+    let quoted: Vec<&str> = complaint.split('`').skip(1).step_by(2).collect();
+    if let (true, [given, known @ ..]) = (complaint.starts_with("unknown "), quoted.as_slice()) {
+        let what = if complaint.starts_with("unknown field") {
+            "unknown key".into()
+        } else {
+            format!("unknown value `{given}`")
+        };
+        return match nearest(given, known.iter().copied()) {
+            Some(meant) => format!("{what}; did you mean `{meant}`?"),
+            None => format!("{what}; use one of {}", known.join(", ")),
+        };
+    }
+    let Some((found, wanted)) = complaint.strip_prefix("invalid ").and_then(|rest| rest.rsplit_once(", expected "))
+    else {
+        return complaint.into();
+    };
+    let fix = match wanted {
+        "a boolean" => "write true or false, with no quotes",
+        "a string" | "path string" => "write text, in quotes if it looks like a number",
+        "a sequence" => "write a list, like [a, b]",
+        "u32" | "u64" | "usize" => "write a whole number from 0 up, with no quotes",
+        "f64" => "write a number, with no quotes or sign",
+        "string or map" => "write one of the key's values as text",
+        _ => "write `key: value` lines, indented under it",
+    };
+    format!("cannot use {}; {fix}", found.split_once(": ").map_or(found, |(_, found)| found))
+}
+
+/// The word that `given` is most likely a slip for.
+pub fn nearest<'a>(given: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let distance = |word: &str| strsim::osa_distance(&given.to_lowercase(), &word.to_lowercase());
+    known.min_by_key(|word| distance(word)).filter(|word| distance(word) <= 2)
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Reader)
+    }
+}
+
+struct Reader;
+
+macro_rules! scalars {
+    ($($visit:ident: $kind:ty),*) => {
+        $(fn $visit<E: de::Error>(self, value: $kind) -> Result<Document, E> {
+            Ok(Document::Scalar(value.into()))
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for Reader {
+    type Value = Document;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("plain YAML")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E: de::Error>(self) -> Result<Document, E> {
+        Ok(Document::Scalar(Value::Null))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Document, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Document::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Document, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Document::Map)
+    }
+}

@@ -1,0 +1,145 @@
+//! The built-in faults, and the reasons for which a fault may wait.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::period::Period;
+
+pub const CNI: &str = "CNIProblem";
+pub const KUBELET: &str = "KubeletProblem";
+pub const CRI: &str = "CRIProblem";
+pub const KUBE_PROXY: &str = "KubeProxyProblem";
+pub const POD_IDENTITY: &str = "PodIdentityAgentProblem";
+pub const READONLY: &str = "ReadonlyFilesystemProblem";
+pub const SYSTEMD: &str = "SystemdOfflineProblem";
+pub const PLEG: &str = "KubeletNotReadyPLEG";
+
+pub struct BuiltIn {
+    pub name: &'static str,
+    /// What S12's message calls it.
+    pub subject: &'static str,
+    pub restart_after: Option<Period>,
+    pub reboot_after: Option<Period>,
+    /// The systemd units that may be the component, in the order in which they are looked for.
+    pub units: &'static [&'static str],
+    /// NPD's and CCE's spellings.
+    pub aliases: &'static [&'static str],
+}
+
+const RESTART: Option<Period> = Some(Period::seconds(50));
+const REBOOT: Option<Period> = Some(Period::seconds(180));
+
+pub const BUILT_IN: &[BuiltIn] = &[
+    BuiltIn {
+        name: CNI,
+        subject: "network component",
+        restart_after: RESTART,
+        reboot_after: None,
+        units: &["yangtse", "canal"],
+        aliases: &["CNIIsDown"],
+    },
+    BuiltIn {
+        name: KUBELET,
+        subject: "kubelet",
+        restart_after: RESTART,
+        reboot_after: REBOOT,
+        units: &["kubelet", "k3s", "k3s-agent", "rke2-server", "rke2-agent"],
+        aliases: &["KubeletUnhealthy", "KubeletIsDown"],
+    },
+    BuiltIn {
+        name: CRI,
+        subject: "container runtime",
+        restart_after: RESTART,
+        reboot_after: REBOOT,
+        units: &["k3s", "k3s-agent", "rke2-server", "rke2-agent", "crio", "containerd", "docker"],
+        aliases: &["ContainerRuntimeUnhealthy", "ContainerdUnhealthy", "DockerUnhealthy", "CRIIsDown"],
+    },
+    BuiltIn {
+        name: KUBE_PROXY,
+        subject: "kube-proxy",
+        restart_after: RESTART,
+        reboot_after: None,
+        units: &["kube-proxy"],
+        aliases: &["KubeProxyUnhealthy", "KubeProxyIsDown"],
+    },
+    BuiltIn {
+        name: POD_IDENTITY,
+        subject: "pod identity agent",
+        restart_after: RESTART,
+        reboot_after: None,
+        units: &["pod-identity-agent"],
+        aliases: &[],
+    },
+    BuiltIn {
+        name: READONLY,
+        subject: "read-only filesystem",
+        restart_after: None,
+        reboot_after: REBOOT,
+        units: &[],
+        aliases: &["ReadonlyFilesystem", "FilesystemIsReadOnly", "DiskReadonly"],
+    },
+    BuiltIn { name: SYSTEMD, subject: "systemd", restart_after: None, reboot_after: REBOOT, units: &[], aliases: &[] },
+    BuiltIn {
+        name: PLEG,
+        subject: "kubelet PLEG",
+        restart_after: None,
+        reboot_after: REBOOT,
+        units: &[],
+        aliases: &[],
+    },
+];
+
+pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
+    BUILT_IN.iter().find(|fault| fault.name == name)
+}
+
+/// The start of every failed repair's message (S12).
+pub fn failure_prefix(fault: &str) -> String {
+    format!("auto repair for {} failed", built_in(fault).map_or(fault, |fault| fault.subject))
+}
+
+/// Why a fault is not being acted on.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumIter,
+)]
+pub enum Reason {
+    BelowThreshold,
+    RestartPending,
+    RestartsSpent,
+    RebootDisabled,
+    NoRebootMethod,
+    Unconfirmed,
+    Disputed,
+    RepairFailed,
+    PoolBusy,
+    PoolBlocked,
+    Cooldown,
+    RebootLimitReached,
+    ClusterBusy,
+    BreakerOpen,
+    BareMetal,
+    Hypernode,
+    ControlPlane,
+    Excluded,
+    Cordoned,
+    BlockedByPod,
+    StartingUp,
+    UnsupportedVersion,
+    OtherController,
+    Paused,
+    Silenced,
+    OutsideWindow,
+    AwaitingApproval,
+    DryRun,
+}

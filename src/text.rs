@@ -1,0 +1,54 @@
+//! Making outside text safe to store and show, and naming objects after it.
+
+use sha2::{Digest, Sha256};
+
+/// At most `limit` characters, with nothing that a terminal would act on.
+pub fn clip(text: &str, limit: usize) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut chars = text.trim().chars().map(|c| if steers(c) { ' ' } else { c });
+    let mut clipped: String = chars.by_ref().take(limit).collect();
+    if chars.next().is_some() {
+        clipped.push('…');
+    }
+    clipped
+}
+
+/// Sixteen hex digits that stand for `parts`. Stored objects depend on this staying the same.
+pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update(part);
+        hash.update([0]);
+    }
+    hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A valid object name that reads like `stem` and is made unique by `parts`.
+pub fn object_name<'a>(stem: &str, parts: impl IntoIterator<Item = &'a str>) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    let stem: String = stem.chars().map(plain).take(52).collect();
+    format!("{}-{}", stem.trim_end_matches('-'), &digest(parts)[..10]).trim_start_matches('-').to_owned()
+}
+
+/// A time of day for a message, to the second.
+pub fn clock(at: jiff::Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clip_bounds_text_and_drops_escapes() {
+        assert_eq!(clip(" a\u{1b}[2Jb\n", 10), "a [2Jb");
+        assert_eq!(clip("节点故障", 2), "节点…");
+    }
+
+    #[test]
+    fn object_names_are_valid_and_never_change() {
+        assert_eq!(object_name("GPU_Pool", ["a"]), "gpu-pool-ffe9aaeaa2");
+        assert_eq!(object_name("池", ["a"]), "ffe9aaeaa2");
+        assert_eq!(object_name(&"x".repeat(300), ["a"]).len(), 63);
+    }
+}
