@@ -1,0 +1,123 @@
+//! Reads a notification from Alertmanager or Grafana. Each alert is read on its own, so a bad one costs only itself.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::text::clip;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notification<'a> {
+    #[serde(borrow)]
+    alerts: Option<Vec<&'a RawValue>>,
+    /// How many alerts the sender left out.
+    pub truncated_alerts: Option<u64>,
+    /// Only Grafana's legacy alerting sends these.
+    rule_name: Option<&'a RawValue>,
+    eval_matches: Option<&'a RawValue>,
+}
+
+#[derive(Debug)]
+pub struct Alert<'a> {
+    /// Without the empty ones.
+    pub labels: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
+    pub summary: Cow<'a, str>,
+    pub starts_at: Option<Timestamp>,
+    /// Set if it has resolved.
+    pub ends_at: Option<Timestamp>,
+}
+
+/// Borrows from the body where it can, which a bare `Cow` inside a container does not.
+#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawAlert<'a> {
+    /// Text in a notification, and an object in Alertmanager's API.
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+    labels: BTreeMap<Text<'a>, Option<Text<'a>>>,
+    annotations: Option<&'a RawValue>,
+    starts_at: Option<Text<'a>>,
+    ends_at: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Annotations<'a> {
+    #[serde(borrow)]
+    summary: Text<'a>,
+}
+
+impl<'a> Notification<'a> {
+    /// The error says why the body is not a notification.
+    pub fn parse(body: &'a [u8]) -> Result<Self, String> {
+        let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
+        let advice = "send the JSON object of an Alertmanager webhook, with its `alerts` list";
+        if !body.trim_ascii_start().starts_with(b"{") {
+            return Err(format!("the body is not a JSON object; {advice}"));
+        }
+        let read: Self =
+            serde_json::from_slice(body).map_err(|error| format!("{}; {advice}", clip(&error.to_string(), 200)))?;
+        match read {
+            Self { alerts: Some(_), .. } => Ok(read),
+            _ if read.rule_name.or(read.eval_matches).is_some() => {
+                Err("this is Grafana's legacy alert format; use a webhook contact point of Grafana's unified alerting"
+                    .into())
+            }
+            _ => Err(format!("the body has no `alerts`; {advice}")),
+        }
+    }
+
+    pub fn alerts(&self, now: Timestamp) -> impl Iterator<Item = Result<Alert<'a>, String>> {
+        self.alerts.iter().flatten().map(move |raw| Alert::parse(raw, Some(now)))
+    }
+}
+
+impl<'a> Alert<'a> {
+    /// `notified_at` is `None` for an alert from Alertmanager's API, which lists only those that fire.
+    pub fn parse(raw: &'a RawValue, notified_at: Option<Timestamp>) -> Result<Self, String> {
+        let raw: RawAlert = serde_json::from_str(raw.get())
+            .map_err(|error| format!("not an alert: {}", clip(&error.to_string(), 200)))?;
+        let status =
+            raw.status.and_then(|status| serde_json::from_str::<Text>(status.get()).ok()).unwrap_or_default().0;
+        let ends_at = match notified_at {
+            Some(now) if status.trim().eq_ignore_ascii_case("resolved") => {
+                Some(time(raw.ends_at, "endsAt")?.unwrap_or(now))
+            }
+            Some(_) if !status.trim().eq_ignore_ascii_case("firing") => {
+                return Err("its status is neither firing nor resolved".into());
+            }
+            _ => None,
+        };
+        let labels = raw.labels.into_iter().filter_map(|(name, value)| Some((name.0, value?.0)));
+        let annotations = raw.annotations.and_then(|raw| serde_json::from_str::<Annotations>(raw.get()).ok());
+        Ok(Self {
+            labels: labels.filter(|(_, value)| !value.trim().is_empty()).collect(),
+            summary: annotations.map(|annotations| annotations.summary.0).unwrap_or_default(),
+            starts_at: time(raw.starts_at, "startsAt")?,
+            ends_at,
+        })
+    }
+
+    pub fn label(&self, name: &str) -> Option<&str> {
+        let any_case = || self.labels.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);
+        self.labels.get(name).or_else(any_case).map(|value| value.trim())
+    }
+
+    pub fn name(&self) -> &str {
+        self.label("alertname").unwrap_or("(unnamed)")
+    }
+}
+
+/// Go's zero time, in year 1, stands for none.
+fn time(text: Option<Text>, field: &str) -> Result<Option<Timestamp>, String> {
+    let Some(Text(text)) = text.filter(|text| !text.0.is_empty()) else { return Ok(None) };
+    let at: Timestamp =
+        text.trim().parse().map_err(|_| format!("its {field}, `{}`, is not an RFC 3339 time", clip(&text, 50)))?;
+    Ok(Some(at).filter(|at| *at > Timestamp::UNIX_EPOCH))
+}

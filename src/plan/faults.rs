@@ -1,0 +1,137 @@
+//! Which faults are open on a node, since when, and which of them have come to a reboot.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::case::Case;
+use super::{Condition, Stop, Wait};
+use crate::api::{BreakerState, OpenFault, ProbeState, RestartProgress};
+use crate::fault::Reason;
+use crate::ledger::{self, Heard};
+use crate::text::clock;
+
+static NOTHING_HEARD: Heard = Heard::new();
+
+impl<'a> Case<'a> {
+    pub fn heard(&self) -> &'a Heard {
+        self.pass.world.heard.get(&self.node.uid).unwrap_or(&NOTHING_HEARD)
+    }
+
+    pub fn conditions(&self, fault: &str) -> impl Iterator<Item = &'a Condition> {
+        self.node.conditions.iter().filter(move |condition| condition.fault == fault)
+    }
+
+    /// Brings `spec.faults` into line with the sources.
+    pub fn list_faults(&mut self) {
+        let (pass, heard) = (self.pass, self.heard());
+        // Time alone never shows a recovery (S14), so a repair's alerts do not expire.
+        if self.spec.repair.is_none() {
+            let expiry = |alert: &_| ledger::last_heard(alert, heard) + pass.policy.alerts.expire_after;
+            self.spec.alerts.retain(|alert| alert.ends_at.is_some() || !pass.due(expiry(alert)));
+        }
+        let faults = self
+            .policy
+            .faults
+            .iter()
+            .filter(|(_, policy)| policy.enabled)
+            .filter_map(|(name, _)| self.open_fault(name));
+        self.spec.faults = faults.collect();
+        ledger::sort_faults(&mut self.spec);
+        if self.spec.faults.is_empty() && self.spec.repair.is_none() {
+            self.spec.retry = false;
+        }
+    }
+
+    fn open_fault(&self, name: &str) -> Option<OpenFault> {
+        let (now, alerts) = (self.pass.now, &self.pass.policy.alerts);
+        let known = self.spec.fault(name);
+        let probed = self.probe(name).filter(|probe| probe.state == ProbeState::Faulty).map(|probe| probe.since);
+        let conditions = self.pass.policy.node_conditions.enabled.then(|| self.conditions(name).map(|c| c.since));
+        // These times come from the node's clock, so they count no more than an alert's `startsAt` does.
+        let opened_at = known.map_or(now, |fault| fault.opened_at);
+        let believable = |since: Timestamp| match known {
+            Some(known) if since > now => known.since,
+            _ => since.min(now).max(opened_at - alerts.max_backdate),
+        };
+        let from_node = probed.into_iter().chain(conditions.into_iter().flatten()).map(believable);
+        let since = from_node.chain(ledger::onset(&self.spec, name, self.heard(), alerts, now)).min()?;
+        Some(match known {
+            Some(known) if since <= known.since => OpenFault { since, ..known.clone() },
+            // A later onset is a new run, which needs its own restart. A person's interruption stands.
+            Some(known) => OpenFault { interrupted: known.interrupted, opened_at, ..OpenFault::new(name, since, now) },
+            None => OpenFault::new(name, since, now),
+        })
+    }
+
+    pub fn reboot_worthy(&self) -> impl Iterator<Item = &OpenFault> {
+        self.spec.faults.iter().filter(|fault| self.policy.reboot_worthy(&fault.name))
+    }
+
+    /// What the sources say of the open faults, for the record.
+    pub fn evidence(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for OpenFault { name, .. } in &self.spec.faults {
+            let alerts: BTreeSet<_> = ledger::firing(&self.spec, name).map(|alert| &alert.summary).collect();
+            lines.extend(alerts.into_iter().map(|summary| format!("{name}: alert {summary}")));
+            lines.extend(self.conditions(name).map(|condition| format!("{name}: condition {}", condition.message)));
+            let probe = self.probe(name).map(|probe| format!("{name}: probe {} {}", probe.state, probe.message));
+            lines.extend(probe.map(|line| line.trim_end().into()));
+        }
+        lines
+    }
+
+    /// For a node with no repair: restarts what is due, and lists in `due` the faults that call for a reboot.
+    pub fn weigh_faults(&mut self, breaker: &BreakerState) {
+        for fault in self.spec.faults.clone() {
+            match self.weigh(&fault, breaker) {
+                Ok(()) => self.due.push(fault),
+                Err(stop) => self.stop(&fault.name, stop),
+            }
+        }
+    }
+
+    fn weigh(&mut self, fault: &OpenFault, breaker: &BreakerState) -> Result<(), Stop> {
+        self.off_limits()?;
+        let (name, policy) = (&fault.name, &self.policy.faults[&fault.name]);
+        if self.probe(name).is_some_and(|probe| probe.restarts == Some(RestartProgress::Masked)) {
+            return Err(
+                Wait::new(Reason::Excluded, "its unit is masked; `systemctl unmask` it to have it healed").into()
+            );
+        }
+        let restart_at =
+            policy.restart_after.0.filter(|_| self.policy.restart.enabled).map(|after| fault.since + after);
+        let reboot_at = policy.reboot_after.0.map(|after| fault.since + after);
+        let rebooting = reboot_at.filter(|_| self.policy.reboot.enabled);
+        if let Some(at) = rebooting.filter(|_| !breaker.open) {
+            self.prepare(name, at);
+        }
+        if let Some(at) = restart_at {
+            below_threshold(self, "a restart", at)?;
+            self.may_act(fault)?;
+            let after_restart = self.restart(fault, breaker)?;
+            let more_to_try = after_restart.reason == Reason::RestartPending;
+            if reboot_at.is_none() || more_to_try && rebooting.is_none_or(|at| !self.pass.due(at)) {
+                return Err(after_restart.into());
+            }
+        }
+        let Some(at) = reboot_at else {
+            let message = format!("no action is switched on for it; see restart.enabled and faults.{name}");
+            return Err(Wait::new(Reason::RebootDisabled, message).into());
+        };
+        below_threshold(self, "a reboot", at)?;
+        if rebooting.is_none() {
+            return Err(
+                Wait::new(Reason::RebootDisabled, "reboots are off for this pool; set reboot.enabled to true").into()
+            );
+        }
+        Ok(self.may_act(fault)?)
+    }
+}
+
+fn below_threshold(case: &Case, action: &str, at: Timestamp) -> Result<(), Wait> {
+    if case.pass.due(at) {
+        return Ok(());
+    }
+    Err(Wait::new(Reason::BelowThreshold, format!("if it lasts, {action} is due at {}", clock(at))))
+}

@@ -1,0 +1,86 @@
+//! The reasons to leave a node alone that hold for restarts and reboots alike. The agent applies the same ones.
+
+use jiff::Timestamp;
+
+use super::case::Case;
+use super::{Hold, Node, Wait};
+use crate::api::{EXCLUDE_LABEL, OpenFault, Pause};
+use crate::config::Policy;
+use crate::fault::Reason;
+use crate::text::{clip, clock};
+
+/// A node that is never healed (S17).
+pub fn off_limits(node: &Node) -> Result<(), Wait> {
+    let Some(reason) = node.off_limits else { return Ok(()) };
+    Err(match reason {
+        Reason::Excluded => Wait::new(reason, format!("the node has opted out; remove its label {EXCLUDE_LABEL}")),
+        _ => Wait::new(reason, "nodes of this kind are never healed; a person has to mend it"),
+    })
+}
+
+/// A node that a person or another controller is working on.
+pub fn in_other_hands(policy: &Policy, node: &Node) -> Result<(), Wait> {
+    if let Some(sign) = node.taken_by {
+        return Err(Wait::new(Reason::OtherController, format!("another controller is at work on the node ({sign})")));
+    }
+    let cordoned = node.marks.holds.contains(&Hold::Cordon) && !node.marks.added.contains(&Hold::Cordon);
+    if cordoned && !policy.limits.cordoned_nodes {
+        return Err(Wait::new(Reason::Cordoned, "someone cordoned the node; uncordon it, or set limits.cordonedNodes"));
+    }
+    Ok(())
+}
+
+pub fn paused(scope: &str, pause: Option<&Pause>, now: Timestamp) -> Result<(), Wait> {
+    let Some(pause) = pause.filter(|pause| pause.holds(now)) else { return Ok(()) };
+    let why = if pause.reason.is_empty() { String::new() } else { format!(" ({})", clip(&pause.reason, 200)) };
+    let until = pause.until.map(|until| format!(" until {}", clock(until))).unwrap_or_default();
+    Err(Wait::new(Reason::Paused, format!("{} paused the {scope}{until}{why}", clip(&pause.by, 100))))
+}
+
+/// What a person did about this one fault.
+pub fn held_by_hand(fault: &OpenFault) -> Result<(), Wait> {
+    if fault.interrupted {
+        return Err(Wait::new(
+            Reason::Paused,
+            "someone removed its repair's marks, so it is left to them until it ends",
+        ));
+    }
+    if fault.silenced {
+        return Err(Wait::new(Reason::Silenced, "an Alertmanager silence covers it; expire the silence"));
+    }
+    Ok(())
+}
+
+impl Case<'_> {
+    pub fn off_limits(&self) -> Result<(), Wait> {
+        off_limits(self.node)
+    }
+
+    pub fn paused(&self, pool: &str) -> Result<(), Wait> {
+        let world = self.pass.world;
+        let pauses = [
+            ("cluster", world.cluster().and_then(|cluster| cluster.pause.as_ref())),
+            ("pool", world.pool(pool).and_then(|pool| pool.pause.as_ref())),
+            ("node", self.spec.pause.as_deref()),
+        ];
+        pauses.into_iter().try_for_each(|(scope, pause)| {
+            pause.and_then(|pause| pause.until).map(|until| self.pass.due(until));
+            paused(scope, pause, self.pass.now)
+        })
+    }
+
+    pub fn may_act(&self, fault: &OpenFault) -> Result<(), Wait> {
+        in_other_hands(self.pass.policy, self.node)?;
+        self.paused(&self.node.pool)?;
+        held_by_hand(fault)?;
+        // A node's clock may run ahead, and a boot in the future would hold it for good.
+        let booted = self.last_report().and_then(|report| report.booted_at).filter(|at| *at <= self.pass.now);
+        let started = booted.max(self.spec.booted_at).map_or(self.node.created_at, |at| at.max(self.node.created_at));
+        let until = started + self.pass.policy.startup_grace;
+        if !self.pass.due(until) {
+            let message = format!("the node has just joined or booted; startupGrace ends at {}", clock(until));
+            return Err(Wait::new(Reason::StartingUp, message));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! The planner: a pure function from the policy, a snapshot and the time to the next steps.
+//!
+//! It keeps nothing between calls. It assumes only that each write is a compare-and-swap, so it stays safe when the
+//! snapshot is stale, when a write is lost, and when two controllers run it at once.
+
+mod breaker;
+mod case;
+mod drain;
+mod faults;
+pub mod gates;
+mod marks;
+mod queue;
+mod reboot;
+mod records;
+mod repair;
+mod restart;
+pub mod silence;
+mod slots;
+mod step;
+#[cfg(test)]
+mod tests;
+mod verify;
+pub mod version;
+mod witness;
+mod world;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use self::case::Case;
+pub use self::reboot::CALL_TIMEOUT;
+use self::slots::Slots;
+pub use self::{step::*, world::*};
+use crate::api::{BreakerState, Slot};
+use crate::config::Policy;
+
+pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
+    let pool_slots = world.pools.values().flat_map(|pool| &pool.value.slot);
+    let claims = pool_slots.chain(world.cluster().into_iter().flat_map(|cluster| &cluster.slots)).collect();
+    let pass = Pass {
+        policy,
+        world,
+        now,
+        claims,
+        wake_at: Cell::default(),
+        steps: RefCell::default(),
+        watch_pods: RefCell::default(),
+    };
+    let mut pools = BTreeMap::<&str, usize>::new();
+    let mut cases = Vec::new();
+
+    // Both tables are in name order, so one walk pairs them.
+    let mut healths = world.healths.iter().peekable();
+    for (name, node) in &world.nodes {
+        *pools.entry(&node.value.pool).or_default() += 1;
+        while let Some((orphan, health)) = healths.next_if(|(other, _)| *other < name) {
+            repair::node_gone(&pass, orphan, health);
+        }
+        match healths.next_if(|(other, _)| *other == name).map(|(_, health)| health) {
+            Some(health) if health.value.spec.node_uid != node.value.uid => repair::node_gone(&pass, name, health),
+            health => cases.extend(Case::open(&pass, name, node, health)),
+        }
+    }
+    healths.for_each(|(orphan, health)| repair::node_gone(&pass, orphan, health));
+
+    cases.iter_mut().for_each(Case::list_faults);
+    let breaker = breaker::assess(&pass, &cases);
+    let mut slots = Slots::reconcile(&pass, &cases, pools.keys().copied(), breaker.clone());
+    cases.iter_mut().for_each(|case| case.advance(&breaker));
+    queue::serve(&mut cases, &mut slots, &breaker);
+
+    let faults = cases.into_iter().flat_map(Case::close).collect();
+    slots.write();
+    records::prune(&pass);
+    Plan {
+        steps: pass.steps.into_inner(),
+        faults,
+        pools: pools.into_iter().map(|(pool, nodes)| (pool.into(), nodes)).collect(),
+        watch_pods: pass.watch_pods.into_inner(),
+        wake_at: pass.wake_at.get(),
+    }
+}
+
+/// The inputs of one call, and the output so far.
+struct Pass<'a> {
+    policy: &'a Policy,
+    world: &'a World,
+    now: Timestamp,
+    /// Every stored slot.
+    claims: Vec<&'a Slot>,
+    wake_at: Cell<Option<Timestamp>>,
+    steps: RefCell<Vec<Step>>,
+    watch_pods: RefCell<BTreeSet<String>>,
+}
+
+impl<'a> Pass<'a> {
+    /// Whether `deadline` has come. If not, the planner asks to be woken then, so no deadline can be slept through.
+    fn due(&self, deadline: Timestamp) -> bool {
+        if self.now < deadline {
+            self.wake_at.set(Some(self.wake_at.get().map_or(deadline, |at| at.min(deadline))));
+        }
+        self.now >= deadline
+    }
+
+    /// The node's pods, once they have been read.
+    fn pods(&self, node: &str) -> Option<&'a [Pod]> {
+        self.watch_pods.borrow_mut().insert(node.into());
+        self.world.pods.get(node).map(Vec::as_slice)
+    }
+
+    fn push(&self, step: Step) {
+        self.steps.borrow_mut().push(step);
+    }
+
+    fn as_seen(&self, keys: impl IntoIterator<Item = Key>) -> Confirm {
+        keys.into_iter().map(|key| (key.clone(), self.world.version_of(&key))).collect()
+    }
+
+    fn write(&self, key: Key, change: Change, extras: Extras) {
+        let Extras { confirm, events, then } = extras;
+        let confirm = self.as_seen(confirm);
+        let version = self.world.version_of(&key);
+        self.push(Step::Write(Box::new(Write { key, version, change, confirm, events, then })));
+    }
+
+    fn stored_breaker(&self) -> Option<&'a BreakerState> {
+        self.world.cluster().map(|cluster| &cluster.breaker)
+    }
+}
+
+/// What goes with a write; see [`Write`].
+#[derive(Default)]
+struct Extras {
+    confirm: BTreeSet<Key>,
+    events: Vec<Event>,
+    then: Option<RebootCall>,
+}
+
+impl Extras {
+    fn confirming(key: Key) -> Self {
+        Self { confirm: [key].into(), ..Self::default() }
+    }
+}
+
+/// Why a fault goes no further in this pass.
+enum Stop {
+    Wait(Wait),
+    /// A read or a write is under way. It takes a moment, so the stored reason stands.
+    Busy,
+}
+
+impl From<Wait> for Stop {
+    fn from(wait: Wait) -> Self {
+        Self::Wait(wait)
+    }
+}

@@ -1,0 +1,115 @@
+//! What the planner returns.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Key, Marks, Version};
+use crate::api::{Method, NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec, RepairStatus};
+use crate::fault::Reason;
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Independent of each other. A step that is still under way is listed again by the next plan.
+    pub steps: Vec<Step>,
+    /// Every open fault.
+    pub faults: Vec<FaultState>,
+    /// The pools in use, with their numbers of nodes.
+    pub pools: BTreeMap<String, usize>,
+    /// The nodes whose pods the planner needs to see.
+    pub watch_pods: BTreeSet<String>,
+    /// When to plan again if nothing changes first.
+    pub wake_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FaultState {
+    pub node: String,
+    pub pool: String,
+    pub fault: String,
+    pub since: Timestamp,
+    /// `None` while its node is being repaired.
+    pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub reason: Reason,
+    /// What it waits for, and what would change that. It is stored, so it must not change as time passes.
+    pub message: String,
+}
+
+impl Wait {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Write(Box<Write>),
+    Evict { namespace: String, name: String, uid: String, confirm: Confirm },
+    AskAlertmanager,
+}
+
+/// Objects to read afresh before a step. The step is dropped unless they are as the planner saw them.
+pub type Confirm = Vec<(Key, Option<Version>)>;
+
+/// One compare-and-swap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub key: Key,
+    /// The version that the object must still have. `None`: it must not exist.
+    pub version: Option<Version>,
+    pub change: Change,
+    pub confirm: Confirm,
+    /// To be published once the write has succeeded.
+    pub events: Vec<Event>,
+    /// To be sent once the write, which stores the intent, has succeeded.
+    pub then: Option<RebootCall>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Marks { from: Marks, to: Marks },
+    Health(NodeHealthSpec),
+    Pool(RepairPoolSpec),
+    Cluster(RepairClusterSpec),
+    Record(NodeRepairSpec, RepairStatus),
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub node: String,
+    pub node_uid: String,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RebootCall {
+    pub method: Method,
+    pub sent_at: Timestamp,
+    pub target: Target,
+}
+
+/// The machine to reboot. This is also the body of the reboot webhook.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub id: String,
+    pub node: String,
+    pub node_uid: String,
+    pub provider_id: String,
+    pub boot_id: String,
+    pub pool: String,
+    pub fault: String,
+}
+
+impl Write {
+    pub fn plain(key: Key, version: Option<Version>, change: Change) -> Self {
+        Self { key, version, change, confirm: Vec::new(), events: Vec::new(), then: None }
+    }
+}

@@ -1,0 +1,128 @@
+//! An alert is a claim about the past. Before each action, something must say that the fault is there now.
+
+use jiff::Timestamp;
+
+use super::Wait;
+use super::case::Case;
+use crate::api::{AgentReport, Ask, Probe, ProbeState};
+use crate::fault::Reason;
+use crate::ledger;
+use crate::period::Period;
+
+/// An agent that takes longer to answer counts as absent.
+pub const ANSWER_WITHIN: Period = Period::seconds(30);
+const USUAL_ANSWER: Period = Period::seconds(1);
+/// A dispute can last for days, and the agent reports any change unasked. This only finds out if it has died.
+const RECHECK_DISPUTE: Period = Period::minutes(10);
+/// Reading pods ahead of a deadline saves time, but must not open a watch on every node in a storm.
+const MAX_PODS_READ_AHEAD: usize = 16;
+
+impl<'a> Case<'a> {
+    /// The request that the agent has yet to answer.
+    fn unanswered(&self) -> Option<&Ask> {
+        let report = self.last_report()?;
+        self.spec.ask.as_ref().filter(|ask| ask.nonce != report.nonce)
+    }
+
+    /// The agent's report, unless there is no agent or it has stopped answering.
+    pub fn agent(&self) -> Option<&'a AgentReport> {
+        self.last_report().filter(|_| self.unanswered().is_none_or(|ask| !self.pass.due(ask.since + ANSWER_WITHIN)))
+    }
+
+    /// The agent's probe for a fault, in the node's present boot.
+    pub fn probe(&self, fault: &str) -> Option<&'a Probe> {
+        let report = self.agent().filter(|report| report.boot_id == self.node.boot_id)?;
+        report.probes.iter().find(|probe| probe.fault == fault)
+    }
+
+    pub fn disputed(&self, fault: &str) -> bool {
+        self.probe(fault).is_some_and(|probe| probe.state == ProbeState::Healthy)
+            && self.policy.fault(fault).is_some_and(|policy| !policy.trust_alerts)
+    }
+
+    /// Whether the agent has answered a request made at `floor` or later. If not, it is asked.
+    pub fn answered_since(&mut self, floor: Timestamp) -> bool {
+        if self.unanswered().is_some() {
+            return false;
+        }
+        let answered = self.spec.ask.as_ref().is_some_and(|ask| ask.at >= floor);
+        if !answered {
+            self.ask();
+        }
+        answered
+    }
+
+    /// Whether a request is so recent that its answer is probably on its way.
+    pub fn awaits_answer(&self) -> bool {
+        self.spec.ask.as_ref().is_some_and(|ask| !self.pass.due(ask.at + USUAL_ANSWER))
+    }
+
+    fn ask(&mut self) {
+        let now = self.pass.now;
+        let last = self.spec.ask.as_ref().map(|ask| ask.nonce).max(self.last_report().map(|report| report.nonce));
+        // Asking an absent agent again must not bring its old reports back to life.
+        self.spec.ask = Some(match self.unanswered() {
+            Some(open) => Ask { at: now, ..open.clone() },
+            None => Ask { nonce: last.unwrap_or(0) + 1, at: now, since: now },
+        });
+    }
+
+    /// When an alert or a Node condition last vouched for the fault.
+    fn last_reported(&self, fault: &str) -> Option<Timestamp> {
+        let alerts = ledger::firing(&self.spec, fault).map(|alert| ledger::last_heard(alert, self.heard()));
+        // A heartbeat far in the future would be fresh forever.
+        let horizon = self.pass.now + self.pass.policy.alerts.fresh_for;
+        alerts.chain(self.conditions(fault).map(|condition| condition.heartbeat).filter(|at| *at < horizon)).max()
+    }
+
+    /// Gets the witnesses and the pods ready shortly before `deadline`, so that no time is lost then.
+    pub fn prepare(&mut self, fault: &str, deadline: Timestamp) {
+        let fresh_for = self.pass.policy.alerts.fresh_for;
+        let from = deadline - ANSWER_WITHIN.min(fresh_for.half());
+        if self.pass.now >= deadline || !self.pass.due(from) {
+            return;
+        }
+        let will_be_stale = self.last_reported(fault).is_none_or(|at| at + fresh_for <= deadline);
+        if (will_be_stale || self.agent().is_some()) && self.spec.ask.as_ref().is_none_or(|ask| ask.at < from) {
+            self.ask();
+        }
+        if self.pass.watch_pods.borrow().len() < MAX_PODS_READ_AHEAD {
+            self.pass.pods(self.name);
+        }
+    }
+
+    pub fn witness(&mut self, fault: &str) -> Result<(), Wait> {
+        let pass = self.pass;
+        let breaker_closed = pass.stored_breaker().and_then(|breaker| breaker.closed_at);
+        let floor = (pass.now - pass.policy.alerts.fresh_for).max(breaker_closed.unwrap_or(Timestamp::MIN));
+        let reported = self.last_reported(fault).is_some_and(|at| at >= floor);
+
+        if self.disputed(fault) {
+            self.answered_since(pass.now - RECHECK_DISPUTE + Period::millis(1));
+            self.spec.ask.as_ref().map(|ask| pass.due(ask.at + RECHECK_DISPUTE));
+            let message =
+                format!("the agent finds it healthy; to act on the alert alone, set faults.{fault}.trustAlerts");
+            return Err(Wait::new(Reason::Disputed, message));
+        }
+        let probed = self.probe(fault).is_some_and(|probe| probe.state == ProbeState::Faulty);
+        if (probed || reported) && self.agent().is_some() && !self.answered_since(floor) {
+            return Err(Wait::new(
+                Reason::Unconfirmed,
+                format!("the agent has been asked, and has {ANSWER_WITHIN} to answer"),
+            ));
+        }
+        if probed || reported {
+            return Ok(());
+        }
+        // A replica stores what it hears of an alert for as long as the request is newer than the alert's `seenAt`.
+        let asked_at = self.spec.ask.as_ref().map(|ask| ask.at);
+        if ledger::firing(&self.spec, fault)
+            .any(|alert| asked_at.is_none_or(|at| at <= alert.seen_at) && alert.seen_at < pass.now)
+        {
+            self.ask();
+        }
+        let message =
+            "nothing has reported it lately; check that Alertmanager's repeat_interval is below alerts.freshFor";
+        Err(Wait::new(Reason::Unconfirmed, message))
+    }
+}

@@ -1,0 +1,215 @@
+//! The snapshot that the planner reads. Any part of it may be out of date; writes are conditional for that reason.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::silence::Silence;
+use crate::api::{self, AgentReport, NodeHealthSpec, Outcome, RepairClusterSpec, RepairPoolSpec};
+use crate::config::Labels;
+use crate::fault::Reason;
+use crate::ledger::Heard;
+use crate::period::Period;
+
+/// An object's `resourceVersion`. Those of one kind rise with time.
+pub type Version = i64;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stored<T> {
+    pub version: Version,
+    pub value: T,
+}
+
+/// Objects of one kind, by name.
+pub type Table<T> = BTreeMap<String, Stored<T>>;
+
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    pub nodes: Table<Node>,
+    pub healths: Table<Health>,
+    pub pools: Table<RepairPoolSpec>,
+    pub clusters: Table<RepairClusterSpec>,
+    pub records: Table<RecordState>,
+    /// The API server's `gitVersion`.
+    pub version: String,
+    /// By node name, for the nodes whose pods the last plan asked for.
+    pub pods: BTreeMap<String, Vec<Pod>>,
+    /// By node UID.
+    pub heard: BTreeMap<String, Heard>,
+    /// The last answer to an eviction, by pod UID.
+    pub evictions: BTreeMap<String, Eviction>,
+    /// The reply to the last reboot request, by node name.
+    pub replies: BTreeMap<String, Reply>,
+    pub alertmanager: Option<AlertmanagerView>,
+}
+
+/// Names an object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Key {
+    Node(String),
+    Health(String),
+    Pool(String),
+    Cluster,
+    Record(String),
+}
+
+impl World {
+    pub fn version_of(&self, key: &Key) -> Option<Version> {
+        match key {
+            Key::Node(name) => self.nodes.get(name).map(|stored| stored.version),
+            Key::Health(name) => self.healths.get(name).map(|stored| stored.version),
+            Key::Pool(name) => self.pools.get(name).map(|stored| stored.version),
+            Key::Cluster => self.clusters.get(api::CLUSTER).map(|stored| stored.version),
+            Key::Record(name) => self.records.get(name).map(|stored| stored.version),
+        }
+    }
+
+    pub fn pool(&self, pool: &str) -> Option<&RepairPoolSpec> {
+        self.pools.get(&api::pool_object(pool)).map(|stored| &stored.value)
+    }
+
+    pub fn cluster(&self) -> Option<&RepairClusterSpec> {
+        self.clusters.get(api::CLUSTER).map(|stored| &stored.value)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Health {
+    /// Of the `NodeHealth` itself.
+    pub uid: String,
+    pub spec: NodeHealthSpec,
+    pub agent: Option<AgentReport>,
+}
+
+/// All that is kept of a `NodeRepair`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RecordState {
+    pub revision: u32,
+    pub ended_at: Option<Timestamp>,
+}
+
+/// The few facts about a Node that decisions depend on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub uid: String,
+    pub pool: String,
+    pub provider_id: String,
+    pub addresses: Vec<String>,
+    pub created_at: Timestamp,
+    pub boot_id: String,
+    /// When this replica saw the boot ID change.
+    pub booted_at: Option<Timestamp>,
+    pub ready: bool,
+    /// When `ready` last changed, by the node's own account.
+    pub ready_changed_at: Option<Timestamp>,
+    pub control_plane: bool,
+    /// `BareMetal`, `Hypernode` or `Excluded`.
+    pub off_limits: Option<Reason>,
+    /// The sign that another controller is taking the node away.
+    pub taken_by: Option<&'static str>,
+    /// The conditions that report a fault.
+    pub conditions: Vec<Condition>,
+    pub marks: Marks,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub fault: String,
+    pub since: Timestamp,
+    pub heartbeat: Timestamp,
+    pub message: String,
+}
+
+/// The parts of a Node that a repair changes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Marks {
+    /// Which of these the Node has, whoever put them there.
+    pub holds: BTreeSet<Hold>,
+    /// Which of them the repair put there.
+    pub added: BTreeSet<Hold>,
+    /// Everyone's, since the list can only be written whole.
+    pub taints: Vec<Taint>,
+    pub state: Option<String>,
+    /// The repair that owns the marks.
+    pub repair: Option<String>,
+}
+
+/// Something that a repair needs on its node, and that others may set too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, strum::EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Hold {
+    Cordon,
+    ClusterAutoscaler,
+    Karpenter,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Taint {
+    pub key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    pub effect: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<Timestamp>,
+}
+
+/// A pod that has not finished.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub labels: Labels,
+    /// A DaemonSet's or a mirror pod, or the only controller that could finish the repair.
+    pub stays: bool,
+    pub tolerations: Vec<Toleration>,
+    pub grace: Period,
+    /// Its `deletionTimestamp`: the end of its grace period.
+    pub deleted_by: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Toleration {
+    pub key: String,
+    pub operator: String,
+    pub value: String,
+    pub effect: String,
+    pub toleration_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Eviction {
+    pub at: Timestamp,
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    /// Ties the reply to its request.
+    pub sent_at: Timestamp,
+    pub outcome: Outcome,
+    pub message: String,
+}
+
+/// What the configured Alertmanagers said when last asked.
+#[derive(Clone, Debug, Default)]
+pub struct AlertmanagerView {
+    pub at: Timestamp,
+    /// Why none answered. The rest is then what was last known.
+    pub error: Option<String>,
+    /// Node and fault of each alert that a silence covers.
+    pub silenced: BTreeSet<(String, String)>,
+    pub silences: Vec<Silence>,
+}
+
+impl Key {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Node(name) | Self::Health(name) | Self::Pool(name) | Self::Record(name) => name,
+            Self::Cluster => api::CLUSTER,
+        }
+    }
+}
