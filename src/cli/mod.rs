@@ -1,0 +1,93 @@
+//! The command line.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use tracing_subscriber::EnvFilter;
+
+use crate::cluster::Access;
+use crate::config::Policy;
+use crate::{api, controller};
+
+/// Heals broken Kubernetes nodes
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How log lines are written; RUST_LOG sets the level
+    #[arg(long, global = true, value_enum, default_value = "plain")]
+    log_format: LogFormat,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Plain,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Take alerts, and repair nodes
+    Controller(controller::Options),
+    /// Print the CustomResourceDefinitions as YAML
+    Crds,
+    /// Check a policy file, and name the key, the line and the fix of a mistake
+    CheckConfig { file: PathBuf },
+}
+
+impl Cli {
+    pub fn run(self) -> ExitCode {
+        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,kube=off,nodemend=info".into());
+        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+        match self.log_format {
+            LogFormat::Plain => log.with_ansi(std::io::stderr().is_terminal()).init(),
+            LogFormat::Json => log.json().flatten_event(true).init(),
+        }
+        crate::outbound::use_ring();
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+        match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(self.dispatch())) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("nodemend: {error:#}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    async fn dispatch(self) -> anyhow::Result<()> {
+        match self.command {
+            Command::Controller(options) => controller::run(options, &self.access).await,
+            Command::Crds => print(&api::definitions_yaml()?),
+            Command::CheckConfig { file } => {
+                print(&format!("{}: valid\n{}", file.display(), summary(&Policy::load(&file)?)))
+            }
+        }
+    }
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// What the policy allows where, so that its author can see that it says what was meant.
+fn summary(policy: &Policy) -> String {
+    let rest = if policy.pools.is_empty() { "all pools" } else { "other pools" };
+    let pools =
+        policy.pools.iter().map(|(name, pool)| (format!("pool {name}"), pool)).chain([(rest.into(), &policy.base)]);
+    let lines = pools.map(|(name, pool)| {
+        let methods: Vec<_> = pool.reboot.methods.iter().map(ToString::to_string).collect();
+        let reboots = if pool.reboot.enabled { format!("on ({})", methods.join(", then ")) } else { "off".into() };
+        let restarts = if pool.restart.enabled { "on" } else { "off" };
+        format!("{name}: restarts {restarts}, reboots {reboots}{}\n", if pool.dry_run { ", as a dry run" } else { "" })
+    });
+    lines.collect()
+}

@@ -1,0 +1,82 @@
+//! Conditional writes. Each names the version that it was decided on, and fails with 409 if that is no longer current.
+
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::Request;
+use kube::{Api, Client};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::node::marks_patch;
+use super::{Kind, NodeObject, timed};
+use crate::api::{
+    CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, NodeRepairSpec, RepairCluster, RepairClusterSpec,
+    RepairPool, RepairPoolSpec, RepairStatus,
+};
+use crate::plan::{Marks, Version};
+
+/// An object's name, and its version if it exists.
+pub type At<'a> = (&'a str, Option<Version>);
+
+pub async fn health(client: &Client, at: At<'_>, spec: &NodeHealthSpec) -> kube::Result<NodeHealth> {
+    put_spec(client, at, spec, spec.repair.as_ref().is_some_and(|repair| repair.status.phase.is_active())).await
+}
+
+pub async fn pool(client: &Client, at: At<'_>, spec: &RepairPoolSpec) -> kube::Result<RepairPool> {
+    put_spec(client, at, spec, spec.slot.is_some()).await
+}
+
+pub async fn cluster(
+    client: &Client,
+    version: Option<Version>,
+    spec: &RepairClusterSpec,
+) -> kube::Result<RepairCluster> {
+    put_spec(client, (CLUSTER, version), spec, !spec.slots.is_empty()).await
+}
+
+pub async fn record(
+    client: &Client,
+    at: At<'_>,
+    spec: &NodeRepairSpec,
+    status: &RepairStatus,
+) -> kube::Result<NodeRepair> {
+    let content = if at.1.is_none() { json!({"spec": spec, "status": status}) } else { json!({"status": status}) };
+    put(client, at, content, false).await
+}
+
+async fn put_spec<K: Kind>(client: &Client, at: At<'_>, spec: &impl Serialize, in_use: bool) -> kube::Result<K> {
+    put(client, at, json!({"spec": spec}), in_use).await
+}
+
+/// Replaces the top-level fields in `content`, and leaves labels and annotations to whoever set them.
+async fn put<K: Kind>(client: &Client, (name, version): At<'_>, mut content: Value, in_use: bool) -> kube::Result<K> {
+    let finalizers = if in_use { json!([FINALIZER]) } else { json!([]) };
+    let request = Request::new(K::url_path(&(), None));
+    let request = match version {
+        None => {
+            content["apiVersion"] = K::api_version(&()).into();
+            content["kind"] = K::kind(&()).into();
+            content["metadata"] = json!({"name": name, "finalizers": finalizers});
+            request.create(&PostParams::default(), content.to_string().into_bytes())
+        }
+        Some(version) => {
+            content["metadata/resourceVersion"] = version.to_string().into();
+            content["metadata/finalizers"] = finalizers;
+            let set = |(path, value)| json!({"op": "add", "path": format!("/{path}"), "value": value});
+            let operations = content.as_object().into_iter().flatten().map(set).collect();
+            let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
+            request.patch(name, &PatchParams::default(), &patch)
+        }
+    };
+    timed(client.request(request.map_err(kube::Error::BuildRequest)?)).await
+}
+
+pub async fn marks(client: &Client, (name, version): At<'_>, from: &Marks, to: &Marks) -> kube::Result<NodeObject> {
+    let mut patch = marks_patch(from, to);
+    patch["metadata"]["resourceVersion"] = version.unwrap_or(1).to_string().into();
+    timed(Api::all(client.clone()).patch(name, &PatchParams::default(), &Patch::Merge(patch))).await
+}
+
+pub async fn delete<K: Kind>(client: &Client, (name, version): At<'_>) -> kube::Result<()> {
+    let only_if = Preconditions { resource_version: version.map(|version| version.to_string()), uid: None };
+    timed(Api::<K>::all(client.clone()).delete(name, &DeleteParams::default().preconditions(only_if))).await.map(drop)
+}

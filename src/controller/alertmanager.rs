@@ -1,0 +1,101 @@
+//! Asks the configured Alertmanagers what is firing, which makes them a witness, and what is silenced.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, anyhow};
+use futures::future::join_all;
+use regex_lite::Regex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Shared;
+use crate::config::Endpoint;
+use crate::intake::{self, Alert};
+use crate::plan::AlertmanagerView;
+use crate::plan::silence::{Matcher, Silence};
+use crate::{outbound, period};
+
+const MAX_REPLY: usize = 32 << 20;
+
+#[derive(Deserialize)]
+struct Listed {
+    status: Status,
+    #[serde(default)]
+    matchers: Vec<ListedMatcher>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    state: String,
+    silenced_by: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListedMatcher {
+    name: String,
+    value: String,
+    is_regex: bool,
+    is_equal: Option<bool>,
+}
+
+pub async fn ask(shared: &Shared) {
+    let policy = shared.policy();
+    let answers = join_all(policy.alerts.alertmanagers.iter().map(|endpoint| ask_one(shared, endpoint))).await;
+    let mut view = AlertmanagerView { at: period::now(), ..AlertmanagerView::default() };
+    let none_answered = answers.iter().all(Result::is_err);
+    for answer in answers {
+        match answer {
+            Ok((silenced, silences)) => {
+                view.silenced.extend(silenced);
+                view.silences.extend(silences);
+            }
+            Err(error) if none_answered => view.error = Some(crate::text::clip(&format!("{error:#}"), 200)),
+            Err(_) => {}
+        }
+    }
+    shared.cache().world.alertmanager = Some(view);
+}
+
+async fn ask_one(shared: &Shared, endpoint: &Endpoint) -> anyhow::Result<(BTreeSet<(String, String)>, Vec<Silence>)> {
+    let asked_at = period::now();
+    let (alerts, silences) = tokio::try_join!(get(endpoint, "/api/v2/alerts"), get(endpoint, "/api/v2/silences"))?;
+    let mut silenced = BTreeSet::new();
+    for raw in serde_json::from_slice::<Vec<&RawValue>>(&alerts).context("its list of alerts cannot be read")? {
+        let (Ok(alert), Ok(Listed { status, .. })) = (Alert::parse(raw, None), serde_json::from_str(raw.get())) else {
+            continue;
+        };
+        let cache = &mut *shared.cache();
+        let Ok((node, report)) = intake::identify(&alert, &cache.policy, &cache.world.nodes, &cache.addresses) else {
+            continue;
+        };
+        // Only the occurrence that the ledger knows is vouched for. A later one gets its own clock when it is sent.
+        let known = cache.world.healths.get(&node).map(|health| &health.value.spec).filter(|spec| {
+            let same = |known: &crate::api::Alert| known.key == report.key && report.starts_at <= Some(known.starts_at);
+            crate::ledger::firing(spec, &report.fault).any(same)
+        });
+        if let Some(spec) = known.filter(|_| status.state == "active") {
+            cache.world.heard.entry(spec.node_uid.clone()).or_default().insert(report.key, asked_at);
+        }
+        if status.silenced_by.is_some_and(|ids| !ids.is_empty()) {
+            silenced.insert((node, report.fault));
+        }
+    }
+    let silences: Vec<Listed> = serde_json::from_slice(&silences).context("its list of silences cannot be read")?;
+    let active = silences.into_iter().filter(|silence| silence.status.state == "active");
+    // A matcher that cannot be understood is left out, which widens its silence: when unsure, do nothing.
+    Ok((silenced, active.map(|silence| Silence(silence.matchers.into_iter().filter_map(matcher).collect())).collect()))
+}
+
+fn matcher(listed: ListedMatcher) -> Option<Matcher> {
+    let pattern = if listed.is_regex { listed.value } else { regex_lite::escape(&listed.value) };
+    let pattern = Regex::new(&format!("^(?:{pattern})$")).ok()?;
+    Some(Matcher { label: listed.name, pattern, equal: listed.is_equal.unwrap_or(true) })
+}
+
+async fn get(endpoint: &Endpoint, path: &str) -> anyhow::Result<Vec<u8>> {
+    let request = outbound::request(reqwest::Method::GET, endpoint, path).await?;
+    let reply = async { outbound::body(request.send().await?.error_for_status()?, MAX_REPLY).await };
+    reply.await.map_err(|error| anyhow!(outbound::describe(error)))
+}

@@ -1,0 +1,129 @@
+//! The main loop: plan, start the steps that are not under way yet, and sleep until there is something new.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tracing::warn;
+
+use super::pods::PodWatches;
+use super::{Shared, execute};
+use crate::ledger;
+use crate::period::{self, Period};
+use crate::plan::{self, Change, Key, Plan, Step, World, Write};
+
+/// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
+const BOOKKEEPING_AT_ONCE: usize = 8;
+
+/// Steps in one lane run one at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Lane {
+    Object(Key),
+    Pod(String),
+    Alertmanager,
+}
+
+#[derive(Default)]
+struct LaneState {
+    busy: bool,
+    failures: u32,
+    retry_at: Timestamp,
+}
+
+pub async fn run(shared: Arc<Shared>) {
+    let mut lanes = HashMap::<Lane, LaneState>::new();
+    let mut running = JoinSet::new();
+    let mut pods = PodWatches::default();
+    let bookkeeping = Arc::new(Semaphore::new(BOOKKEEPING_AT_ONCE));
+    loop {
+        let (now, began) = (period::now(), Instant::now());
+        let Plan { steps, watch_pods, mut wake_at, .. } = next_plan(&shared, now);
+        pods.follow(&shared, watch_pods);
+        lanes.retain(|_, lane| lane.busy || now < lane.retry_at + Period::minutes(1));
+        for step in steps {
+            let id = lane_of(&step);
+            let lane = lanes.entry(id.clone()).or_default();
+            if !lane.busy && now < lane.retry_at {
+                wake_at = Some(wake_at.map_or(lane.retry_at, |at| at.min(lane.retry_at)));
+            } else if !std::mem::replace(&mut lane.busy, true) {
+                let (shared, queue) = (shared.clone(), is_bookkeeping(&step).then(|| bookkeeping.clone()));
+                running.spawn(async move {
+                    let _turn = match &queue {
+                        Some(queue) => queue.acquire().await.ok(),
+                        None => None,
+                    };
+                    (id, Box::pin(execute::step(&shared, step)).await)
+                });
+            }
+        }
+
+        // However fast changes come, planning leaves the snapshot to the other tasks half of the time.
+        if began.elapsed() > Duration::from_millis(2) {
+            tokio::time::sleep(began.elapsed()).await;
+        }
+        let sleep = wake_at.map_or(Period::DAY, |at| Period::between(period::now(), at + Period::millis(1)));
+        let mut done = tokio::select! {
+            () = shared.wake.notified() => None,
+            () = tokio::time::sleep(sleep.std()) => None,
+            Some(done) = running.join_next() => Some(done),
+        };
+        while let Some(ended) = done.take().or_else(|| running.try_join_next()) {
+            let (id, result) = ended.expect("a step does not panic");
+            let failures = lanes.remove(&id).map_or(0, |lane| lane.failures) + 1;
+            if let Err(error) = result {
+                warn!(step = ?id, error, "a step failed and will be tried again");
+                let retry_at = period::now() + Period::millis(200).backoff(failures).min(Period::seconds(10));
+                lanes.insert(id, LaneState { busy: false, failures, retry_at });
+            }
+        }
+    }
+}
+
+fn next_plan(shared: &Shared, now: Timestamp) -> Plan {
+    let mut cache = shared.cache();
+    if !cache.fit_to_plan() {
+        return Plan::default();
+    }
+    let mut plan = if shared.leading.load(Ordering::Relaxed) {
+        plan::plan(&cache.policy, &cache.world, now)
+    } else {
+        Plan { steps: answers(&cache.policy.alerts, &cache.world, now), ..Plan::default() }
+    };
+    cache.faults = std::mem::take(&mut plan.faults);
+    plan
+}
+
+/// A replica that does not lead only answers the leader's requests for a witness.
+fn answers(policy: &crate::config::Alerts, world: &World, now: Timestamp) -> Vec<Step> {
+    let asked = world.healths.iter().filter(|(_, health)| health.value.spec.ask.is_some());
+    let answer = asked.filter_map(|(name, health)| {
+        let heard = world.heard.get(&health.value.spec.node_uid)?;
+        let mut spec = health.value.spec.clone();
+        ledger::renew(&mut spec, heard, policy, now);
+        (spec != health.value.spec)
+            .then(|| Write::plain(Key::Health(name.clone()), Some(health.version), Change::Health(spec)))
+    });
+    answer.map(|write| Step::Write(Box::new(write))).collect()
+}
+
+fn lane_of(step: &Step) -> Lane {
+    match step {
+        Step::Write(write) => Lane::Object(write.key.clone()),
+        Step::Evict { uid, .. } => Lane::Pod(uid.clone()),
+        Step::AskAlertmanager => Lane::Alertmanager,
+    }
+}
+
+fn is_bookkeeping(step: &Step) -> bool {
+    let Step::Write(write) = step else { return false };
+    match &write.change {
+        Change::Health(spec) => spec.repair.is_none(),
+        Change::Record(_, status) => !status.phase.is_active(),
+        Change::Delete => true,
+        Change::Marks { .. } | Change::Pool(_) | Change::Cluster(_) => false,
+    }
+}

@@ -1,0 +1,86 @@
+//! Carries out one step and puts the result into the snapshot. No decision is made here.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use tracing::{info, warn};
+
+use super::{Shared, alertmanager};
+use crate::api::{NodeHealth, NodeRepair, RepairPool};
+use crate::cluster::{self, describe, lost_race, write};
+use crate::plan::{Change, Confirm, Eviction, Key, RebootCall, Step, Write};
+use crate::{period, reboot};
+
+/// `Ok` means that the snapshot has moved on, whether by this step or by someone else's write.
+pub async fn step(shared: &Arc<Shared>, step: Step) -> Result<(), String> {
+    match step {
+        Step::Write(write) if confirmed(shared, &write.confirm).await? => put(shared, *write).await?,
+        Step::Evict { namespace, name, uid, confirm } if confirmed(shared, &confirm).await? => {
+            let refusal = cluster::evict(&shared.client, &namespace, &name, &uid).await;
+            shared.cache().world.evictions.insert(uid, Eviction { at: period::now(), refusal });
+        }
+        Step::AskAlertmanager => alertmanager::ask(shared).await,
+        Step::Write(_) | Step::Evict { .. } => {}
+    }
+    Ok(())
+}
+
+async fn confirmed(shared: &Shared, confirm: &Confirm) -> Result<bool, String> {
+    let found =
+        try_join_all(confirm.iter().map(|(key, _)| shared.refresh(key))).await.map_err(|error| describe(&error))?;
+    Ok(confirm.iter().map(|(_, expected)| *expected).eq(found))
+}
+
+async fn put(shared: &Arc<Shared>, write: Write) -> Result<(), String> {
+    let Write { key, version, change, events, then, .. } = write;
+    let client = &shared.client;
+    let at = (key.name(), version);
+    let had_ended = shared.cache().world.records.get(key.name()).is_some_and(|record| record.value.ended_at.is_some());
+    let result = match (&change, &key) {
+        (Change::Marks { from, to }, _) => write::marks(client, at, from, to).await.map(|new| shared.absorb(new)),
+        (Change::Health(spec), _) => write::health(client, at, spec).await.map(|new| shared.absorb(new)),
+        (Change::Pool(spec), _) => write::pool(client, at, spec).await.map(|new| shared.absorb(new)),
+        (Change::Cluster(spec), _) => write::cluster(client, version, spec).await.map(|new| shared.absorb(new)),
+        (Change::Record(spec, status), _) => {
+            write::record(client, at, spec, status).await.map(|new| shared.absorb(new))
+        }
+        (Change::Delete, Key::Health(_)) => write::delete::<NodeHealth>(client, at).await,
+        (Change::Delete, Key::Pool(_)) => write::delete::<RepairPool>(client, at).await,
+        (Change::Delete, Key::Record(_)) => write::delete::<NodeRepair>(client, at).await,
+        (Change::Delete, Key::Node(_) | Key::Cluster) => return Err("this object is never deleted".into()),
+    };
+    match &result {
+        Ok(()) => {
+            if let Some(call) = then {
+                tokio::spawn(order_reboot(shared.clone(), call));
+            }
+            if let (Change::Record(spec, status), false) = (&change, had_ended) {
+                shared.metrics.count_if_ended(spec, status);
+            }
+            for event in events {
+                info!(node = event.node, reason = event.reason, "{}", event.message);
+                // Events are a courtesy. The record has the same, so a full queue drops them.
+                shared.events.try_send(event).ok();
+            }
+        }
+        Err(error) if !lost_race(error) => return Err(describe(error)),
+        Err(_) => {}
+    }
+    if result.is_err() || change == Change::Delete {
+        shared.refresh(&key).await.map_err(|error| describe(&error))?;
+    }
+    if shared.cache().world.version_of(&key) == version {
+        return Err(result
+            .map_or_else(|error| describe(&error), |()| "the write changed nothing; are the CRDs up to date?".into()));
+    }
+    Ok(())
+}
+
+async fn order_reboot(shared: Arc<Shared>, call: RebootCall) {
+    let reply = reboot::send(&call, &shared.policy().pool(&call.target.pool).reboot).await;
+    if reply.outcome != crate::api::Outcome::Accepted {
+        warn!(node = call.target.node, method = %call.method, error = reply.message, "the reboot was not accepted");
+    }
+    shared.cache().world.replies.insert(call.target.node, reply);
+    shared.wake.notify_one();
+}

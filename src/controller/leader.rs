@@ -1,0 +1,116 @@
+//! Leader election on a Lease. It only saves work: two leaders are safe, since every write is a compare-and-swap.
+//!
+//! Followers watch the Lease, so that they take over the moment it is given up, and time its expiry on their own clock.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Api;
+use kube::api::{ObjectMeta, PostParams};
+use kube::runtime::watcher::{self, Event, watcher};
+use tracing::{info, warn};
+
+use super::Shared;
+use crate::cluster::{self, timed};
+use crate::{period, service};
+
+const LEASE: &str = "nodemend";
+const LEASE_SECONDS: u8 = 15;
+const RENEW_EVERY: Duration = Duration::from_secs(4);
+const STEP_DOWN_AFTER: Duration = Duration::from_secs(10);
+
+pub struct Election {
+    shared: Arc<Shared>,
+    leases: Api<Lease>,
+    /// The same after a restart, so that the restarted process need not wait for its own Lease to expire.
+    identity: String,
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
+impl Election {
+    pub fn new(shared: Arc<Shared>, port: u16) -> Self {
+        let leases = Api::namespaced(shared.client.clone(), &shared.namespace);
+        Self { shared, leases, identity: format!("{}_{port}", service::own_name()) }
+    }
+
+    pub async fn run(&self) {
+        let config = watcher::Config::default().fields(&format!("metadata.name={LEASE}"));
+        let events = cluster::retrying(watcher(self.leases.clone(), config), "leases");
+        let mut given_up = pin!(
+            events.filter(|event| std::future::ready(matches!(event, Event::Apply(lease) if holder(lease).is_none())))
+        );
+        let (mut observed, mut renewed) = ((None, Instant::now()), Instant::now());
+        loop {
+            match self.try_to_lead(&mut observed).await {
+                Ok(leading) => {
+                    renewed = Instant::now();
+                    self.set(leading);
+                }
+                Err(error) => {
+                    if cluster::status_code(&error) != Some(409) {
+                        let error = cluster::describe(&error);
+                        warn!(namespace = self.shared.namespace, error, "cannot take or renew the leader Lease");
+                    }
+                    if renewed.elapsed() > STEP_DOWN_AFTER {
+                        self.set(false);
+                    }
+                }
+            }
+            tokio::time::timeout(RENEW_EVERY, given_up.next()).await.ok();
+        }
+    }
+
+    /// `observed` is the Lease's version, and since when it has had it.
+    async fn try_to_lead(&self, observed: &mut (Option<String>, Instant)) -> kube::Result<bool> {
+        let found = timed(self.leases.get_opt(LEASE)).await?;
+        let version = found.as_ref().and_then(|lease| lease.metadata.resource_version.clone());
+        if version != observed.0 {
+            *observed = (version, Instant::now());
+        }
+        let taken = found.as_ref().and_then(holder).is_some_and(|holder| holder != self.identity);
+        if taken && observed.1.elapsed() < Duration::from_secs(LEASE_SECONDS.into()) {
+            return Ok(false);
+        }
+        let spec = Some(LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(LEASE_SECONDS.into()),
+            renew_time: Some(MicroTime(period::now())),
+            ..LeaseSpec::default()
+        });
+        let (params, metadata) =
+            (PostParams::default(), ObjectMeta { name: Some(LEASE.into()), ..ObjectMeta::default() });
+        match found {
+            Some(lease) => timed(self.leases.replace(LEASE, &params, &Lease { spec, ..lease })).await?,
+            None => timed(self.leases.create(&params, &Lease { metadata, spec })).await?,
+        };
+        Ok(true)
+    }
+
+    fn set(&self, leading: bool) {
+        if self.shared.leading.swap(leading, Ordering::Relaxed) != leading {
+            info!(leading, "leadership changed");
+            self.shared.wake.notify_one();
+        }
+    }
+
+    pub async fn resign(&self) {
+        let release = async {
+            let lease = self.leases.get(LEASE).await?;
+            if holder(&lease) == Some(&self.identity) {
+                self.leases.replace(LEASE, &PostParams::default(), &Lease { spec: None, ..lease }).await?;
+            }
+            Ok(())
+        };
+        if let Err(error) = timed(release).await {
+            warn!(error = cluster::describe(&error), "cannot give up the leader Lease; it will expire");
+        }
+    }
+}

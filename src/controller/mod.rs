@@ -1,0 +1,136 @@
+//! The controller: keeps a snapshot of the cluster, runs the planner when something changes, and carries out its steps.
+
+mod alertmanager;
+mod cache;
+mod drive;
+mod events;
+mod execute;
+mod http;
+mod leader;
+mod metrics;
+mod pods;
+mod tokens;
+mod webhook;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::Client;
+use tokio::net::TcpListener;
+use tokio::sync::{Notify, mpsc};
+use tracing::{error, info};
+
+use self::cache::Cache;
+use self::metrics::Metrics;
+use self::tokens::Tokens;
+use crate::cluster::Access;
+use crate::config::{Policy, Watched};
+use crate::plan::Event;
+use crate::service;
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("auth").required(true).args(["token_file", "insecure_no_auth"])))]
+pub struct Options {
+    /// The policy file; it is reloaded when it changes
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Where to serve the webhook, metrics and health checks
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080", value_parser = service::listen_address)]
+    listen: SocketAddr,
+    /// The namespace that holds the leader Lease [default: the kubeconfig's or the pod's]
+    #[arg(long, value_name = "NS")]
+    namespace: Option<String>,
+    /// A file with the webhook's bearer token; while rotating, one token a line
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Take notifications from anyone who can reach the port
+    #[arg(long)]
+    insecure_no_auth: bool,
+}
+
+/// What the controller's tasks share.
+struct Shared {
+    client: Client,
+    namespace: String,
+    cache: Mutex<Cache>,
+    /// Wakes the planner.
+    wake: Notify,
+    /// Makes the Node watch start over, since what is kept of a Node depends on the policy.
+    reread_nodes: Notify,
+    leading: AtomicBool,
+    tokens: Tokens,
+    metrics: Metrics,
+    events: mpsc::Sender<Event>,
+}
+
+impl Shared {
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn policy(&self) -> Arc<Policy> {
+        self.cache().policy.clone()
+    }
+}
+
+pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
+    let (policy_file, policy) = Watched::open(&options.config)?;
+    let tokens = Tokens::open(options.token_file)?;
+    let client = access.connect().await?;
+    let listener =
+        TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
+    let address = listener.local_addr()?;
+    info!(%address, version = env!("CARGO_PKG_VERSION"), "controller started");
+
+    let (events, queued_events) = mpsc::channel(events::QUEUE);
+    let shared = Arc::new(Shared {
+        namespace: options.namespace.unwrap_or_else(|| client.default_namespace().into()),
+        client,
+        cache: Mutex::new(Cache::new(policy)),
+        wake: Notify::new(),
+        reread_nodes: Notify::new(),
+        leading: AtomicBool::new(false),
+        tokens,
+        metrics: Metrics::new()?,
+        events,
+    });
+    let election = leader::Election::new(shared.clone(), address.port());
+
+    // None of these ends. If one does, it has panicked, and a restart is safer than limping on.
+    let mut tasks = tokio::task::JoinSet::new();
+    cache::spawn_watches(&shared, &mut tasks);
+    tasks.spawn(events::publish(shared.clone(), queued_events));
+    tasks.spawn(reload(shared.clone(), policy_file));
+    tasks.spawn(drive::run(shared.clone()));
+    tasks.spawn(http::serve(shared.clone(), listener));
+    tokio::select! {
+        ended = tasks.join_next() => anyhow::bail!("a task of the controller stopped: {ended:?}"),
+        () = election.run() => {}
+        stopped = service::stop_signal() => stopped?,
+    }
+    tasks.shutdown().await;
+    election.resign().await;
+    info!("controller stopped");
+    Ok(())
+}
+
+async fn reload(shared: Arc<Shared>, mut file: Watched) {
+    loop {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        shared.tokens.reload();
+        let Some(edit) = file.edited() else { continue };
+        shared.metrics.config_valid.set(edit.is_ok().into());
+        match edit {
+            Ok(policy) => {
+                info!("policy reloaded");
+                shared.cache().set_policy(policy);
+                shared.reread_nodes.notify_one();
+            }
+            Err(error) => error!(%error, "the edited policy is refused; the last good one stays in force"),
+        }
+    }
+}

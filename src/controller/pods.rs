@@ -1,0 +1,74 @@
+//! Watches the pods of the few nodes that the planner asks about.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, ResourceExt};
+use tokio::task::AbortHandle;
+
+use super::Shared;
+use super::cache::WATCH_SECONDS;
+use crate::cluster::{self, timed};
+use crate::service;
+
+#[derive(Default)]
+pub struct PodWatches(BTreeMap<String, AbortHandle>);
+
+impl PodWatches {
+    pub fn follow(&mut self, shared: &Arc<Shared>, nodes: BTreeSet<String>) {
+        self.0.extract_if(.., |node, _| !nodes.contains(node)).for_each(|(_, watch)| watch.abort());
+        let world = &mut shared.cache().world;
+        world.pods.retain(|node, _| self.0.contains_key(node));
+        world.evictions.retain(|uid, _| world.pods.values().flatten().any(|pod| pod.uid == *uid));
+        for node in nodes {
+            self.0
+                .entry(node)
+                .or_insert_with_key(|node| tokio::spawn(watch(shared.clone(), node.clone())).abort_handle());
+        }
+    }
+}
+
+async fn watch(shared: Arc<Shared>, node: String) {
+    let config = watcher::Config::default().fields(&format!("spec.nodeName={node}")).timeout(WATCH_SECONDS);
+    let mut events = pin!(cluster::retrying(watcher(Api::<Pod>::all(shared.client.clone()), config), "pods"));
+    let (mut pods, mut listing) = (BTreeMap::new(), true);
+    while let Some(event) = events.next().await {
+        match event {
+            Event::Init => (pods, listing) = (BTreeMap::new(), true),
+            Event::InitDone => listing = false,
+            Event::InitApply(pod) | Event::Apply(pod) => {
+                let (id, indispensable) = ((pod.namespace(), pod.name_any()), is_sole_controller(&shared, &pod).await);
+                pods.insert(
+                    id,
+                    cluster::pod_facts(pod).map(|pod| crate::plan::Pod { stays: pod.stays || indispensable, ..pod }),
+                );
+            }
+            Event::Delete(pod) => drop(pods.remove(&(pod.namespace(), pod.name_any()))),
+        }
+        if !listing {
+            shared.cache().world.pods.insert(node.clone(), pods.values().flatten().cloned().collect());
+            shared.wake.notify_one();
+        }
+    }
+}
+
+/// Whether this is the controller's own pod, with no ready replica on another node to take over from it.
+async fn is_sole_controller(shared: &Shared, pod: &Pod) -> bool {
+    if pod.name_any() != service::own_name() {
+        return false;
+    }
+    let labels = pod.labels().iter().filter(|(key, _)| *key != "pod-template-hash");
+    let selector = labels.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+    let api = Api::<Pod>::namespaced(shared.client.clone(), &pod.namespace().unwrap_or_default());
+    let node_of = |pod: &Pod| pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
+    let can_take_over = |other: &Pod| cluster::is_ready(other) && node_of(other) != node_of(pod);
+    selector.is_empty()
+        || !timed(api.list(&ListParams::default().labels(&selector)))
+            .await
+            .is_ok_and(|all| all.iter().any(can_take_over))
+}

@@ -1,0 +1,197 @@
+//! `POST /webhook`. A 200 is sent only once everything usable in the body is stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tracing::warn;
+
+use super::Shared;
+use crate::api::NodeHealthSpec;
+use crate::cluster::{self, write};
+use crate::fault::Reason;
+use crate::intake::{self, Miss, Notification};
+use crate::ledger::{self, Report};
+use crate::period;
+use crate::plan::{Key, Version};
+use crate::text::clip;
+
+const MAX_BODY: usize = 32 << 20;
+const WRITES_AT_ONCE: usize = 16;
+const TRIES: u32 = 10;
+/// A node may be newer than the snapshot. This many unknown names in a notification are looked up.
+const MAX_LOOKUPS: usize = 8;
+
+type Refusal = (StatusCode, Json<Value>);
+
+#[derive(Default, Serialize)]
+pub struct Receipt {
+    taken: usize,
+    ignored: Vec<Ignored>,
+}
+
+#[derive(Serialize)]
+struct Ignored {
+    alert: String,
+    reason: String,
+}
+
+fn refuse(status: StatusCode, why: impl Into<String>) -> Refusal {
+    (status, Json(json!({"error": why.into()})))
+}
+
+pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Result<Json<Receipt>, Refusal> {
+    let result = take(&shared, request).await;
+    match &result {
+        Ok(receipt) => {
+            shared.metrics.count_alerts("taken", receipt.taken as u64);
+            shared.metrics.count_alerts("ignored", receipt.ignored.len() as u64);
+        }
+        Err((status, Json(body))) => {
+            warn!(status = status.as_u16(), error = body["error"].as_str(), "a notification was refused");
+            let result = match *status {
+                StatusCode::UNAUTHORIZED => "unauthorized",
+                StatusCode::SERVICE_UNAVAILABLE => "unavailable",
+                _ => "malformed",
+            };
+            shared.metrics.count_alerts(result, 1);
+        }
+    }
+    result.map(Json)
+}
+
+async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
+    if !shared.tokens.admit(request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok())) {
+        return Err(refuse(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
+    }
+    let too_large = |_| refuse(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 32 MiB; group the alerts more finely");
+    let body = axum::body::to_bytes(request.into_body(), MAX_BODY).await.map_err(too_large)?;
+    let notification = Notification::parse(&body).map_err(|why| refuse(StatusCode::BAD_REQUEST, why))?;
+    if !shared.cache().ready() {
+        return Err(refuse(StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet"));
+    }
+    if let Some(left_out @ 1..) = notification.truncated_alerts {
+        warn!(left_out, "a notification was truncated; raise the receiver's max_alerts");
+        shared.metrics.count_alerts("truncated", left_out.min(u32::MAX.into()));
+    }
+
+    let now = period::now();
+    let mut sorted = sort(shared, &notification, now);
+    if !sorted.unknown.is_empty() {
+        let lookups = sorted.unknown.into_iter().map(|name| async { shared.refresh(&Key::Node(name)).await });
+        let found = futures::future::join_all(lookups).await.into_iter().any(|found| matches!(found, Ok(Some(_))));
+        sorted = if found { sort(shared, &notification, now) } else { Sorted { unknown: BTreeSet::new(), ..sorted } };
+    }
+    let mut receipt = Receipt { taken: 0, ignored: sorted.ignored };
+    let mut stores = stream::iter(sorted.by_node)
+        .map(|(node, reports)| store(shared, node, reports, now))
+        .buffer_unordered(WRITES_AT_ONCE);
+    while let Some(part) = stores.try_next().await.map_err(|why| refuse(StatusCode::SERVICE_UNAVAILABLE, why))? {
+        receipt.taken += part.taken;
+        receipt.ignored.extend(part.ignored);
+    }
+    Ok(receipt)
+}
+
+#[derive(Default)]
+struct Sorted {
+    by_node: BTreeMap<String, Vec<Report>>,
+    ignored: Vec<Ignored>,
+    unknown: BTreeSet<String>,
+}
+
+fn sort(shared: &Shared, notification: &Notification, now: Timestamp) -> Sorted {
+    let mut sorted = Sorted::default();
+    for (index, alert) in notification.alerts(now).enumerate() {
+        let identified = alert.as_ref().map_err(|why| Miss::Other(why.clone())).and_then(|alert| {
+            let cache = shared.cache();
+            intake::identify(alert, &cache.policy, &cache.world.nodes, &cache.addresses)
+        });
+        match identified {
+            Ok((node, report)) => sorted.by_node.entry(node).or_default().push(report),
+            Err(miss) => {
+                let plain = |name: &str| {
+                    name.len() < 254 && name.bytes().all(|c| c.is_ascii_alphanumeric() || b".-".contains(&c))
+                };
+                if let Miss::NoSuchNode(name) = &miss
+                    && plain(name)
+                    && sorted.unknown.len() < MAX_LOOKUPS
+                {
+                    sorted.unknown.insert(name.clone());
+                }
+                let alert = alert.map_or_else(|_| format!("alerts[{index}]"), |alert| clip(alert.name(), 100));
+                sorted.ignored.push(Ignored { alert, reason: miss.reason() });
+            }
+        }
+    }
+    sorted
+}
+
+async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Timestamp) -> Result<Receipt, String> {
+    let unstored = |error| format!("cannot store the alerts of {node}: {}", cluster::describe(&error));
+    for tries in 0..TRIES {
+        let stale = match enter(shared, &node, &reports, now) {
+            Some((receipt, None)) => return Ok(receipt),
+            Some((receipt, Some((version, spec)))) => {
+                match write::health(&shared.client, (&node, version), &spec).await {
+                    Ok(stored) => {
+                        shared.absorb(stored);
+                        return Ok(receipt);
+                    }
+                    Err(error) if cluster::lost_race(&error) => Key::Health(node.clone()),
+                    Err(error) => return Err(unstored(error)),
+                }
+            }
+            None => Key::Node(node.clone()),
+        };
+        tokio::time::sleep(Duration::from_millis(10) * tries * tries).await;
+        shared.refresh(&stale).await.map_err(unstored)?;
+    }
+    Err(format!("cannot store the alerts of {node}: its NodeHealth keeps changing, or is still an earlier machine's"))
+}
+
+type Pending = Option<(Option<Version>, NodeHealthSpec)>;
+
+/// Runs the ledger, and returns what has to be written. `None` while the record of an earlier machine is in the way.
+fn enter(shared: &Shared, node: &str, reports: &[Report], now: Timestamp) -> Option<(Receipt, Pending)> {
+    let cache = &mut *shared.cache();
+    let mut receipt = Receipt::default();
+    let ignore = |report: &Report, reason: &str| Ignored { alert: report.summary.clone(), reason: reason.into() };
+    let Some(facts) = cache.world.nodes.get(node).map(|stored| &stored.value) else {
+        receipt.ignored = reports.iter().map(|report| ignore(report, "its node was deleted")).collect();
+        return Some((receipt, None));
+    };
+    let stored = cache.world.healths.get(node);
+    let fresh = || NodeHealthSpec {
+        node_uid: facts.uid.clone(),
+        pool: facts.pool.clone(),
+        booted_at: facts.booted_at,
+        ..Default::default()
+    };
+    let mut spec = stored.map_or_else(fresh, |stored| stored.value.spec.clone());
+    if spec.node_uid != facts.uid {
+        return None;
+    }
+    let heard = cache.world.heard.entry(facts.uid.clone()).or_default();
+    for (report, result) in reports.iter().zip(ledger::record(&mut spec, heard, reports, &cache.policy.alerts, now)) {
+        match result {
+            Ok(()) => receipt.taken += 1,
+            Err(reason) => receipt.ignored.push(ignore(report, reason)),
+        }
+    }
+    if heard.is_empty() {
+        cache.world.heard.remove(&facts.uid);
+    }
+    if spec.faults.iter().any(|fault| fault.reason == Some(Reason::Unconfirmed)) {
+        shared.wake.notify_one();
+    }
+    let changed = stored.is_none_or(|stored| stored.value.spec != spec);
+    Some((receipt, changed.then(|| (stored.map(|stored| stored.version), spec))))
+}

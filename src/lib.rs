@@ -1,0 +1,19 @@
+//! nodemend heals broken Kubernetes nodes.
+//!
+//! The binary is the product. This library exists so that `main.rs`, the tests and the benchmarks can share code, and
+//! promises no stable API.
+
+pub mod api;
+pub mod cli;
+pub mod cluster;
+pub mod config;
+pub mod controller;
+pub mod fault;
+pub mod intake;
+pub mod ledger;
+pub mod outbound;
+pub mod period;
+pub mod plan;
+pub mod reboot;
+pub mod service;
+pub mod text;

@@ -1,0 +1,61 @@
+//! HTTP requests to anything but the API server. Each has a time limit, follows no redirect and reads a bounded reply.
+
+use std::sync::LazyLock;
+
+use anyhow::Context;
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, RequestBuilder, Response};
+
+use crate::config::Endpoint;
+use crate::plan::CALL_TIMEOUT;
+
+/// Picks the TLS provider. It must run before any client is built.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is small and is what kube uses")]
+pub fn use_ring() {
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
+
+pub fn client() -> anyhow::Result<&'static Client> {
+    static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+        let builder = || {
+            let builder =
+                Client::builder().redirect(Policy::none()).user_agent(concat!("nodemend/", env!("CARGO_PKG_VERSION")));
+            builder.timeout(CALL_TIMEOUT.std()).connect_timeout(CALL_TIMEOUT.half().std())
+        };
+        // A machine with no CA certificates can still speak plain HTTP.
+        builder().build().or_else(|_| builder().tls_certs_only([]).build())
+    });
+    CLIENT.as_ref().map_err(|error| anyhow::anyhow!("cannot set up HTTP: {error}"))
+}
+
+pub async fn token(endpoint: &Endpoint) -> anyhow::Result<Option<String>> {
+    let Some(path) = &endpoint.token_file else { return Ok(None) };
+    let token =
+        tokio::fs::read_to_string(path).await.with_context(|| format!("cannot read tokenFile {}", path.display()))?;
+    anyhow::ensure!(!token.trim().is_empty(), "tokenFile {} is empty", path.display());
+    Ok(Some(token.trim().into()))
+}
+
+/// A request to `path` under the endpoint's URL, with its token.
+pub async fn request(method: Method, endpoint: &Endpoint, path: &str) -> anyhow::Result<RequestBuilder> {
+    let base = if path.is_empty() { &endpoint.url } else { endpoint.url.trim_end_matches('/') };
+    let request = client()?.request(method, format!("{base}{path}"));
+    Ok(token(endpoint).await?.into_iter().fold(request, RequestBuilder::bearer_auth))
+}
+
+/// The first `limit` bytes of the body.
+pub async fn body(mut response: Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() < limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend(chunk);
+    }
+    body.truncate(limit);
+    Ok(body)
+}
+
+/// The whole chain of causes, without the URL, which may hold a secret.
+pub fn describe(error: reqwest::Error) -> String {
+    format!("{:#}", anyhow::Error::new(error.without_url()))
+}
