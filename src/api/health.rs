@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentReport, Pause, Repair, is_default};
+use super::{AgentReport, Pause, Phase, Repair, is_default};
 use crate::fault::Reason;
 
 /// A node's faults and the repair under way. The controller writes the spec and the node's agent writes the status.
@@ -157,6 +157,11 @@ pub struct RebootOrder {
 }
 
 impl NodeHealthSpec {
+    /// Whether the object needs its finalizer. A failed repair may last for good, and its marks are enough to rebuild it.
+    pub fn in_use(&self) -> bool {
+        self.repair.as_ref().is_some_and(|repair| repair.status.phase != Phase::Failed)
+    }
+
     pub fn fault(&self, name: &str) -> Option<&OpenFault> {
         self.faults.iter().find(|fault| fault.name == name)
     }

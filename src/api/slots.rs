@@ -103,6 +103,20 @@ pub struct BreakerState {
     pub faults: Vec<String>,
 }
 
+impl RepairPoolSpec {
+    /// Whether the object needs its finalizer.
+    pub fn in_use(&self) -> bool {
+        self.slot.is_some()
+    }
+}
+
+impl RepairClusterSpec {
+    /// Whether the object needs its finalizer.
+    pub fn in_use(&self) -> bool {
+        !self.slots.is_empty()
+    }
+}
+
 /// The name of a pool's `RepairPool`.
 pub fn pool_object(pool: &str) -> String {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';

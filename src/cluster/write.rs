@@ -18,11 +18,11 @@ use crate::plan::{Marks, Version};
 pub type At<'a> = (&'a str, Option<Version>);
 
 pub async fn health(client: &Client, at: At<'_>, spec: &NodeHealthSpec) -> kube::Result<NodeHealth> {
-    put_spec(client, at, spec, spec.repair.as_ref().is_some_and(|repair| repair.status.phase.is_active())).await
+    put_spec(client, at, spec, spec.in_use()).await
 }
 
 pub async fn pool(client: &Client, at: At<'_>, spec: &RepairPoolSpec) -> kube::Result<RepairPool> {
-    put_spec(client, at, spec, spec.slot.is_some()).await
+    put_spec(client, at, spec, spec.in_use()).await
 }
 
 pub async fn cluster(
@@ -30,7 +30,7 @@ pub async fn cluster(
     version: Option<Version>,
     spec: &RepairClusterSpec,
 ) -> kube::Result<RepairCluster> {
-    put_spec(client, (CLUSTER, version), spec, !spec.slots.is_empty()).await
+    put_spec(client, (CLUSTER, version), spec, spec.in_use()).await
 }
 
 pub async fn record(

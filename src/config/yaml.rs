@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use serde::Serialize;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
+
+const WRITE_A_SECTION: &str = "write `key: value` lines, indented under it";
 
 /// A mistake at a key, whose line is not known yet.
 #[derive(Debug)]
@@ -79,14 +82,31 @@ fn decode(bytes: &[u8]) -> Option<String> {
     }
 }
 
-pub fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, Mistake> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
+pub fn typed<T: DeserializeOwned + Serialize>(value: &Value) -> Result<T, Mistake> {
+    let read = serde_path_to_error::deserialize(value).map_err(|error| {
         let key = |segment: &Segment| match segment {
             Segment::Seq { index } => index.to_string(),
             other => other.to_string(),
         };
         Mistake { path: error.path().iter().map(key).collect(), message: advise(&error.inner().to_string()) }
-    })
+    })?;
+    match list_for_section(value, &json!(read)) {
+        Some(path) => Err(Mistake { path, message: format!("cannot use a list; {WRITE_A_SECTION}") }),
+        None => Ok(read),
+    }
+}
+
+/// Serde fills a struct from a list by position, so that `reboot: [true]` would switch reboots on.
+fn list_for_section(given: &Value, read: &Value) -> Option<Vec<String>> {
+    let under = |key: String, given, read| Some([vec![key], list_for_section(given, read)?].concat());
+    match given {
+        Value::Array(_) if read.is_object() => Some(Vec::new()),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(index, item)| under(index.to_string(), item, &read[index]))
+        }
+        Value::Object(entries) => entries.iter().find_map(|(key, value)| under(key.clone(), value, &read[key])),
+        _ => None,
+    }
 }
 
 /// Turns serde's complaint into advice.
@@ -114,7 +134,7 @@ fn advise(complaint: &str) -> String {
         "u32" | "u64" | "usize" => "write a whole number from 0 up, with no quotes",
         "f64" => "write a number, with no quotes or sign",
         "string or map" => "write one of the key's values as text",
-        _ => "write `key: value` lines, indented under it",
+        _ => WRITE_A_SECTION,
     };
     format!("cannot use {}; {fix}", found.split_once(": ").map_or(found, |(_, found)| found))
 }

@@ -1,1 +1,119 @@
+use super::*;
+use crate::api::Ask;
 
+/// One node's ledger, with times in seconds.
+#[derive(Default)]
+struct Ledger {
+    spec: NodeHealthSpec,
+    heard: Heard,
+    now: Timestamp,
+}
+
+fn at(seconds: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + seconds).unwrap()
+}
+
+impl Ledger {
+    fn enter(&mut self, now: i64, key: &str, start: i64, end: Option<i64>) -> Result<(), &'static str> {
+        self.now = at(now);
+        let (starts_at, ends_at) = (Some(at(start)), end.map(at));
+        let report = Report { key: key.into(), fault: "F".into(), summary: String::new(), starts_at, ends_at };
+        record(&mut self.spec, &mut self.heard, &[report], &Alerts::default(), self.now)[0]
+    }
+
+    fn fire(&mut self, now: i64, key: &str, start: i64) -> &mut Self {
+        self.enter(now, key, start, None).unwrap();
+        self
+    }
+
+    fn resolve(&mut self, now: i64, key: &str, start: i64, end: i64) -> &mut Self {
+        self.enter(now, key, start, Some(end)).unwrap();
+        self
+    }
+
+    fn onset(&self) -> Option<Timestamp> {
+        onset(&self.spec, "F", &self.heard, &Alerts::default(), self.now)
+    }
+}
+
+#[test]
+fn s4_a_repeat_keeps_the_onset_and_changes_nothing_stored() {
+    let mut ledger = Ledger::default();
+    let stored = ledger.fire(5, "a", 0).spec.clone();
+    assert_eq!(ledger.fire(35, "a", 0).fire(604, "a", 0).spec, stored);
+    assert_eq!(ledger.fire(605, "a", 0).spec.alerts[0].seen_at, at(605));
+    assert_eq!(ledger.onset(), Some(at(0)));
+}
+
+#[test]
+fn s4_a_later_start_is_a_new_clock_even_if_the_resolve_was_lost() {
+    assert_eq!(Ledger::default().fire(0, "a", 0).fire(30, "a", 25).onset(), Some(at(25)));
+}
+
+#[test]
+fn a_fault_ends_with_the_last_of_its_alerts() {
+    let mut ledger = Ledger::default();
+    assert_eq!(ledger.fire(0, "a", 0).fire(10, "b", 10).resolve(20, "a", 0, 20).onset(), Some(at(0)));
+    assert_eq!(ledger.resolve(30, "b", 10, 30).onset(), None);
+}
+
+#[test]
+fn c33_late_and_doubled_notifications_neither_reopen_nor_end_a_fault() {
+    let mut ledger = Ledger::default();
+    ledger.resolve(20, "a", 0, 20).resolve(21, "a", 0, 20);
+    assert_eq!(ledger.enter(25, "a", 0, None), Err("it has already resolved"));
+    assert_eq!(ledger.enter(25, "a", 19, None), Err("it has already resolved"));
+    assert_eq!(ledger.onset(), None);
+    ledger.fire(30, "a", 20);
+    assert_eq!(ledger.enter(31, "a", 0, Some(20)), Err("it resolves an earlier occurrence"));
+    assert_eq!(ledger.fire(32, "a", 0).onset(), Some(at(20)));
+}
+
+#[test]
+fn an_alert_that_keeps_firing_after_its_resolve_reopens_with_a_new_clock() {
+    let mut ledger = Ledger::default();
+    ledger.fire(0, "a", 0).resolve(20, "a", 0, 20);
+    assert!(ledger.enter(199, "a", 0, None).is_err());
+    assert_eq!(ledger.fire(200, "a", 0).onset(), Some(at(155)));
+}
+
+#[test]
+fn c34_the_clock_runs_on_when_a_label_changes_but_not_across_a_gap() {
+    assert_eq!(Ledger::default().fire(0, "a", 0).resolve(60, "a", 0, 60).fire(70, "b", 60).onset(), Some(at(0)));
+    assert_eq!(Ledger::default().fire(0, "a", 0).fire(60, "b", 60).resolve(70, "a", 0, 60).onset(), Some(at(0)));
+    assert_eq!(Ledger::default().fire(0, "a", 0).fire(61, "b", 61).resolve(70, "a", 0, 60).onset(), Some(at(61)));
+}
+
+#[test]
+fn c35_a_start_counts_at_most_45_seconds_back_and_never_ahead() {
+    for (start, onset) in [(-36_000, -45), (-44, -44), (3600, 0)] {
+        assert_eq!(Ledger::default().fire(0, "a", start).fire(30, "a", start).onset(), Some(at(onset)));
+    }
+}
+
+#[test]
+fn c39_an_alert_that_has_gone_unheard_lends_its_onset_to_no_other() {
+    let mut ledger = Ledger::default();
+    assert_eq!(ledger.fire(0, "a", 0).fire(89, "b", 89).onset(), Some(at(0)));
+    assert_eq!(ledger.fire(90, "b", 89).onset(), Some(at(89)));
+    assert_eq!(ledger.resolve(100, "a", 0, 100).onset(), Some(at(89)));
+}
+
+#[test]
+fn a_request_for_a_witness_is_answered_once() {
+    let mut ledger = Ledger::default();
+    ledger.fire(0, "a", 0).fire(30, "a", 0).spec.ask = Some(Ask { nonce: 1, at: at(40), since: at(40) });
+    renew(&mut ledger.spec, &ledger.heard, &Alerts::default(), at(120));
+    assert_eq!(ledger.spec.alerts[0].seen_at, at(0), "what it heard is no longer fresh");
+    renew(&mut ledger.spec, &ledger.heard, &Alerts::default(), at(40));
+    assert_eq!(ledger.spec.alerts[0].seen_at, at(30));
+    assert_eq!(ledger.fire(40, "a", 0).fire(90, "a", 0).spec.alerts[0].seen_at, at(40));
+}
+
+#[test]
+fn a_fault_keeps_a_bounded_number_of_alerts_and_drops_stale_ones_first() {
+    let mut ledger = Ledger::default();
+    (0..MAX_ALERTS_PER_FAULT).for_each(|key| ledger.enter(0, &key.to_string(), 0, None).unwrap());
+    assert_eq!(ledger.enter(89, "more", 89, None), Err("this fault already has too many alerts"));
+    assert_eq!(ledger.fire(90, "more", 89).spec.alerts.len(), MAX_ALERTS_PER_FAULT);
+}

@@ -1,1 +1,267 @@
+//! The planner alone, with the real default durations, on a clock that jumps between its deadlines.
 
+mod constraints;
+mod drain;
+mod restart;
+mod verify;
+mod witness;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::*;
+use crate::api::*;
+use crate::fault::{self, Reason};
+use crate::ledger::{self, Report};
+use crate::period::Period;
+use crate::sim::store::Store;
+
+const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
+const REBOOTS: &str = "reboot: {enabled: true, methods: [webhook], webhook: {url: 'http://bmc.test'}}\n";
+
+/// A cluster whose nodes are named for their pool: `a1` and `a2` are in pool `a`.
+struct Bench {
+    policy: Policy,
+    store: Store,
+    now: Timestamp,
+    /// Alerts that Alertmanager repeats every 30s, by node and fault.
+    firing: BTreeMap<(String, String), Timestamp>,
+    /// Nodes whose agent answers.
+    live_agents: BTreeSet<String>,
+    /// Pods that a budget protects.
+    protected: BTreeSet<String>,
+    /// How the reboot methods reply. `None`: the controller dies before it hears.
+    reply: Option<Outcome>,
+    /// Seconds and node.
+    reboots: Vec<(u64, String)>,
+    /// Seconds and pod.
+    evicted: Vec<(u64, String)>,
+    writes: usize,
+}
+
+impl Bench {
+    fn new(policy: &str) -> Self {
+        let mut bench = Self {
+            policy: Policy::parse(policy.as_bytes()).unwrap(),
+            store: Store::default(),
+            now: START,
+            firing: BTreeMap::new(),
+            live_agents: BTreeSet::new(),
+            protected: BTreeSet::new(),
+            reply: Some(Outcome::Accepted),
+            reboots: Vec::new(),
+            evicted: Vec::new(),
+            writes: 0,
+        };
+        bench.store.world.version = "v1.34.1".into();
+        ["a1", "a2", "a3", "b1", "b2"].into_iter().for_each(|name| bench.join(name));
+        bench
+    }
+
+    /// With reboots on, and `more` policy.
+    fn rebooting(more: &str) -> Self {
+        Self::new(&format!("{REBOOTS}{more}"))
+    }
+
+    fn join(&mut self, name: &str) {
+        let uid = format!("{name}-{}", self.seconds());
+        *self.node(name) = Node { uid, pool: name[..1].into(), boot_id: "boot".into(), ready: true, ..Node::default() };
+        self.store.world.pods.insert(name.into(), Vec::new());
+    }
+
+    fn node(&mut self, name: &str) -> &mut Node {
+        self.store.node(name)
+    }
+
+    fn seconds(&self) -> u64 {
+        Period::between(START, self.now).std().as_secs()
+    }
+
+    fn pod(&mut self, node: &str, name: &str) -> &mut Pod {
+        let pods = self.store.world.pods.get_mut(node).unwrap();
+        pods.push(Pod {
+            namespace: "app".into(),
+            name: name.into(),
+            uid: name.into(),
+            grace: Period::seconds(30),
+            ..Pod::default()
+        });
+        pods.last_mut().unwrap()
+    }
+
+    fn notify(&mut self, node: &str, fault: &str, starts_at: Timestamp, ends_at: Option<Timestamp>) {
+        let report = Report {
+            key: fault.into(),
+            fault: fault.into(),
+            summary: fault.into(),
+            starts_at: Some(starts_at),
+            ends_at,
+        };
+        if !self.store.world.healths.contains_key(node) {
+            self.store.health(node);
+        }
+        let mut spec = self.spec(node).clone();
+        let heard = self.store.world.heard.entry(spec.node_uid.clone()).or_default();
+        ledger::record(&mut spec, heard, &[report], &self.policy.alerts, self.now);
+        if spec != *self.spec(node) {
+            self.store.health(node).spec = spec;
+            self.writes += 1;
+        }
+    }
+
+    fn fire(&mut self, node: &str, fault: &str) {
+        self.firing.insert((node.into(), fault.into()), self.now);
+        self.notify(node, fault, self.now, None);
+    }
+
+    fn resolve(&mut self, node: &str, fault: &str) {
+        let since = self.firing.remove(&(node.into(), fault.into())).unwrap();
+        self.notify(node, fault, since, Some(self.now));
+    }
+
+    fn boot(&mut self, name: &str) {
+        let now = self.now;
+        let node = self.node(name);
+        (node.boot_id, node.booted_at, node.ready) = (format!("boot-{now}"), Some(now), true);
+    }
+
+    /// Boots the node, which cures the fault.
+    fn cure(&mut self, node: &str, fault: &str) {
+        self.boot(node);
+        self.resolve(node, fault);
+    }
+
+    /// Gives the node a live agent, whose probe for the fault says `state` from now on.
+    fn probe(&mut self, name: &str, fault: &str, state: ProbeState) -> &mut Probe {
+        self.live_agents.insert(name.into());
+        let (node, since) = (self.store.world.nodes[name].value.clone(), self.now);
+        let report = self.store.health(name).agent.get_or_insert_default();
+        (report.node_uid, report.boot_id) = (node.uid, node.boot_id);
+        report.probes.retain(|probe| probe.fault != fault);
+        report.probes.push(Probe { fault: fault.into(), state, since, message: String::new(), restarts: None });
+        report.probes.last_mut().unwrap()
+    }
+
+    /// Plans and acts until nothing is left to do now, and returns the last plan.
+    fn settle(&mut self) -> Plan {
+        for _ in 0..100 {
+            for name in self.live_agents.clone() {
+                let nonce = self.spec(&name).ask.as_ref().map_or(0, |ask| ask.nonce);
+                if self.store.world.healths[&name].value.agent.as_ref().unwrap().nonce != nonce {
+                    self.store.health(&name).agent.as_mut().unwrap().nonce = nonce;
+                }
+            }
+            let plan = plan(&self.policy, &self.store.world, self.now);
+            if plan.steps.is_empty() {
+                return plan;
+            }
+            plan.steps.into_iter().for_each(|step| self.take(step));
+        }
+        panic!("the planner does not settle: {:#?}", plan(&self.policy, &self.store.world, self.now).steps);
+    }
+
+    fn take(&mut self, step: Step) {
+        let (now, seconds) = (self.now, self.seconds());
+        match step {
+            Step::Write(write) if self.store.confirms(&write.confirm) && self.store.write(&write) => {
+                self.writes += 1;
+                if let Some(RebootCall { sent_at, target, .. }) = write.then {
+                    self.reboots.push((seconds, target.node.clone()));
+                    let reply = self.reply.map(|outcome| Reply { sent_at, outcome, message: "its reply".into() });
+                    self.store.world.replies.extend(reply.map(|reply| (target.node, reply)));
+                }
+            }
+            Step::Write(_) => {}
+            Step::Evict { uid, .. } => {
+                let refusal = self.protected.contains(&uid).then(|| "budget db".to_owned());
+                if refusal.is_none() {
+                    let pod = self.store.world.pods.values_mut().flatten().find(|pod| pod.uid == uid).unwrap();
+                    pod.deleted_by = Some(now + pod.grace);
+                    self.evicted.push((seconds, uid.clone()));
+                }
+                self.store.world.evictions.insert(uid, Eviction { at: now, refusal });
+            }
+            Step::AskAlertmanager => self.store.world.alertmanager.get_or_insert_default().at = now,
+        }
+    }
+
+    /// Runs to `seconds` after the start. The planner runs only at the deadlines that it names, and when the world changes.
+    fn until(&mut self, seconds: u64) -> &mut Self {
+        let end = START + Period::seconds(seconds);
+        let mut wake_at = self.settle().wake_at;
+        while self.now < end {
+            let repeat = START + Period::seconds((self.seconds() / 30 + 1) * 30);
+            let world = &mut self.store.world;
+            let mut with_kubelet: Vec<_> = world
+                .pods
+                .iter_mut()
+                .filter(|(node, _)| world.nodes.get(*node).is_some_and(|n| n.value.ready))
+                .collect();
+            let stop = with_kubelet.iter().flat_map(|(_, pods)| pods.iter().filter_map(|pod| pod.deleted_by)).min();
+            self.now = [wake_at, stop, Some(repeat)].into_iter().flatten().fold(end, Ord::min).max(self.now);
+            with_kubelet
+                .iter_mut()
+                .for_each(|(_, pods)| pods.retain(|pod| pod.deleted_by.is_none_or(|at| at > self.now)));
+            let writes = self.writes;
+            if self.now == repeat {
+                self.firing
+                    .clone()
+                    .into_iter()
+                    .for_each(|((node, fault), since)| self.notify(&node, &fault, since, None));
+            }
+            if [wake_at, stop].contains(&Some(self.now)) || self.writes != writes {
+                wake_at = self.settle().wake_at;
+            }
+        }
+        self
+    }
+
+    fn spec(&self, node: &str) -> &NodeHealthSpec {
+        &self.store.world.healths[node].value.spec
+    }
+
+    /// Why the node's oldest fault waits.
+    fn reason(&self, node: &str) -> Option<Reason> {
+        self.spec(node).faults[0].reason
+    }
+
+    fn marks(&self, node: &str) -> &Marks {
+        &self.store.world.nodes[node].value.marks
+    }
+
+    fn marked(&self) -> Vec<&str> {
+        self.store.world.nodes.keys().map(String::as_str).filter(|node| self.marks(node).state.is_some()).collect()
+    }
+
+    fn records(&self, node: &str, action: Action) -> Vec<&RepairStatus> {
+        let records = self.store.records.iter().filter(|(_, spec, _)| spec.node == node && spec.action == action);
+        records.map(|(_, _, status)| status).collect()
+    }
+
+    /// The node's last reboot repair.
+    fn repair(&self, node: &str) -> &RepairStatus {
+        self.records(node, Action::Reboot).pop().expect("the node has had a repair")
+    }
+
+    fn reboots(&self) -> Vec<(u64, &str)> {
+        self.reboots.iter().map(|(at, node)| (*at, node.as_str())).collect()
+    }
+
+    fn evicted(&self) -> Vec<(u64, &str)> {
+        self.evicted.iter().map(|(at, pod)| (*at, pod.as_str())).collect()
+    }
+}
+
+/// A bench on which `a1`'s file system has just gone read-only.
+fn readonly(more: &str) -> Bench {
+    let mut bench = Bench::rebooting(more);
+    bench.fire("a1", fault::READONLY);
+    bench
+}
+
+/// The same, run until that repair has failed, at 1080s.
+fn failed(more: &str) -> Bench {
+    let mut bench = readonly(more);
+    bench.until(200).boot("a1");
+    assert_eq!(bench.until(1080).repair("a1").phase, Phase::Failed);
+    bench
+}

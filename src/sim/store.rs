@@ -1,0 +1,105 @@
+//! A model of the API server: versions, compare-and-swap and finalizers.
+
+use std::collections::BTreeSet;
+
+use crate::api::{NodeRepairSpec, RepairStatus};
+use crate::plan::{Change, Confirm, Health, Key, Node, RecordState, Stored, Table, Version, World, Write};
+
+#[derive(Default)]
+pub struct Store {
+    /// The truth. A controller's snapshot is a copy of its tables.
+    pub world: World,
+    /// Each record as last written, in order of creation.
+    pub records: Vec<(String, NodeRepairSpec, RepairStatus)>,
+    version: Version,
+    /// Deleted, but kept by their finalizer.
+    terminating: BTreeSet<Key>,
+}
+
+impl Store {
+    pub fn confirms(&self, confirm: &Confirm) -> bool {
+        confirm.iter().all(|(key, version)| self.world.version_of(key) == *version)
+    }
+
+    /// Returns whether the object had the version that the write names.
+    pub fn write(&mut self, write: &Write) -> bool {
+        let current = self.world.version_of(&write.key) == write.version;
+        if current {
+            self.change(&write.key, write.change.clone());
+        }
+        current
+    }
+
+    pub fn change(&mut self, key: &Key, change: Change) {
+        self.version += 1;
+        let (name, version, world) = (key.name(), self.version, &mut self.world);
+        match change {
+            Change::Marks { to, .. } => touch(&mut world.nodes, name, version).marks = to,
+            Change::Health(spec) => {
+                let health = touch(&mut world.healths, name, version);
+                health.spec = spec;
+                if health.uid.is_empty() {
+                    health.uid = format!("health-{version}");
+                }
+            }
+            Change::Pool(spec) => *touch(&mut world.pools, name, version) = spec,
+            Change::Cluster(spec) => *touch(&mut world.clusters, name, version) = spec,
+            Change::Record(spec, status) => {
+                *touch(&mut world.records, name, version) =
+                    RecordState { revision: status.revision, ended_at: status.ended_at };
+                match self.records.iter_mut().find(|(known, ..)| known == name) {
+                    Some((_, _, known)) => *known = status,
+                    None => self.records.push((name.into(), spec, status)),
+                }
+            }
+            Change::Delete => drop(self.terminating.insert(key.clone())),
+        }
+        if self.terminating.contains(key) && !self.has_finalizer(key) {
+            self.force_delete(key);
+        }
+    }
+
+    fn has_finalizer(&self, key: &Key) -> bool {
+        let world = &self.world;
+        match key {
+            Key::Health(name) => world.healths.get(name).is_some_and(|health| health.value.spec.in_use()),
+            Key::Pool(name) => world.pools.get(name).is_some_and(|pool| pool.value.in_use()),
+            Key::Cluster => world.cluster().is_some_and(|cluster| cluster.in_use()),
+            Key::Node(_) | Key::Record(_) => false,
+        }
+    }
+
+    pub fn force_delete(&mut self, key: &Key) {
+        self.terminating.remove(key);
+        let (name, world) = (key.name(), &mut self.world);
+        match key {
+            Key::Node(_) => drop(world.nodes.remove(name)),
+            Key::Health(_) => drop(world.healths.remove(name)),
+            Key::Pool(_) => drop(world.pools.remove(name)),
+            Key::Cluster => drop(world.clusters.remove(name)),
+            Key::Record(_) => drop(world.records.remove(name)),
+        }
+    }
+
+    /// For a write by someone else. The Node is created if it is missing.
+    pub fn node(&mut self, name: &str) -> &mut Node {
+        self.version += 1;
+        touch(&mut self.world.nodes, name, self.version)
+    }
+
+    /// For a write by someone else. The `NodeHealth` is created if it is missing.
+    pub fn health(&mut self, name: &str) -> &mut Health {
+        let mut spec = self.world.healths.get(name).map(|health| health.value.spec.clone()).unwrap_or_default();
+        if let (true, Some(node)) = (spec.node_uid.is_empty(), self.world.nodes.get(name)) {
+            (spec.node_uid, spec.pool) = (node.value.uid.clone(), node.value.pool.clone());
+        }
+        self.change(&Key::Health(name.into()), Change::Health(spec));
+        touch(&mut self.world.healths, name, self.version)
+    }
+}
+
+fn touch<'a, T: Default>(table: &'a mut Table<T>, name: &str, version: Version) -> &'a mut T {
+    let stored: &mut Stored<T> = table.entry(name.into()).or_default();
+    stored.version = version;
+    &mut stored.value
+}
