@@ -236,3 +236,64 @@ pub fn marks_patch(from: &Marks, to: &Marks) -> Value {
     }
     patch
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(policy: &str, node: Value) -> Node {
+        serde_json::from_value::<NodeObject>(node).unwrap().facts(&Policy::parse(policy.as_bytes()).unwrap(), None)
+    }
+
+    #[test]
+    fn s17_bare_metal_and_hypernodes_are_known_by_their_labels() {
+        for (labels, want) in [
+            (json!({}), None),
+            (json!({BARE_METAL[0]: "false", EXCLUDE_LABEL: "false"}), None),
+            (json!({BARE_METAL[0]: "true"}), Some(Reason::BareMetal)),
+            (json!({BARE_METAL[1]: "true"}), Some(Reason::BareMetal)),
+            (json!({"kind": "metal"}), Some(Reason::BareMetal)),
+            (json!({HYPERNODE: "h1"}), Some(Reason::Hypernode)),
+            (json!({EXCLUDE_LABEL: "true"}), Some(Reason::Excluded)),
+        ] {
+            let node = read("unsupportedNodes: {bareMetal: kind=metal}", json!({"metadata": {"labels": labels}}));
+            assert_eq!(node.off_limits, want, "{labels}");
+        }
+    }
+
+    #[test]
+    fn the_first_pool_label_with_a_value_names_the_pool() {
+        let pool = |labels| read("", json!({"metadata": {"labels": labels}})).pool;
+        assert_eq!(
+            pool(json!({"nodemend.io/pool": "", "karpenter.sh/nodepool": "k", "cce.cloud.com/cce-nodepool": "c"})),
+            "c"
+        );
+        assert_eq!(pool(json!({})), "default");
+    }
+
+    #[test]
+    fn c14_other_controllers_are_known_by_their_taints_and_annotations() {
+        let taken = |node| read("", node).taken_by;
+        assert_eq!(taken(json!({"spec": {"taints": [{"key": TAKEN[0]}]}})), Some("ToBeDeletedByClusterAutoscaler"));
+        assert_eq!(
+            taken(json!({"metadata": {"annotations": {TAKEN[5]: "now"}}})),
+            Some("weave.works/kured-reboot-in-progress")
+        );
+        assert_eq!(taken(json!({"spec": {"taints": [{"key": "node.kubernetes.io/unreachable"}]}})), None);
+    }
+
+    #[test]
+    fn only_conditions_that_name_a_fault_are_kept() {
+        let faults = |kind: &str, status: &str, message: &str| {
+            let condition = json!({"type": kind, "status": status, "message": message, "lastHeartbeatTime": "2026-12-25T07:44:59Z"});
+            read("", json!({"status": {"conditions": [condition]}})).conditions.pop().map(|condition| condition.fault)
+        };
+        assert_eq!(faults("ReadonlyFilesystem", "True", "").as_deref(), Some(crate::fault::READONLY));
+        assert_eq!(
+            faults("Ready", "False", "[x, PLEG is not healthy: pleg was last seen active]").as_deref(),
+            Some(PLEG)
+        );
+        assert_eq!(faults("Ready", "False", "container runtime is down"), None);
+        assert_eq!(faults("KubeletUnhealthy", "Unknown", ""), None);
+    }
+}

@@ -1,0 +1,61 @@
+//! Keeps the files that are derived from the code in step with it. `make generate` rewrites them.
+
+use std::fmt::Write;
+
+use nodemend::config::Policy;
+use serde_json::{Value, json};
+
+fn golden(path: &str, want: &str) {
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        std::fs::write(path, want).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).is_ok_and(|got| got == want), "{path} is out of date; run `make generate`");
+}
+
+/// Replaces what stands between a page's two markers for `name`.
+fn with_section(page: &str, name: &str, section: &str) -> String {
+    let (open, close) = (format!("<!-- generated: {name} -->\n"), "<!-- end -->");
+    let (before, rest) = page.split_once(&open).expect("the page has the marker");
+    format!("{before}{open}{section}{close}{}", rest.split_once(close).expect("the section is closed").1)
+}
+
+fn policy_schema() -> Value {
+    let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<Policy>().to_value()
+}
+
+fn key_rows(table: &mut String, prefix: &str, schema: &Value) {
+    for (key, schema) in schema["properties"].as_object().into_iter().flatten() {
+        let path = format!("{prefix}{key}");
+        if schema["properties"].is_object() {
+            key_rows(table, &format!("{path}."), schema);
+            continue;
+        }
+        let meaning = schema["description"].as_str().unwrap_or_else(|| panic!("{path} has no comment"));
+        let default = match schema["default"].to_string().replace('"', "").replace(',', ", ") {
+            none if ["null", "", "{}", "[]"].contains(&none.as_str()) => String::new(),
+            default => format!("`{default}`"),
+        };
+        writeln!(table, "| `{path}` | {default} | {} |", meaning.replace('\n', " ")).unwrap();
+        key_rows(table, &format!("{path}[]."), &schema["items"]);
+        if key != "pools" {
+            key_rows(table, &format!("{path}.NAME."), &schema["additionalProperties"]);
+        }
+    }
+}
+
+#[test]
+fn the_policy_reference_has_every_key_and_built_in_fault() {
+    let mut keys = "| Key | Default | Meaning |\n|---|---|---|\n".to_owned();
+    key_rows(&mut keys, "", &policy_schema());
+    let mut faults =
+        "| Fault | Restart after | Reboot after | Units | Built-in aliases |\n|---|---|---|---|---|\n".to_owned();
+    for fault in nodemend::fault::BUILT_IN {
+        let policy = json!(Policy::parse(b"").unwrap().base.faults[fault.name]);
+        let [restart, reboot] = ["restartAfter", "rebootAfter"].map(|key| policy[key].as_str().unwrap().to_owned());
+        let (name, units, aliases) = (fault.name, fault.units.join(", "), fault.aliases.join(", "));
+        writeln!(faults, "| `{name}` | {restart} | {reboot} | {units} | {aliases} |").unwrap();
+    }
+    let page = std::fs::read_to_string("docs/policy.md").unwrap();
+    golden("docs/policy.md", &with_section(&with_section(&page, "keys", &keys), "faults", &faults));
+}
