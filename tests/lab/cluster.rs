@@ -1,0 +1,208 @@
+//! A real control plane: etcd and kube-apiserver, and on request the controller manager and scheduler.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use reqwest::{Certificate, Method};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{
+    api::{Api, items},
+    net::{self, Port},
+    process::{Process, nodemend, stdout_of, tool},
+    wait::wait_until,
+};
+
+/// The API server makes these on its first start. The key also signs service-account tokens.
+const CERT: &str = "certs/apiserver.crt";
+const KEY: &str = "certs/apiserver.key";
+
+pub struct Cluster {
+    pub api: Api,
+    /// An administrator's.
+    pub kubeconfig: PathBuf,
+    controllers: Vec<Process>,
+    api_server: Option<Process>,
+    _etcd: Process,
+    api_port: Port,
+    etcd_ports: [Port; 2],
+    dir: TempDir,
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let dir = TempDir::with_prefix("nodemend-lab-").unwrap();
+        let token = net::random_id();
+        let users = format!("{token},admin,admin,system:masters\n");
+        fs::write(dir.path().join("tokens.csv"), users).unwrap();
+
+        let etcd_ports = [Port::reserve(), Port::reserve()];
+        let [client, peer] = etcd_ports.each_ref().map(Port::url);
+        let mut etcd = Process::spawn(
+            tool("etcd")
+                .current_dir(&dir)
+                .args(["--data-dir=etcd", "--unsafe-no-fsync"])
+                .arg(format!("--listen-client-urls={client}"))
+                .arg(format!("--advertise-client-urls={client}"))
+                .arg(format!("--listen-peer-urls={peer}"))
+                .arg(format!("--initial-advertise-peer-urls={peer}"))
+                .arg(format!("--initial-cluster=default={peer}")),
+            dir.path().join("etcd.log"),
+        );
+        let health = format!("{client}/health");
+        etcd.wait_ready(async || net::fetch(&health).await.is_some()).await;
+
+        let api_port = Port::reserve();
+        let mut cluster = Self {
+            api: Api { url: format!("https://{}", api_port.addr), token, http: net::client(vec![]) },
+            kubeconfig: PathBuf::new(),
+            controllers: vec![],
+            api_server: None,
+            _etcd: etcd,
+            api_port,
+            etcd_ports,
+            dir,
+        };
+        cluster.kubeconfig = cluster.write_kubeconfig("admin", &cluster.api.token);
+        cluster.start_api_server().await;
+        cluster
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Writes a kubeconfig for whoever holds `token`, such as a service account.
+    pub fn write_kubeconfig(&self, user: &str, token: &str) -> PathBuf {
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "clusters": [{"name": "lab", "cluster": {
+                "server": self.api.url,
+                "certificate-authority": self.dir().join(CERT),
+            }}],
+        });
+        let path = self.dir().join(format!("{user}.kubeconfig"));
+        fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
+    pub fn stop_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    pub async fn start_api_server(&mut self) {
+        let mut server = Process::spawn(
+            tool("kube-apiserver")
+                .current_dir(self.dir())
+                .arg(format!("--etcd-servers={}", self.etcd_ports[0].url()))
+                .arg(format!("--secure-port={}", self.api_port.addr.port()))
+                .arg(format!("--service-account-key-file={KEY}"))
+                .arg(format!("--service-account-signing-key-file={KEY}"))
+                .args([
+                    "--service-account-issuer=https://kubernetes.default.svc",
+                    "--bind-address=127.0.0.1",
+                    "--advertise-address=127.0.0.1",
+                    "--endpoint-reconciler-type=none",
+                    "--service-cluster-ip-range=10.96.0.0/16",
+                    "--cert-dir=certs",
+                    "--token-auth-file=tokens.csv",
+                    "--authorization-mode=Node,RBAC",
+                    "--allow-privileged",
+                    // It taints each new node, and only the controller manager would undo that.
+                    "--disable-admission-plugins=TaintNodesByCondition",
+                ]),
+            self.dir().join("kube-apiserver.log"),
+        );
+        let (dir, api) = (self.dir.path(), &mut self.api);
+        server
+            .wait_ready(async || {
+                let pem = fs::read(dir.join(CERT)).unwrap_or_default();
+                api.http = net::client(Certificate::from_pem_bundle(&pem).unwrap_or_default());
+                let ready = api.send(Method::GET, "/readyz", None).await;
+                ready.is_ok_and(|reply| reply == "ok")
+            })
+            .await;
+        self.api_server = Some(server);
+
+        // Pods need this account, and the controller manager may not be there to make it.
+        let accounts = "/api/v1/namespaces/default/serviceaccounts";
+        wait_until("the default service account", async || {
+            let account = json!({"metadata": {"name": "default"}});
+            let created = self.api.send(Method::POST, accounts, Some(account)).await;
+            created.is_ok() || self.api.get(accounts, "default").await.is_object()
+        })
+        .await;
+    }
+
+    /// Needed for Deployments, disruption budgets and `NoExecute` taints.
+    pub fn start_controller_manager(&mut self) {
+        let key = format!("--service-account-private-key-file={KEY}");
+        let ca = format!("--root-ca-file={CERT}");
+        self.start_component("kube-controller-manager", &[&key, &ca]);
+    }
+
+    pub fn start_scheduler(&mut self) {
+        self.start_component("kube-scheduler", &[]);
+    }
+
+    fn start_component(&mut self, name: &str, args: &[&str]) {
+        let process = Process::spawn(
+            tool(name)
+                .current_dir(self.dir())
+                .args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"])
+                .arg(&self.kubeconfig)
+                .args(args),
+            self.dir().join(format!("{name}.log")),
+        );
+        self.controllers.push(process);
+    }
+
+    /// Installs what `nodemend crds` prints.
+    pub async fn install_crds(&self) {
+        let mut print = nodemend();
+        print.arg("crds");
+        let crds = stdout_of(print, "").await;
+        stdout_of(self.kubectl_command(&["create", "-f", "-"]), &crds).await;
+        wait_until("the CRDs to be established", async || {
+            let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+            self.api.list(path).await.iter().all(|crd| {
+                items(&crd["status"]["conditions"])
+                    .iter()
+                    .any(|is| is["type"] == "Established" && is["status"] == "True")
+            })
+        })
+        .await;
+    }
+
+    pub async fn kubectl(&self, args: &[&str]) -> String {
+        stdout_of(self.kubectl_command(args), "").await
+    }
+
+    fn kubectl_command(&self, args: &[&str]) -> Command {
+        let mut command = tool("kubectl");
+        command.arg("--kubeconfig").arg(&self.kubeconfig);
+        command.arg("--cache-dir").arg(self.dir().join("cache"));
+        command.args(args);
+        command
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() && self.api_server.is_some() {
+            let kinds = "nodehealths,noderepairs,repairpools,repairclusters";
+            let args = ["get", kinds, "-o=yaml", "--request-timeout=10s"];
+            if let Ok(output) = self.kubectl_command(&args).output() {
+                eprintln!("--- {kinds}\n{}", String::from_utf8_lossy(&output.stdout));
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The emulated machines, and the HTTP server that stands for them.
+//!
+//! `GET /NODE/metrics` is the node's NPD. `POST /NODE/CONDITION` breaks or cures it.
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    extract::{Path, State},
+    http::StatusCode,
+    routing::{get, post},
+};
+
+use super::{
+    api::Api,
+    kubelet::Kubelet,
+    machine::{Condition, Machine},
+    net::{self, Task},
+};
+
+#[derive(Clone, Default)]
+pub struct Machines(Arc<Mutex<BTreeMap<String, (Machine, Task)>>>);
+
+impl Machines {
+    pub fn get(&self, node: &str) -> Option<Machine> {
+        Some(self.0.lock().unwrap().get(node)?.0.clone())
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.lock().unwrap().keys().cloned().collect()
+    }
+}
+
+pub struct Fleet {
+    pub addr: SocketAddr,
+    pub machines: Machines,
+    api: Api,
+    _server: Task,
+}
+
+impl Fleet {
+    pub async fn start(api: &Api) -> Self {
+        let machines = Machines::default();
+        let routes = Router::new()
+            .route("/{node}/metrics", get(metrics))
+            .route("/{node}/{condition}", post(set_condition))
+            .with_state(machines.clone());
+        let (addr, _server) = net::serve(routes).await;
+        Self { addr, machines, api: api.clone(), _server }
+    }
+
+    /// Joins a healthy machine to the cluster.
+    pub async fn add(&self, node: &str, pool: &str) -> Machine {
+        let machine = Machine::new();
+        let kubelet = Kubelet::start(&self.api, node, pool, &machine).await;
+        let mut machines = self.machines.0.lock().unwrap();
+        machines.insert(node.into(), (machine.clone(), kubelet));
+        machine
+    }
+}
+
+async fn metrics(State(machines): State<Machines>, Path(node): Path<String>) -> Result<&'static str, StatusCode> {
+    let machine = machines.get(&node).ok_or(StatusCode::NOT_FOUND)?;
+    machine.npd_metrics().ok_or(StatusCode::SERVICE_UNAVAILABLE)
+}
+
+async fn set_condition(
+    State(machines): State<Machines>,
+    Path((node, condition)): Path<(String, Condition)>,
+) -> Result<String, (StatusCode, &'static str)> {
+    let machine = machines.get(&node);
+    let machine = machine.ok_or((StatusCode::NOT_FOUND, "no such node\n"))?;
+    machine.set(condition);
+    Ok(format!("{node} is now {condition:?}\n"))
+}

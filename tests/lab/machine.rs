@@ -1,0 +1,92 @@
+//! An emulated machine: what is wrong with it, and what a reboot does about that.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use super::net::random_id;
+
+const BOOT_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Condition {
+    Healthy,
+    ReadOnly,
+    /// A read-only file system that a reboot does not cure.
+    BadDisk,
+    /// No heartbeats, and pods neither start nor finish terminating.
+    KubeletDown,
+}
+
+#[derive(Clone)]
+pub struct Machine(Arc<Mutex<State>>);
+
+struct State {
+    condition: Condition,
+    boot_id: String,
+    up_at: Instant,
+    held: bool,
+    reboots: usize,
+}
+
+impl Machine {
+    pub(super) fn new() -> Self {
+        Self(Arc::new(Mutex::new(State {
+            condition: Condition::Healthy,
+            boot_id: random_id(),
+            up_at: Instant::now(),
+            held: false,
+            reboots: 0,
+        })))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn set(&self, condition: Condition) {
+        self.state().condition = condition;
+    }
+
+    pub fn reboot(&self) {
+        let mut state = self.state();
+        state.reboots += 1;
+        state.boot_id = random_id();
+        state.up_at = Instant::now() + BOOT_TIME;
+        if state.condition != Condition::BadDisk {
+            state.condition = Condition::Healthy;
+        }
+    }
+
+    /// Keeps the machine down after its first reboot until [`Self::finish_boot`], so that a test
+    /// can look at a repair in progress.
+    pub fn hold_boot(&self) {
+        self.state().held = true;
+    }
+
+    pub fn finish_boot(&self) {
+        self.state().held = false;
+    }
+
+    pub fn reboots(&self) -> usize {
+        self.state().reboots
+    }
+
+    /// The condition and boot ID, unless the machine is down.
+    pub fn running(&self) -> Option<(Condition, String)> {
+        let state = self.state();
+        let down = Instant::now() < state.up_at || (state.held && state.reboots > 0);
+        (!down).then(|| (state.condition, state.boot_id.clone()))
+    }
+
+    /// What node-problem-detector exports, unless the machine is down.
+    pub fn npd_metrics(&self) -> Option<&'static str> {
+        Some(match self.running()?.0 {
+            Condition::Healthy => include_str!("../data/npd-healthy.prom"),
+            Condition::ReadOnly | Condition::BadDisk => include_str!("../data/npd-readonly.prom"),
+            Condition::KubeletDown => include_str!("../data/npd-kubelet-down.prom"),
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! A cluster on loopback for the end-to-end tests and the demo.
+//!
+//! The control plane, Prometheus, Alertmanager and nodemend are the real programs. Only the
+//! machines, and the service that reboots them, are emulated. Anything unexpected panics.
+
+#![allow(dead_code, reason = "the tests and the demo each use a part")]
+
+pub mod alerts;
+pub mod api;
+pub mod cluster;
+pub mod controller;
+pub mod fleet;
+pub mod kubelet;
+pub mod machine;
+pub mod monitoring;
+pub mod net;
+pub mod objects;
+pub mod policy;
+pub mod process;
+pub mod rebooter;
+pub mod wait;
+
+use std::ops::Deref;
+
+use serde_json::Value;
+
+use self::{
+    alerts::Alerts, api::Api, cluster::Cluster, controller::Controller, fleet::Fleet, monitoring::Monitoring,
+    policy::Policy, rebooter::Rebooter,
+};
+
+/// A cluster with nodemend's CRDs and a controller. Derefs to the cluster's [`Api`].
+pub struct Lab {
+    pub alerts: Alerts,
+    pub controller: Controller,
+    pub policy: Policy,
+    pub rebooter: Rebooter,
+    pub fleet: Fleet,
+    /// Last, because it owns the directory that the others write to.
+    pub cluster: Cluster,
+}
+
+impl Lab {
+    /// Starts the least that a repair needs. `policy` is merged over [`Policy`]'s quick one.
+    pub async fn start(policy: Value) -> Self {
+        let cluster = Cluster::start().await;
+        cluster.install_crds().await;
+        let fleet = Fleet::start(&cluster.api).await;
+        let rebooter = Rebooter::start(&fleet).await;
+        let policy = Policy::new(cluster.dir(), &rebooter, policy);
+        let mut controller = Controller::new(cluster.dir(), &cluster.kubeconfig, &policy.path);
+        controller.start().await;
+        Self { alerts: Alerts::new(&controller), controller, policy, rebooter, fleet, cluster }
+    }
+
+    /// Starts Prometheus and Alertmanager between the machines that exist now and the controller.
+    pub async fn start_monitoring(&self) -> Monitoring {
+        Monitoring::start(self.cluster.dir(), &self.fleet, &self.controller).await
+    }
+}
+
+impl Deref for Lab {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.cluster.api
+    }
+}

@@ -1,0 +1,99 @@
+//! A real Prometheus with the shipped rules, and a real Alertmanager with the shipped route.
+
+use std::{fs, path::Path};
+
+use reqwest::Url;
+use serde_json::{Value, json};
+
+use super::{
+    api::items,
+    controller::Controller,
+    fleet::Fleet,
+    net::{self, Port},
+    process::{Process, repo_file, tool},
+    wait::wait_until,
+};
+
+pub struct Monitoring {
+    _processes: [Process; 2],
+    pub prometheus: Port,
+    pub alertmanager: Port,
+}
+
+impl Monitoring {
+    /// Returns once every machine has been scraped.
+    pub async fn start(dir: &Path, fleet: &Fleet, controller: &Controller) -> Self {
+        let (prometheus, alertmanager) = (Port::reserve(), Port::reserve());
+        let config = alertmanager_config(controller);
+        fs::write(dir.join("alertmanager.yaml"), config).unwrap();
+        let config = prometheus_config(fleet, &alertmanager);
+        fs::write(dir.join("prometheus.yaml"), config.to_string()).unwrap();
+
+        let start = async |name: &str, port: &Port, args: &[&str]| {
+            let mut process = Process::spawn(
+                tool(name)
+                    .current_dir(dir)
+                    .arg(format!("--config.file={name}.yaml"))
+                    .arg(format!("--web.listen-address={}", port.addr))
+                    .args(args),
+                dir.join(format!("{name}.log")),
+            );
+            let url = format!("{}/-/ready", port.url());
+            process.wait_ready(async || net::fetch(&url).await.is_some()).await;
+            process
+        };
+        let alone = ["--storage.path=alertmanager", "--cluster.listen-address="];
+        // Alerts sent before Prometheus has discovered Alertmanager wait for the resend.
+        let quick = ["--storage.tsdb.path=prometheus", "--rules.alert.resend-delay=10s"];
+        let monitoring = Self {
+            _processes: [
+                start("alertmanager", &alertmanager, &alone).await,
+                start("prometheus", &prometheus, &quick).await,
+            ],
+            prometheus,
+            alertmanager,
+        };
+        wait_until("Prometheus to scrape every machine", async || {
+            monitoring.query("up == 1").await.len() == fleet.machines.names().len()
+        })
+        .await;
+        monitoring
+    }
+
+    /// The rows of an instant query.
+    pub async fn query(&self, query: &str) -> Vec<Value> {
+        let mut url = Url::parse(&format!("{}/api/v1/query", self.prometheus.url())).unwrap();
+        url.query_pairs_mut().append_pair("query", query);
+        let reply = net::fetch(url.as_str()).await.expect("a valid query");
+        items(&serde_json::from_str::<Value>(&reply).unwrap()["data"]["result"]).to_vec()
+    }
+}
+
+fn prometheus_config(fleet: &Fleet, alertmanager: &Port) -> Value {
+    let target = |node| {
+        let labels = json!({"node": node, "__metrics_path__": format!("/{node}/metrics")});
+        json!({"targets": [fleet.addr], "labels": labels})
+    };
+    let targets: Vec<_> = fleet.machines.names().into_iter().map(target).collect();
+    json!({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [repo_file("rules/node-faults.yaml")],
+        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.addr]}]}]},
+        "scrape_configs": [{"job_name": "node-problem-detector", "static_configs": targets}],
+    })
+}
+
+fn alertmanager_config(controller: &Controller) -> String {
+    let mut config = fs::read_to_string(repo_file("rules/examples/alertmanager.yaml")).unwrap();
+    for (key, value) in [
+        ("url", controller.url("/webhook").as_str()),
+        ("credentials_file", controller.token_file.to_str().unwrap()),
+        ("group_interval", "1s"),
+        ("repeat_interval", "5s"),
+    ] {
+        let setting = regex_lite::Regex::new(&format!(r"(?m)^([ -]*{key}:) .*$")).unwrap();
+        assert_eq!(setting.find_iter(&config).count(), 1, "{key} in the example");
+        config = setting.replace(&config, format!("$1 {value}")).into_owned();
+    }
+    config
+}

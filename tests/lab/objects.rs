@@ -1,0 +1,117 @@
+//! Questions that tests ask about the objects in the cluster.
+
+use serde_json::{Value, json};
+
+use super::{
+    api::{Api, EVENTS, HEALTHS, NODES, PODS, POOLS, REPAIRS, items, name, text},
+    wait::{wait_for, wait_until},
+};
+
+pub const TAINT: &str = "nodemend.io/repairing";
+
+/// What nodemend has put on a Node. The default is a clean one.
+#[derive(Debug, Default, PartialEq)]
+pub struct Marks {
+    pub cordoned: bool,
+    pub taint_effects: Vec<String>,
+    pub state: Option<String>,
+}
+
+impl Marks {
+    pub fn new(state: &str, taint_effect: &str) -> Self {
+        Self { cordoned: true, taint_effects: vec![taint_effect.into()], state: Some(state.into()) }
+    }
+}
+
+impl Api {
+    pub async fn marks(&self, node: &str) -> Marks {
+        let node = self.get(NODES, node).await;
+        assert!(node.is_object(), "no such node");
+        Marks {
+            cordoned: node["spec"]["unschedulable"] == true,
+            taint_effects: items(&node["spec"]["taints"])
+                .iter()
+                .filter(|taint| taint["key"] == TAINT)
+                .map(|taint| text(&taint["effect"]).into())
+                .collect(),
+            state: node["metadata"]["labels"]["nodemend.io/state"].as_str().map(Into::into),
+        }
+    }
+
+    pub async fn wait_marks(&self, node: &str, want: Marks) {
+        let what = format!("{node} to have {want:?}");
+        wait_until(&what, async || self.marks(node).await == want).await;
+    }
+
+    /// The node's `NodeRepair` records.
+    pub async fn repairs(&self, node: &str) -> Vec<Value> {
+        let mut repairs = self.list(REPAIRS).await;
+        repairs.retain(|repair| repair["spec"]["node"] == node);
+        repairs
+    }
+
+    pub async fn wait_repair(&self, node: &str, phase: &str) -> Value {
+        wait_for(&format!("a repair of {node} to be {phase}"), async || {
+            let mut repairs = self.repairs(node).await.into_iter();
+            repairs.find(|repair| repair["status"]["phase"] == phase)
+        })
+        .await
+    }
+
+    /// The open faults in the node's `NodeHealth`.
+    pub async fn faults(&self, node: &str) -> Vec<Value> {
+        items(&self.get(HEALTHS, node).await["spec"]["faults"]).to_vec()
+    }
+
+    /// Waits until a fault of the node waits for `reason`, and returns that fault.
+    pub async fn wait_reason(&self, node: &str, reason: &str) -> Value {
+        wait_for(&format!("{node} to wait as {reason}"), async || {
+            let mut faults = self.faults(node).await.into_iter();
+            faults.find(|fault| fault["reason"] == reason)
+        })
+        .await
+    }
+
+    /// The spec of the pool's `RepairPool`, or `Null`.
+    pub async fn pool(&self, pool: &str) -> Value {
+        let pools = self.list(POOLS).await;
+        let mut specs = pools.iter().map(|object| &object["spec"]);
+        let found = specs.find(|spec| spec["pool"] == pool);
+        found.cloned().unwrap_or_default()
+    }
+
+    /// Waits until the Node has an Event for each of `reasons`.
+    pub async fn wait_events(&self, node: &str, reasons: &[&str]) {
+        let selector = format!("involvedObject.kind=Node,involvedObject.name={node}");
+        let path = format!("{EVENTS}?fieldSelector={selector}");
+        for &reason in reasons {
+            wait_until(&format!("the Event {reason} on {node}"), async || {
+                let events = self.list(&path).await;
+                events.iter().any(|event| event["reason"] == reason)
+            })
+            .await;
+        }
+    }
+
+    /// The sorted names of the pods bound to the node, terminating ones included.
+    pub async fn pods_on(&self, node: &str) -> Vec<String> {
+        let path = format!("{PODS}?fieldSelector=spec.nodeName={node}");
+        let pods = self.list(&path).await;
+        pods.iter().map(|pod| name(pod).into()).collect()
+    }
+
+    /// Binds a pod labelled `app=<pod>` to the node and waits until it runs.
+    pub async fn run_pod(&self, node: &str, pod: &str, tolerations: Value) {
+        let object = json!({
+            "metadata": {"name": pod, "labels": {"app": pod}},
+            "spec": {
+                "nodeName": node,
+                "tolerations": tolerations,
+                "terminationGracePeriodSeconds": 2,
+                "containers": [{"name": "main", "image": "emulated"}],
+            },
+        });
+        self.create(PODS, object).await;
+        wait_until(&format!("{pod} to run"), async || self.get(PODS, pod).await["status"]["phase"] == "Running").await;
+    }
+}
