@@ -1,0 +1,49 @@
+//! The policy file, at start-up and when it is edited.
+
+use serde_json::json;
+
+use crate::lab::Lab;
+
+const TYPO: &str = "dryRun: false\nreboot:\n  enabeld: true\n";
+
+/// S5
+#[tokio::test]
+async fn edit_takes_effect_and_a_bad_one_keeps_the_last_good_policy() {
+    let mut lab = Lab::start(json!({"reboot": {"enabled": false}})).await;
+    for (node, pool) in [("early", "a"), ("late", "b"), ("other", "c")] {
+        lab.fleet.add(node, pool).await;
+    }
+    for node in ["early", "other"] {
+        lab.break_disk(node).await;
+        lab.wait_reason(node, "RebootDisabled").await;
+    }
+    assert_eq!(lab.rebooter.calls(), []);
+
+    let on = json!({"reboot": {"enabled": true}});
+    lab.policy.change(json!({"pools": {"a": on, "b": on}}));
+    lab.wait_reboot("early").await;
+
+    lab.policy.write(TYPO);
+    lab.controller.wait_metric("nodemend_config_valid", &[], 0).await;
+    lab.break_disk("late").await;
+    lab.wait_reboot("late").await;
+    assert_eq!(lab.machine("other").reboots(), 0);
+
+    lab.policy.change(json!({}));
+    lab.controller.wait_metric("nodemend_config_valid", &[], 1).await;
+}
+
+#[tokio::test]
+async fn bad_policy_stops_start_up_and_names_the_key_the_line_and_the_fix() {
+    let mut lab = Lab::start(json!({})).await;
+    lab.controller.kill();
+    let earlier = lab.controller.log().len();
+
+    lab.policy.write(TYPO);
+    assert_eq!(lab.controller.spawn().wait_exit().await.code(), Some(1));
+    let said = &lab.controller.log()[earlier..];
+    for part in ["enabeld", "enabled"] {
+        assert!(said.contains(part), "{said}");
+    }
+    assert!(said.contains("line 3") || said.contains("policy.yaml:3"), "{said}");
+}
