@@ -1,0 +1,44 @@
+//! `make demo`: nodemend repairs emulated nodes on a real control plane.
+//!
+//! Every line of the story is printed only after it was seen to be true.
+
+#[path = "../../tests/lab/mod.rs"]
+mod lab;
+mod stage;
+mod story;
+
+use std::process::ExitCode;
+
+use stage::Stage;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let keep = match std::env::args().skip(1).collect::<Vec<_>>().as_slice() {
+        [] => false,
+        [flag] if flag == "--keep" => true,
+        _ => {
+            eprintln!("usage: demo [--keep]");
+            return ExitCode::from(2);
+        }
+    };
+    let mut interrupt = signal(SignalKind::interrupt()).unwrap();
+    let mut terminate = signal(SignalKind::terminate()).unwrap();
+    let mut told = false;
+    let demo = async {
+        let stage = Stage::start().await;
+        story::tell(&stage).await;
+        told = true;
+        if keep {
+            stage.invite();
+            std::future::pending::<()>().await;
+        }
+    };
+    // Dropping the demo stops every process and removes its files.
+    tokio::select! {
+        () = demo => {}
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    if told { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
