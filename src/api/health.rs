@@ -23,7 +23,7 @@ use crate::fault::Reason;
 #[kube(printcolumn = r#"{"name":"For","type":"date","jsonPath":".spec.faults[0].since"}"#)]
 #[kube(printcolumn = r#"{"name":"Waiting","type":"string","jsonPath":".spec.faults[0].reason"}"#)]
 #[kube(printcolumn = r#"{"name":"Repair","type":"string","jsonPath":".spec.repair.status.phase"}"#)]
-#[kube(printcolumn = r#"{"name":"Last reboot","type":"date","jsonPath":".spec.cooldownFrom"}"#)]
+#[kube(printcolumn = r#"{"name":"Last repair","type":"date","jsonPath":".spec.cooldownFrom"}"#)]
 #[kube(printcolumn = r#"{"name":"Why","type":"string","jsonPath":".spec.faults[0].message","priority":1}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeHealthSpec {
