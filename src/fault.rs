@@ -22,21 +22,40 @@ pub struct BuiltIn {
     pub reboot_after: Option<Period>,
     /// The systemd units that may be the component, in the order in which they are looked for.
     pub units: &'static [&'static str],
+    pub containers: &'static [&'static str],
+    pub paths: &'static [&'static str],
     /// NPD's and CCE's spellings.
     pub aliases: &'static [&'static str],
 }
 
 const RESTART: Option<Period> = Some(Period::seconds(50));
 const REBOOT: Option<Period> = Some(Period::seconds(180));
+const PLAIN: BuiltIn = BuiltIn {
+    name: "",
+    subject: "",
+    restart_after: None,
+    reboot_after: None,
+    units: &[],
+    containers: &[],
+    paths: &[],
+    aliases: &[],
+};
 
 pub const BUILT_IN: &[BuiltIn] = &[
     BuiltIn {
         name: CNI,
         subject: "network component",
         restart_after: RESTART,
-        reboot_after: None,
         units: &["yangtse", "canal"],
+        containers: &[
+            "kube-system/calico-node",
+            "calico-system/calico-node",
+            "kube-system/cilium-agent",
+            "kube-system/aws-node",
+            "kube-flannel/kube-flannel",
+        ],
         aliases: &["CNIIsDown"],
+        ..PLAIN
     },
     BuiltIn {
         name: KUBELET,
@@ -45,6 +64,7 @@ pub const BUILT_IN: &[BuiltIn] = &[
         reboot_after: REBOOT,
         units: &["kubelet", "k3s", "k3s-agent", "rke2-server", "rke2-agent"],
         aliases: &["KubeletUnhealthy", "KubeletIsDown"],
+        ..PLAIN
     },
     BuiltIn {
         name: CRI,
@@ -53,40 +73,41 @@ pub const BUILT_IN: &[BuiltIn] = &[
         reboot_after: REBOOT,
         units: &["k3s", "k3s-agent", "rke2-server", "rke2-agent", "crio", "containerd", "docker"],
         aliases: &["ContainerRuntimeUnhealthy", "ContainerdUnhealthy", "DockerUnhealthy", "CRIIsDown"],
+        ..PLAIN
     },
     BuiltIn {
         name: KUBE_PROXY,
         subject: "kube-proxy",
         restart_after: RESTART,
-        reboot_after: None,
         units: &["kube-proxy"],
+        containers: &["kube-system/kube-proxy"],
         aliases: &["KubeProxyUnhealthy", "KubeProxyIsDown"],
+        ..PLAIN
     },
     BuiltIn {
         name: POD_IDENTITY,
         subject: "pod identity agent",
         restart_after: RESTART,
-        reboot_after: None,
         units: &["pod-identity-agent"],
-        aliases: &[],
+        containers: &["kube-system/pod-identity-agent", "kube-system/eks-pod-identity-agent"],
+        ..PLAIN
     },
     BuiltIn {
         name: READONLY,
         subject: "read-only filesystem",
-        restart_after: None,
         reboot_after: REBOOT,
-        units: &[],
+        paths: &[
+            "/var/lib/kubelet",
+            "/var/lib/containerd",
+            "/var/lib/docker",
+            "/var/lib/containers",
+            "/var/lib/rancher",
+        ],
         aliases: &["ReadonlyFilesystem", "FilesystemIsReadOnly", "DiskReadonly"],
+        ..PLAIN
     },
-    BuiltIn { name: SYSTEMD, subject: "systemd", restart_after: None, reboot_after: REBOOT, units: &[], aliases: &[] },
-    BuiltIn {
-        name: PLEG,
-        subject: "kubelet PLEG",
-        restart_after: None,
-        reboot_after: REBOOT,
-        units: &[],
-        aliases: &[],
-    },
+    BuiltIn { name: SYSTEMD, subject: "systemd", reboot_after: REBOOT, ..PLAIN },
+    BuiltIn { name: PLEG, subject: "kubelet PLEG", reboot_after: REBOOT, ..PLAIN },
 ];
 
 pub fn built_in(name: &str) -> Option<&'static BuiltIn> {

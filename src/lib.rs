@@ -3,6 +3,7 @@
 //! The binary is the product. This library exists so that `main.rs`, the tests and the benchmarks can share code, and
 //! promises no stable API.
 
+pub mod agent;
 pub mod api;
 pub mod cli;
 pub mod cluster;

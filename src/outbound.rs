@@ -28,6 +28,11 @@ pub fn client() -> anyhow::Result<&'static Client> {
     CLIENT.as_ref().map_err(|error| anyhow::anyhow!("cannot set up HTTP: {error}"))
 }
 
+/// For the node's own health ports: no proxy, no certificates, and no connection kept that could hide a dead listener.
+pub fn local_client() -> reqwest::Result<Client> {
+    Client::builder().no_proxy().redirect(Policy::none()).tls_certs_only([]).pool_max_idle_per_host(0).build()
+}
+
 pub async fn token(endpoint: &Endpoint) -> anyhow::Result<Option<String>> {
     let Some(path) = &endpoint.token_file else { return Ok(None) };
     let token =

@@ -38,3 +38,12 @@ pub fn registry() -> prometheus::Result<prometheus::Registry> {
     registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
     Ok(registry)
 }
+
+/// A container's log is a pipe that the runtime empties. If the runtime hangs, lines must be dropped, not waited on.
+pub fn never_block_on_logs() {
+    use std::os::unix::fs::FileTypeExt;
+    if std::fs::metadata("/dev/stderr").is_ok_and(|log| log.file_type().is_fifo()) {
+        // SAFETY: `fcntl` with these commands takes only numbers.
+        unsafe { libc::fcntl(2, libc::F_SETFL, libc::fcntl(2, libc::F_GETFL) | libc::O_NONBLOCK) };
+    }
+}

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use tokio::runtime::{Builder, Runtime};
 use tracing_subscriber::EnvFilter;
 
 use crate::cluster::Access;
 use crate::config::Policy;
-use crate::{api, controller};
+use crate::{agent, api, controller};
 
 /// Heals broken Kubernetes nodes
 #[derive(Parser)]
@@ -34,6 +35,10 @@ enum LogFormat {
 enum Command {
     /// Take alerts, and repair nodes
     Controller(controller::Options),
+    /// Probe this node, and restart what has failed
+    Agent(agent::Options),
+    /// Run the agent's probes once on this machine
+    Check(agent::check::Options),
     /// Print the CustomResourceDefinitions as YAML
     Crds,
     /// Check a policy file, and name the key, the line and the fix of a mistake
@@ -43,14 +48,27 @@ enum Command {
 impl Cli {
     pub fn run(self) -> ExitCode {
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,kube=off,nodemend=info".into());
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .log_internal_errors(false);
         match self.log_format {
             LogFormat::Plain => log.with_ansi(std::io::stderr().is_terminal()).init(),
             LogFormat::Json => log.json().flatten_event(true).init(),
         }
         crate::outbound::use_ring();
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-        match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(self.dispatch())) {
+        let runtime = match self.command {
+            Command::Controller(_) => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
+            _ => Builder::new_current_thread().enable_all().build(),
+        };
+        let run = |runtime: Runtime| {
+            let result = runtime.block_on(self.dispatch());
+            // A write that is stuck on a dead disk must not keep the process from ending.
+            runtime.shutdown_background();
+            result
+        };
+        match runtime.map_err(Into::into).and_then(run) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 eprintln!("nodemend: {error:#}");
@@ -62,6 +80,13 @@ impl Cli {
     async fn dispatch(self) -> anyhow::Result<()> {
         match self.command {
             Command::Controller(options) => controller::run(options, &self.access).await,
+            Command::Agent(options) => agent::run(options, &self.access).await,
+            Command::Check(options) => {
+                let (table, failed) = agent::check::run(options).await?;
+                print(&table)?;
+                anyhow::ensure!(!failed, "a probe failed");
+                Ok(())
+            }
             Command::Crds => print(&api::definitions_yaml()?),
             Command::CheckConfig { file } => {
                 print(&format!("{}: valid\n{}", file.display(), summary(&Policy::load(&file)?)))

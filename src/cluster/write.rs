@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::node::marks_patch;
 use super::{Kind, NodeObject, timed};
 use crate::api::{
-    CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, NodeRepairSpec, RepairCluster, RepairClusterSpec,
-    RepairPool, RepairPoolSpec, RepairStatus,
+    AgentReport, CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, NodeRepairSpec, RepairCluster,
+    RepairClusterSpec, RepairPool, RepairPoolSpec, RepairStatus,
 };
 use crate::plan::{Marks, Version};
 
@@ -19,6 +19,11 @@ pub type At<'a> = (&'a str, Option<Version>);
 
 pub async fn health(client: &Client, at: At<'_>, spec: &NodeHealthSpec) -> kube::Result<NodeHealth> {
     put_spec(client, at, spec, spec.in_use()).await
+}
+
+pub async fn report(client: &Client, (name, version): At<'_>, report: &AgentReport) -> kube::Result<NodeHealth> {
+    let patch = setting(json!({"status": report}), version.unwrap_or(1))?;
+    timed(Api::all(client.clone()).patch_status(name, &PatchParams::default(), &patch)).await
 }
 
 pub async fn pool(client: &Client, at: At<'_>, spec: &RepairPoolSpec) -> kube::Result<RepairPool> {
@@ -59,15 +64,19 @@ async fn put<K: Kind>(client: &Client, (name, version): At<'_>, mut content: Val
             request.create(&PostParams::default(), content.to_string().into_bytes())
         }
         Some(version) => {
-            content["metadata/resourceVersion"] = version.to_string().into();
             content["metadata/finalizers"] = finalizers;
-            let set = |(path, value)| json!({"op": "add", "path": format!("/{path}"), "value": value});
-            let operations = content.as_object().into_iter().flatten().map(set).collect();
-            let patch = Patch::<()>::Json(serde_json::from_value(operations).map_err(kube::Error::SerdeError)?);
-            request.patch(name, &PatchParams::default(), &patch)
+            request.patch(name, &PatchParams::default(), &setting(content, version)?)
         }
     };
     timed(client.request(request.map_err(kube::Error::BuildRequest)?)).await
+}
+
+/// A patch that sets each path in `content`, on that version only.
+fn setting(mut content: Value, version: Version) -> kube::Result<Patch<()>> {
+    content["metadata/resourceVersion"] = version.to_string().into();
+    let set = |(path, value)| json!({"op": "add", "path": format!("/{path}"), "value": value});
+    let operations = content.as_object().into_iter().flatten().map(set).collect();
+    serde_json::from_value(operations).map(Patch::Json).map_err(kube::Error::SerdeError)
 }
 
 pub async fn marks(client: &Client, (name, version): At<'_>, from: &Marks, to: &Marks) -> kube::Result<NodeObject> {

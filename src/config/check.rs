@@ -94,6 +94,33 @@ fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
             return Err(Mistake::at(&["aliases"], format!("`{alias}` already means {other}; remove it")));
         }
     }
+    for container in &policy.containers {
+        let named =
+            container.split_once('/').is_some_and(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+        require(named, &["containers"], format!("cannot use `{container}`; write one like `kube-system/kube-proxy`"))?;
+    }
+    for endpoint in &policy.endpoints {
+        let usable = reqwest::Url::parse(endpoint).is_ok_and(|url| match url.scheme() {
+            "tcp" => url.port().is_some(),
+            "unix" => endpoint.starts_with("unix:///"),
+            scheme => scheme == "http",
+        });
+        require(
+            usable,
+            &["endpoints"],
+            format!("cannot use `{endpoint}`; write http://…, tcp://host:port or unix:///path"),
+        )?;
+    }
+    require(
+        policy.paths.iter().all(|path| path.is_absolute()),
+        &["paths"],
+        "has a relative path; start each with `/`",
+    )?;
+    require(
+        policy.paths.is_empty() || name == fault::READONLY,
+        &["paths"],
+        format!("only {} has paths; remove it", fault::READONLY),
+    )?;
     for (threshold, key) in [(policy.restart_after, "restartAfter"), (policy.reboot_after, "rebootAfter")] {
         threshold.0.map_or(Ok(()), |period| positive(period, &[key]))?;
     }

@@ -30,6 +30,8 @@ fn resolve(file: Value) -> Result<Policy, Mistake> {
             restart_after: Threshold(fault.restart_after),
             reboot_after: Threshold(fault.reboot_after),
             units: strings(fault.units),
+            containers: strings(fault.containers),
+            paths: fault.paths.iter().map(PathBuf::from).collect(),
             ..FaultPolicy::default()
         });
     }

@@ -141,6 +141,12 @@ section! {
         pub reboot_after: Threshold = Threshold(None),
         /// The systemd units that may be the component.
         pub units: Vec<String> = Vec::new(),
+        /// The containers that may be the component where it runs as a pod, each as `namespace/container`.
+        pub containers: Vec<String> = Vec::new(),
+        /// Where the component may answer: `http://…`, `tcp://host:port` or `unix:///path`. With none, the usual place.
+        pub endpoints: Vec<String> = Vec::new(),
+        /// For `ReadonlyFilesystemProblem`: the directories to write in, where they exist.
+        pub paths: Vec<PathBuf> = Vec::new(),
         /// More names for this fault in alerts and Node conditions.
         pub aliases: Vec<String> = Vec::new(),
         /// Act on an alert even when the agent's probe finds the node healthy.

@@ -94,10 +94,14 @@ impl<'a> Case<'a> {
     fn weigh(&mut self, fault: &OpenFault, breaker: &BreakerState) -> Result<(), Stop> {
         self.off_limits()?;
         let (name, policy) = (&fault.name, &self.policy.faults[&fault.name]);
-        if self.probe(name).is_some_and(|probe| probe.restarts == Some(RestartProgress::Masked)) {
-            return Err(
-                Wait::new(Reason::Excluded, "its unit is masked; `systemctl unmask` it to have it healed").into()
-            );
+        // A masked runtime takes the kubelet down with it, and a reboot would not bring either back.
+        let masked =
+            |other: &&String| self.probe(other).is_some_and(|probe| probe.restarts == Some(RestartProgress::Masked));
+        let related =
+            |other: &&String| *other == name || self.policy.reboot_worthy(name) && self.policy.reboot_worthy(other);
+        if let Some(other) = self.policy.faults.keys().filter(related).find(masked) {
+            let message = format!("the unit behind {other} is masked; `systemctl unmask` it to have the node healed");
+            return Err(Wait::new(Reason::Excluded, message).into());
         }
         let restart_at =
             policy.restart_after.0.filter(|_| self.policy.restart.enabled).map(|after| fault.since + after);

@@ -11,6 +11,11 @@ impl Case<'_> {
         let (name, policy) = (&fault.name, self.policy);
         let probe = self.probe(name);
         let pending = |message| Wait::new(Reason::RestartPending, message);
+        let probed = probe.is_some_and(|probe| probe.state == ProbeState::Faulty);
+        // An order stands only for as long as its fault has a witness.
+        if fault.restart_ordered_at.is_some() && !probed && !self.is_reported(name) {
+            self.edit_fault(name, |fault| fault.restart_ordered_at = None);
+        }
         match probe.and_then(|probe| probe.restarts) {
             _ if policy.dry_run && fault.restart_skipped => {
                 return Ok(Wait::new(Reason::DryRun, "it would have been restarted; set dryRun to false"));
@@ -30,7 +35,6 @@ impl Case<'_> {
             let message = "it is open on too many nodes at once to be a fault of theirs; see limits.breaker";
             return Err(Wait::new(Reason::BreakerOpen, message).into());
         }
-        let probed = probe.is_some_and(|probe| probe.state == ProbeState::Faulty);
         if !policy.dry_run && self.agent().is_some() && (probed || fault.restart_ordered_at.is_some()) {
             // The agent needs nothing more. One that says nothing for this long must show that it is alive.
             let began = fault

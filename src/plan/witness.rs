@@ -75,6 +75,11 @@ impl<'a> Case<'a> {
         alerts.chain(self.conditions(fault).map(|condition| condition.heartbeat).filter(|at| *at < horizon)).max()
     }
 
+    /// Whether an alert or a condition is fresh. If so, the planner wakes when it no longer would be.
+    pub fn is_reported(&self, fault: &str) -> bool {
+        self.last_reported(fault).is_some_and(|at| !self.pass.due(at + self.pass.policy.alerts.fresh_for))
+    }
+
     /// Gets the witnesses and the pods ready shortly before `deadline`, so that no time is lost then.
     pub fn prepare(&mut self, fault: &str, deadline: Timestamp) {
         let fresh_for = self.pass.policy.alerts.fresh_for;

@@ -1,0 +1,186 @@
+use super::*;
+use crate::api::OpenFault;
+use crate::config::Policy;
+use crate::fault::CNI;
+
+const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+/// A node that is probed every ten seconds, on the default policy.
+struct Rig {
+    healer: Healer,
+    policy: Policy,
+    spec: NodeHealthSpec,
+    verdicts: BTreeMap<&'static str, Verdict>,
+    seconds: u64,
+    allowed: bool,
+    /// Seconds and component.
+    restarts: Vec<(u64, String)>,
+}
+
+impl Rig {
+    fn new(policy: &str) -> Self {
+        let learned = [(KUBELET, "kubelet"), (CRI, "containerd")].map(|(fault, unit)| {
+            (fault.to_owned(), Learned { component: Some(Component::Unit(unit.into())), endpoint: None })
+        });
+        Self {
+            healer: Healer::new(Memory { learned: learned.into(), ..Memory::default() }),
+            policy: Policy::parse(policy.as_bytes()).unwrap(),
+            spec: NodeHealthSpec::default(),
+            verdicts: [(KUBELET, Verdict::Pass), (CRI, Verdict::Pass), (CNI, Verdict::Unknown)].into(),
+            seconds: 0,
+            allowed: true,
+            restarts: Vec::new(),
+        }
+    }
+
+    fn set(&mut self, fault: &'static str, verdict: Verdict) -> &mut Self {
+        self.verdicts.insert(fault, verdict);
+        self
+    }
+
+    fn now(&self) -> Timestamp {
+        START + Period::seconds(self.seconds)
+    }
+
+    /// Runs the probes that begin before `seconds`.
+    fn until(&mut self, seconds: u64) -> &mut Self {
+        while self.seconds < seconds {
+            let now = self.now();
+            for (fault, verdict) in &self.verdicts {
+                self.healer.observe(fault, verdict.because("seen"), self.policy.probes.failures, now);
+            }
+            let situation =
+                Situation { policy: &self.policy.base, spec: &self.spec, may_restart: &|_| self.allowed, now };
+            for Restart { id, component } in self.healer.decide(&situation, || vec!["kernel: oops".into()]) {
+                self.restarts.push((self.seconds, component.name().into()));
+                self.healer.returned(id, Ok(()), now);
+            }
+            self.seconds += 10;
+        }
+        self
+    }
+
+    fn probe(&self, fault: &str) -> Probe {
+        let situation =
+            Situation { policy: &self.policy.base, spec: &self.spec, may_restart: &|_| true, now: self.now() };
+        self.healer.probes(&situation).into_iter().find(|probe| probe.fault == fault).unwrap()
+    }
+
+    fn restarts(&self) -> Vec<(u64, &str)> {
+        self.restarts.iter().map(|(at, name)| (*at, name.as_str())).collect()
+    }
+
+    fn order(&mut self, fault: &str) -> &mut Self {
+        self.spec
+            .faults
+            .push(OpenFault { restart_ordered_at: Some(self.now()), ..OpenFault::new(fault, START, START) });
+        self
+    }
+}
+
+#[test]
+fn s2_only_three_failures_in_a_row_make_a_fault_which_dates_from_the_first() {
+    let mut rig = Rig::new("faults: {KubeletProblem: {restartAfter: 1ms}}");
+    rig.until(10)
+        .set(KUBELET, Verdict::Fail)
+        .until(30)
+        .set(KUBELET, Verdict::Pass)
+        .until(40)
+        .set(KUBELET, Verdict::Fail)
+        .until(60);
+    assert_eq!((rig.probe(KUBELET).state, rig.restarts()), (ProbeState::Healthy, vec![]));
+    let probe = rig.until(70).probe(KUBELET);
+    assert_eq!((probe.state, probe.since), (ProbeState::Faulty, START + Period::seconds(40)));
+}
+
+#[test]
+fn s3_the_restart_comes_at_the_threshold_with_its_evidence_and_is_seen_to_heal() {
+    let mut rig = Rig::new("");
+    rig.set(KUBELET, Verdict::Fail).until(60).set(KUBELET, Verdict::Pass).until(600);
+    assert_eq!(rig.restarts(), [(50, "kubelet")]);
+    let report = &rig.healer.memory.restarts[0];
+    assert_eq!(
+        (report.phase, report.message.as_str()),
+        (Phase::Succeeded, "restarted kubelet (attempt 1 of 3); that healed it")
+    );
+    assert_eq!(report.evidence, ["KubeletProblem: seen", "kernel: oops"]);
+}
+
+#[test]
+fn s6_s13_restarts_stop_at_the_limit_and_say_how_far_they_have_come() {
+    let mut rig = Rig::new("");
+    rig.set(KUBELET, Verdict::Fail);
+    let progress = [110, 120, 230, 240].map(|seconds| rig.until(seconds).probe(KUBELET).restarts);
+    let unhealed = Some(RestartProgress::Unhealed);
+    assert_eq!(progress, [None, unhealed, unhealed, Some(RestartProgress::Spent)]);
+    assert_eq!(rig.until(7200).restarts(), [(50, "kubelet"), (110, "kubelet"), (170, "kubelet")]);
+}
+
+#[test]
+fn counts_survive_the_agents_restart_and_reset_after_ten_minutes_of_health() {
+    for (healthy_for, restarts) in [(600, 3), (610, 6)] {
+        let mut rig = Rig::new("");
+        rig.set(KUBELET, Verdict::Fail).until(300);
+        rig.healer = Healer::new(serde_json::from_str(&serde_json::to_string(&rig.healer.memory).unwrap()).unwrap());
+        rig.set(KUBELET, Verdict::Pass).until(300 + healthy_for).set(KUBELET, Verdict::Fail).until(2000);
+        assert_eq!(rig.restarts.len(), restarts, "{healthy_for}s");
+    }
+}
+
+#[test]
+fn nothing_is_restarted_in_a_dry_run_or_while_held() {
+    for (policy, allowed) in [("dryRun: true", true), ("restart: {enabled: false}", true), ("", false)] {
+        let mut rig = Rig { allowed, ..Rig::new(policy) };
+        assert_eq!(rig.set(KUBELET, Verdict::Fail).until(600).restarts(), [], "{policy}");
+    }
+}
+
+#[test]
+fn c28_c30_an_unknown_or_masked_component_is_no_fault() {
+    for (verdict, progress) in [(Verdict::Unknown, None), (Verdict::Masked, Some(RestartProgress::Masked))] {
+        let mut rig = Rig::new("");
+        let probe = rig.set(KUBELET, verdict).until(600).probe(KUBELET);
+        assert_eq!((probe.state, probe.restarts, rig.restarts()), (ProbeState::Unknown, progress, vec![]));
+    }
+    assert_eq!(Rig::new("").set(KUBELET, Verdict::Masked).order(KUBELET).until(600).restarts(), []);
+}
+
+#[test]
+fn c29_a_start_in_progress_gets_time_to_finish() {
+    assert_eq!(
+        Rig::new("").set(KUBELET, Verdict::Fail).until(40).set(KUBELET, Verdict::Starting).until(140).restarts(),
+        [(130, "kubelet")]
+    );
+}
+
+#[test]
+fn c31_the_runtime_is_restarted_before_the_kubelet() {
+    let mut rig = Rig::new("");
+    rig.set(KUBELET, Verdict::Fail).set(CRI, Verdict::Fail);
+    assert_eq!(rig.until(120).restarts(), [(50, "containerd"), (110, "containerd"), (110, "kubelet")]);
+}
+
+#[test]
+fn one_unit_behind_two_faults_has_one_clock_and_one_count() {
+    let mut rig = Rig::new("");
+    rig.healer.memory.learned.values_mut().for_each(|learned| learned.component = Some(Component::Unit("k3s".into())));
+    rig.set(KUBELET, Verdict::Fail).set(CRI, Verdict::Fail);
+    assert_eq!(rig.until(600).restarts(), [(50, "k3s"), (110, "k3s"), (170, "k3s")]);
+    assert_eq!(rig.probe(KUBELET).restarts, Some(RestartProgress::Spent));
+}
+
+#[test]
+fn an_order_is_obeyed_unless_the_probe_disputes_it() {
+    let trusting = "faults: {KubeletProblem: {trustAlerts: true}}";
+    for (policy, verdict, restarts) in [("", Verdict::Alive, 1), ("", Verdict::Pass, 0), (trusting, Verdict::Pass, 1)] {
+        assert_eq!(Rig::new(policy).set(KUBELET, verdict).until(50).order(KUBELET).until(100).restarts.len(), restarts);
+    }
+}
+
+#[test]
+fn an_order_for_a_component_that_is_not_there_is_recorded_as_skipped_once() {
+    let mut rig = Rig::new("");
+    rig.until(50).order(CNI).until(600);
+    let phases: Vec<_> = rig.healer.memory.restarts.iter().map(|report| report.phase).collect();
+    assert_eq!((phases, rig.probe(CNI).restarts), (vec![Phase::Skipped], Some(RestartProgress::Spent)));
+}

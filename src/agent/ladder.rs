@@ -1,0 +1,48 @@
+//! The `agent` reboot method: from the gentlest way to the bluntest, until the machine goes down.
+
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::host::Host;
+use super::systemd::Systemd;
+use crate::period::Period;
+
+const CALL_TIMEOUT: Period = Period::seconds(20);
+/// Syncing and remounting finish in the background.
+const SYSRQ_PAUSE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum Rung {
+    #[strum(to_string = "through systemd")]
+    Orderly,
+    #[strum(to_string = "by a signal to PID 1")]
+    Signal,
+    #[strum(to_string = "by sysrq")]
+    Sysrq,
+}
+
+pub const LADDER: [Rung; 3] = [Rung::Orderly, Rung::Signal, Rung::Sysrq];
+
+impl Rung {
+    /// Returns when the step has failed, or has had `patience` to work and the machine is still up.
+    pub async fn take(self, host: &Host, why: &str, patience: Period) -> anyhow::Result<()> {
+        host.tell_kernel_log(&format!("rebooting this node {self}: {why}")).ok();
+        match self {
+            Self::Orderly => {
+                let call = async { Systemd::connect(host, CALL_TIMEOUT).await?.reboot().await };
+                timeout(CALL_TIMEOUT.std(), call).await??;
+            }
+            Self::Signal => host.signal_reboot()?,
+            Self::Sysrq => {
+                for key in *b"su" {
+                    host.sysrq(key)?;
+                    sleep(SYSRQ_PAUSE).await;
+                }
+                host.sysrq(b'b')?;
+            }
+        }
+        sleep(patience.std()).await;
+        Ok(())
+    }
+}
