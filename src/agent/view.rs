@@ -62,3 +62,85 @@ impl View {
         (valid && pool.reboot.enabled && !pool.dry_run).then_some(order)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{OpenFault, Pause};
+    use crate::fault::{KUBELET, Reason};
+    use crate::period::Period;
+    use crate::plan::Hold;
+
+    const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+    type Edit = fn(&mut View);
+
+    fn view() -> View {
+        let spec = NodeHealthSpec {
+            node_uid: "uid".into(),
+            faults: vec![OpenFault::new(KUBELET, NOW, NOW)],
+            ..Default::default()
+        };
+        View {
+            node: Some(Node { uid: "uid".into(), ..Node::default() }),
+            health: Some(Some(Stored { version: 1, value: Health { spec, ..Health::default() } })),
+            pool: Some(RepairPoolSpec::default()),
+            cluster: Some(RepairClusterSpec::default()),
+        }
+    }
+
+    fn node(view: &mut View) -> &mut Node {
+        view.node.as_mut().unwrap()
+    }
+
+    fn spec(view: &mut View) -> &mut NodeHealthSpec {
+        &mut view.health.as_mut().unwrap().as_mut().unwrap().value.spec
+    }
+
+    #[test]
+    fn s17_c32_each_hold_stops_a_restart() {
+        let policy = Policy::parse(b"").unwrap();
+        let booted = |seconds| view().may_restart(&policy, KUBELET, Some(NOW - Period::seconds(seconds)), NOW);
+        assert_eq!([179, 180].map(booted), [false, true]);
+        let holds: [Edit; 14] = [
+            |view| view.node = None,
+            |view| view.cluster = None,
+            |view| node(view).off_limits = Some(Reason::BareMetal),
+            |view| node(view).taken_by = Some("kured"),
+            |view| node(view).created_at = NOW,
+            |view| node(view).marks.holds = [Hold::Cordon].into(),
+            |view| node(view).marks.repair = Some("repair".into()),
+            |view| spec(view).repair = Some(Box::default()),
+            |view| spec(view).pause = Some(Box::default()),
+            |view| spec(view).faults[0].silenced = true,
+            |view| spec(view).faults[0].interrupted = true,
+            |view| view.pool.as_mut().unwrap().pause = Some(Pause::default()),
+            |view| view.cluster.as_mut().unwrap().pause = Some(Pause::default()),
+            |view| view.cluster.as_mut().unwrap().breaker.faults = vec![KUBELET.into()],
+        ];
+        for (index, hold) in holds.into_iter().enumerate() {
+            let mut view = view();
+            hold(&mut view);
+            assert!(!view.may_restart(&policy, KUBELET, None, NOW), "hold {index}");
+        }
+    }
+
+    #[test]
+    fn c3_c40_an_order_is_void_once_it_is_old_or_for_another_boot_or_machine() {
+        let mut view = view();
+        let (repair, fault, node_uid, boot_id) = ("repair".into(), KUBELET.into(), "uid".into(), "boot".into());
+        spec(&mut view).reboot_order =
+            Some(Box::new(RebootOrder { repair, fault, node_uid, boot_id, expires_at: NOW }));
+        spec(&mut view).repair = Some(Box::default());
+        let valid = |view: &View, policy: &str, boot, now| {
+            view.valid_order(&Policy::parse(policy.as_bytes()).unwrap(), boot, now).is_some()
+        };
+        let (on, earlier) = ("reboot: {enabled: true}", NOW - Period::seconds(1));
+        assert!(valid(&view, on, "boot", earlier));
+        assert!(
+            !valid(&view, on, "boot", NOW) && !valid(&view, on, "next", earlier) && !valid(&view, "", "boot", earlier)
+        );
+        node(&mut view).uid = "other".into();
+        assert!(!valid(&view, on, "boot", earlier));
+    }
+}

@@ -3,6 +3,7 @@
 #[path = "../lab/mod.rs"]
 mod lab;
 
+mod agent;
 mod constraints;
 mod drain;
 mod intake;

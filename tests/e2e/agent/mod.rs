@@ -1,0 +1,220 @@
+//! The built agent and controller on a real API server. The machine under the agent is made of fakes.
+
+mod host;
+mod runtime;
+mod systemd;
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use self::host::Host;
+use crate::{
+    READ_ONLY,
+    lab::{
+        Lab,
+        api::{HEALTHS, items, text},
+        net::{self, Port},
+        process::{self, Process, nodemend},
+        wait::{wait_for, wait_until},
+    },
+};
+
+const KUBELET: &str = "KubeletProblem";
+const FAILED: [&str; 3] = ["loaded", "failed", "failed"];
+
+/// A lab with one node, `worker`, and its agent.
+struct Rig {
+    agent: Option<Process>,
+    port: Port,
+    host: Host,
+    lab: Lab,
+}
+
+impl Rig {
+    async fn start(policy: Value) -> Self {
+        let host = Host::start().await;
+        let mut lab = Lab::start(host.policy.clone()).await;
+        lab.policy.change(json!({"reboot": {"methods": ["agent"]}}));
+        lab.policy.change(policy);
+        lab.controller.kill();
+        lab.controller.start().await;
+        lab.fleet.add("worker", "a").await;
+        let mut rig = Self { agent: None, port: Port::reserve(), host, lab };
+        rig.start_agent().await;
+        rig.wait_probe("KubeProxyProblem", "Healthy").await;
+        rig
+    }
+
+    /// Starts the agent in the machine's present boot.
+    async fn start_agent(&mut self) {
+        let (_, boot_id) = wait_for("the machine to be up", async || self.lab.machine("worker").running()).await;
+        fs::write(self.host.file("proc/sys/kernel/random/boot_id"), boot_id).unwrap();
+        let mut agent = nodemend();
+        agent.args(["agent", "--node=worker", &format!("--listen={}", self.port.addr)]);
+        agent.arg("--config").arg(&self.lab.policy.path).arg("--kubeconfig").arg(&self.lab.cluster.kubeconfig);
+        self.agent =
+            Some(Process::spawn(agent.arg("--host-root").arg(self.host.file("")), self.host.file("agent.log")));
+    }
+
+    async fn wait_probe(&self, fault: &str, state: &str) {
+        wait_until(&format!("the probe for {fault} to be {state}"), async || {
+            let health = self.lab.get(HEALTHS, "worker").await;
+            items(&health["status"]["probes"]).iter().any(|probe| probe["fault"] == fault && probe["state"] == state)
+        })
+        .await;
+    }
+
+    async fn wait_rounds(&self, rounds: usize) {
+        let target = self.host.state().kubelet_probes + rounds;
+        wait_until("more probes", async || self.host.state().kubelet_probes >= target).await;
+    }
+
+    async fn wait_sysrq(&self) {
+        wait_until("a reboot by sysrq", async || self.host.read("proc/sysrq-trigger") == "sub").await;
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- the agent's log\n{}", self.host.read("agent.log"));
+        }
+    }
+}
+
+/// S1, S3, C29
+#[tokio::test]
+async fn failed_unit_and_hung_container_are_restarted_and_recorded_and_then_nothing_is_written() {
+    let rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
+    rig.host.state().units.insert("kubelet.service".into(), FAILED);
+    let repair = rig.lab.wait_repair("worker", "Succeeded").await;
+    assert_eq!((text(&repair["spec"]["action"]), text(&repair["spec"]["fault"])), ("Restart", KUBELET));
+    assert_eq!(
+        repair["status"]["evidence"],
+        json!(["KubeletProblem: kubelet.service is failed (failed)", "kernel: [12] disk on fire"])
+    );
+
+    rig.host.state().hung.insert("kube-proxy");
+    let healed = [("action", "restart"), ("outcome", "succeeded")];
+    rig.lab.controller.wait_metric("nodemend_repairs_total", &healed, 2).await;
+    assert_eq!(
+        rig.host.state().acts,
+        ["ResetFailedUnit kubelet.service", "RestartUnit kubelet.service", "StopContainer kube-proxy"]
+    );
+
+    let settled = wait_for("the restarts to be acknowledged", async || {
+        let health = rig.lab.get(HEALTHS, "worker").await;
+        (health["status"]["restarts"].is_null() && health["spec"]["faults"].is_null()).then_some(health)
+    })
+    .await;
+    rig.wait_rounds(10).await;
+    assert_eq!(rig.lab.get(HEALTHS, "worker").await, settled);
+    let metrics = net::fetch(&format!("{}/metrics", rig.port.url())).await.unwrap();
+    assert!(metrics.contains("nodemend_agent_fault{fault=\"KubeletProblem\"} 0"), "{metrics}");
+}
+
+/// S6, S10, S11, C22
+#[tokio::test]
+async fn restart_that_does_not_heal_leads_down_the_ladder_to_a_verified_reboot() {
+    let mut rig =
+        Rig::start(json!({"restart": {"retryAfter": "2s", "attempts": 1}, "reboot": {"methodTimeout": "12s"}})).await;
+    rig.host.state().hung.insert("kubelet");
+    rig.wait_sysrq().await;
+    assert_eq!(rig.host.state().acts[1..], ["RestartUnit kubelet.service", "Reboot org.freedesktop.login1.Manager"]);
+
+    rig.agent = None;
+    fs::remove_dir_all(rig.host.file("run/nodemend")).unwrap();
+    rig.host.state().hung.clear();
+    rig.lab.machine("worker").reboot();
+    rig.start_agent().await;
+    let repair = rig.lab.wait_repair("worker", "Succeeded").await;
+    assert_eq!(repair["status"]["message"], "the node has recovered: the agent's probes pass");
+    assert!(items(&repair["status"]["evidence"]).contains(&json!("kernel: [12] disk on fire")));
+    let said = |how| {
+        format!("<2>nodemend: rebooting this node {how}: {KUBELET} (NodeRepair {})", text(&repair["metadata"]["name"]))
+    };
+    let lines: Vec<_> = rig.host.read("dev/kmsg").lines().skip(1).map(String::from).collect();
+    assert_eq!(lines, ["through systemd", "by a signal to PID 1", "by sysrq"].map(said));
+}
+
+#[tokio::test]
+async fn frozen_systemd_is_a_fault_that_goes_straight_to_sysrq() {
+    let rig = Rig::start(json!({"faults": {"SystemdOfflineProblem": {"rebootAfter": "1s"}}})).await;
+    rig.host.state().systemd_frozen = true;
+    rig.wait_sysrq().await;
+    assert_eq!(rig.host.read("dev/kmsg").matches("nodemend:").count(), 1);
+    let faults = rig.lab.faults("worker").await;
+    assert_eq!(faults.iter().map(|fault| text(&fault["name"])).collect::<Vec<_>>(), ["SystemdOfflineProblem"]);
+}
+
+/// C27, C30
+#[tokio::test]
+async fn alert_is_disputed_by_a_passing_probe_and_a_masked_unit_is_left_alone() {
+    let rig = Rig::start(json!({})).await;
+    rig.lab.alerts.fire("worker", READ_ONLY).await;
+    rig.lab.wait_reason("worker", "Disputed").await;
+    rig.lab.alerts.resolve("worker", READ_ONLY).await;
+
+    rig.host.state().units.insert("kubelet.service".into(), ["masked", "inactive", "dead"]);
+    rig.wait_probe(KUBELET, "Unknown").await;
+    rig.lab.alerts.fire("worker", KUBELET).await;
+    rig.lab.wait_reason("worker", "Excluded").await;
+    rig.wait_rounds(15).await;
+    assert!(rig.lab.repairs("worker").await.is_empty() && rig.host.state().acts.is_empty());
+}
+
+#[tokio::test]
+async fn restart_goes_ahead_without_the_api_server_and_is_recorded_later() {
+    let mut rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
+    rig.lab.cluster.stop_api_server();
+    rig.host.state().units.insert("kubelet.service".into(), FAILED);
+    wait_until("the restart", async || rig.host.state().acts.len() == 2).await;
+    rig.lab.cluster.start_api_server().await;
+    rig.lab.wait_repair("worker", "Succeeded").await;
+}
+
+#[tokio::test]
+async fn write_stuck_on_a_dead_disk_is_a_fault_that_holds_one_thread_and_no_other_probe() {
+    let rig = Rig::start(json!({"reboot": {"enabled": false}, "probes": {"timeout": "500ms"}})).await;
+    // Opening a pipe that nobody reads blocks, as a dead disk does.
+    let mut mkfifo = std::process::Command::new("mkfifo");
+    mkfifo.arg(rig.host.file("pipe"));
+    process::stdout_of(mkfifo, "").await;
+    fs::rename(rig.host.file("pipe"), rig.host.file("data/kubelet/.nodemend-probe")).unwrap();
+    rig.wait_probe(READ_ONLY, "Faulty").await;
+    let threads = || fs::read_dir(format!("/proc/{}/task", rig.agent.as_ref().unwrap().id())).unwrap().count();
+    let before = threads();
+    rig.wait_rounds(20).await;
+    assert!(threads() <= before, "{} threads, from {before}", threads());
+}
+
+/// S1, C28
+#[tokio::test]
+async fn check_prints_one_round_and_fails_only_for_a_fault() {
+    let host = Host::start().await;
+    fs::write(host.file("policy.yaml"), host.policy.to_string()).unwrap();
+    let check = async || {
+        let mut check = nodemend();
+        check.arg("check").arg("--config").arg(host.file("policy.yaml")).arg("--host-root").arg(host.file(""));
+        let output = process::run(check, "").await;
+        let ports = regex_lite::Regex::new(r"127\.0\.0\.1:\d+").unwrap();
+        (output.status.code(), ports.replace_all(&String::from_utf8_lossy(&output.stdout), "HOST").into_owned())
+    };
+    host.state().hung.insert("kubelet");
+    let want = "\
+FAULT                      RESULT   DETAIL
+CNIProblem                 Unknown  not installed on this node
+CRIProblem                 Healthy  containerd.service is active (running), and unix:///run/containerd/containerd.sock answers
+KubeProxyProblem           Healthy  container kube-system/kube-proxy is running, and http://HOST/kube-proxy answers
+KubeletNotReadyPLEG        Healthy  the runtime lists its pods and containers
+KubeletProblem             Unknown  kubelet.service is active (running), but its endpoint has never answered: http://HOST/kubelet: HTTP 503 Service Unavailable
+PodIdentityAgentProblem    Unknown  not installed on this node
+ReadonlyFilesystemProblem  Healthy  wrote in /var/lib/kubelet
+SystemdOfflineProblem      Healthy  systemd answers
+";
+    assert_eq!(check().await, (Some(0), want.into()));
+    host.state().units.insert("kubelet.service".into(), FAILED);
+    let (code, table) = check().await;
+    assert!(code == Some(1) && table.contains("Faulty   kubelet.service is failed"), "{table}");
+}
