@@ -5,8 +5,8 @@ set -euo pipefail
 readonly KUBERNETES_VERSION=1.34.3 ETCD_VERSION=3.5.21 HELM_VERSION=3.19.0
 readonly PROMETHEUS_VERSION=3.5.0 ALERTMANAGER_VERSION=0.28.1
 readonly DEFAULT_TOOLS=(etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
-  prometheus promtool alertmanager amtool)
-readonly OTHER_TOOLS=(helm shellcheck kubelet kube-proxy)
+  prometheus promtool alertmanager amtool helm)
+readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy)
 readonly POLICY=/usr/sbin/policy-rc.d
 
 bin=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools/bin

@@ -98,7 +98,6 @@ left_nothing() {
 
 begin "every release layout is installed"
 exits 0
-exits 0 helm
 for tool in etcd kube-apiserver kube-controller-manager kube-scheduler kubectl prometheus promtool \
   alertmanager amtool helm; do
   prints "$tool" "released $tool"

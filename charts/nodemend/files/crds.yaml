@@ -1,0 +1,1074 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodehealths.nodemend.io
+spec:
+  group: nodemend.io
+  names:
+    categories:
+    - nodemend
+    kind: NodeHealth
+    plural: nodehealths
+    singular: nodehealth
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.faults[0].name
+      name: Fault
+      type: string
+    - jsonPath: .spec.faults[0].since
+      name: For
+      type: date
+    - jsonPath: .spec.faults[0].reason
+      name: Waiting
+      type: string
+    - jsonPath: .spec.repair.status.phase
+      name: Repair
+      type: string
+    - jsonPath: .spec.cooldownFrom
+      name: Last repair
+      type: date
+    - jsonPath: .spec.faults[0].message
+      name: Why
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for NodeHealthSpec via `CustomResource`
+        properties:
+          spec:
+            description: >-
+              A node's faults and the repair under way. The controller writes the spec and
+              the node's agent writes the status.
+            properties:
+              alerts:
+                description: The alerts that are firing, and those that resolved lately.
+                items:
+                  description: One report of a fault by Alertmanager.
+                  properties:
+                    endsAt:
+                      description: Its `endsAt`, once it has resolved.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    fault:
+                      description: The fault that it reports.
+                      type: string
+                    key:
+                      description: A digest of the alert's labels.
+                      type: string
+                    seenAt:
+                      description: >-
+                        When it was last heard. Repeats renew this only on request, or after ten
+                        minutes.
+                      format: date-time
+                      type: string
+                    since:
+                      description: The onset that it vouches for.
+                      format: date-time
+                      type: string
+                    startsAt:
+                      description: Its `startsAt`, by the sender's clock.
+                      format: date-time
+                      type: string
+                    summary:
+                      description: Its name and summary.
+                      type: string
+                  required:
+                  - fault
+                  - key
+                  - seenAt
+                  - since
+                  - startsAt
+                  type: object
+                type: array
+              approvedAt:
+                description: >-
+                  When an operator approved a reboot. It covers one repair, of a fault that was
+                  open then.
+                format: date-time
+                nullable: true
+                type: string
+              ask:
+                description: The latest request for a fresh witness.
+                nullable: true
+                properties:
+                  at:
+                    description: When the request was last made.
+                    format: date-time
+                    type: string
+                  nonce:
+                    description: The agent answers by copying this to `status.nonce`.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  since:
+                    description: When this nonce was first asked for.
+                    format: date-time
+                    type: string
+                required:
+                - at
+                - nonce
+                - since
+                type: object
+              bootedAt:
+                description: When the node was last seen to have booted.
+                format: date-time
+                nullable: true
+                type: string
+              cooldownFrom:
+                description: When the last reboot repair ended. The cooldown counts from here.
+                format: date-time
+                nullable: true
+                type: string
+              disruptions:
+                description: When recent repairs evicted pods or rebooted, for the daily limit.
+                items:
+                  format: date-time
+                  type: string
+                type: array
+              faults:
+                description: The open faults, oldest first.
+                items:
+                  description: A fault that some source reports.
+                  properties:
+                    interrupted:
+                      description: >-
+                        A person interrupted this fault's repair, so it waits until it ends or is
+                        resumed.
+                      type: boolean
+                    message:
+                      description: What it waits for, and what would change that.
+                      type: string
+                    name:
+                      description: The fault's name.
+                      type: string
+                    openedAt:
+                      description: When the controller first learned of it.
+                      format: date-time
+                      type: string
+                    reason:
+                      description: Why it is not being acted on. Absent while its node is being repaired.
+                      enum:
+                      - BelowThreshold
+                      - RestartPending
+                      - RestartsSpent
+                      - RebootDisabled
+                      - NoRebootMethod
+                      - Unconfirmed
+                      - Disputed
+                      - RepairFailed
+                      - PoolBusy
+                      - PoolBlocked
+                      - Cooldown
+                      - RebootLimitReached
+                      - ClusterBusy
+                      - BreakerOpen
+                      - BareMetal
+                      - Hypernode
+                      - ControlPlane
+                      - Excluded
+                      - Cordoned
+                      - BlockedByPod
+                      - StartingUp
+                      - UnsupportedVersion
+                      - OtherController
+                      - Paused
+                      - Silenced
+                      - OutsideWindow
+                      - AwaitingApproval
+                      - DryRun
+                      - null
+                      nullable: true
+                      type: string
+                    rebootRehearsed:
+                      description: A dry run has recorded the reboot.
+                      type: boolean
+                    restartOrderedAt:
+                      description: When the agent was ordered to restart the component.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    restartSkipped:
+                      description: "The restart was recorded and not made: there is no agent, or this is a dry run."
+                      type: boolean
+                    silenced:
+                      description: An Alertmanager silence covers it.
+                      type: boolean
+                    since:
+                      description: Its onset, from which the thresholds count.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - openedAt
+                  - since
+                  type: object
+                type: array
+              nodeUid:
+                description: The UID of the Node. A new machine under the same name inherits nothing.
+                type: string
+              pause:
+                description: Holds every action on this node.
+                nullable: true
+                properties:
+                  by:
+                    default: ""
+                    description: Who paused.
+                    type: string
+                  reason:
+                    description: Why.
+                    type: string
+                  since:
+                    description: When the pause began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  until:
+                    description: When it ends by itself. Without this, it lasts until it is removed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              pool:
+                description: The node's pool.
+                type: string
+              rebootOrder:
+                description: An order for the agent to reboot the node.
+                nullable: true
+                properties:
+                  bootId:
+                    description: The boot to be ended.
+                    type: string
+                  expiresAt:
+                    description: After this, the order is void.
+                    format: date-time
+                    type: string
+                  fault:
+                    description: The fault to be cured.
+                    type: string
+                  nodeUid:
+                    description: The UID of the Node.
+                    type: string
+                  repair:
+                    description: >-
+                      The repair that gives the order. The agent claims it by copying this to
+                      `status.claimed`.
+                    type: string
+                required:
+                - bootId
+                - expiresAt
+                - fault
+                - nodeUid
+                - repair
+                type: object
+              recordedRestart:
+                description: The last of the agent's restarts whose record is complete.
+                format: int64
+                type: integer
+              repair:
+                description: The reboot repair that is under way, or that failed and still holds the node.
+                nullable: true
+                properties:
+                  bootId:
+                    description: The boot that it is to end.
+                    type: string
+                  clearSince:
+                    description: Since when the node has shown no fault.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  counted:
+                    description: The repair has been counted towards the node's daily limit.
+                    type: boolean
+                  drainDeadline:
+                    description: When the time for the drain is up.
+                    format: date-time
+                    type: string
+                  drainMode:
+                    description: How pods are removed.
+                    enum:
+                    - evict
+                    - taint
+                    type: string
+                  drained:
+                    description: The drain is over.
+                    type: boolean
+                  fault:
+                    description: The fault that led to it.
+                    type: string
+                  heldSince:
+                    description: Since when the reboot has lacked a witness, or been held for another reason.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  id:
+                    description: The name of its `NodeRepair`, and the reboot's idempotency key.
+                    type: string
+                  markVersion:
+                    description: >-
+                      The only version of the Node on which the marks may be put, so that a late
+                      write cannot mark it.
+                    format: int64
+                    type: integer
+                  markedAt:
+                    description: When the marks were seen on the Node.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  orderedAt:
+                    description: When the reboot was first ordered. `verify.timeout` counts from here.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  pool:
+                    description: The pool that it began in.
+                    type: string
+                  released:
+                    description: The repair is done with the node, and its marks are to be removed.
+                    type: boolean
+                  status:
+                    description: What the record shows.
+                    properties:
+                      attempts:
+                        description: Each way of rebooting that was tried.
+                        items:
+                          description: The use of one reboot method.
+                          properties:
+                            at:
+                              description: When it was first used.
+                              format: date-time
+                              type: string
+                            message:
+                              description: The reply, or the cause of the failure.
+                              type: string
+                            method:
+                              description: The method.
+                              enum:
+                              - agent
+                              - webhook
+                              type: string
+                            outcome:
+                              description: What came of the last request.
+                              enum:
+                              - Accepted
+                              - Sent
+                              - Deferred
+                              - Unknown
+                              - Refused
+                              - Skipped
+                              type: string
+                            sends:
+                              description: How often it was sent.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            sentAt:
+                              description: When the request was last sent.
+                              format: date-time
+                              type: string
+                            uncertain:
+                              description: Some request may have rebooted the machine without saying so.
+                              type: boolean
+                          required:
+                          - at
+                          - method
+                          - outcome
+                          - sentAt
+                          type: object
+                        type: array
+                      endedAt:
+                        description: When it ended.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      evidence:
+                        description: What showed the fault.
+                        items:
+                          type: string
+                        type: array
+                      faultSince:
+                        description: The fault's onset.
+                        format: date-time
+                        type: string
+                      inferred:
+                        description: The recovery was inferred from the absence of alerts, not seen by a probe.
+                        type: boolean
+                      message:
+                        description: What is happening, or how it ended.
+                        type: string
+                      phase:
+                        description: Where the repair stands.
+                        enum:
+                        - Draining
+                        - Rebooting
+                        - Verifying
+                        - Succeeded
+                        - Failed
+                        - Cancelled
+                        - Skipped
+                        - DryRun
+                        type: string
+                      pods:
+                        description: The pods to be evicted, as `namespace/name`.
+                        items:
+                          type: string
+                        type: array
+                      podsLeft:
+                        description: The pods that were still there when the drain ended.
+                        items:
+                          description: A pod that outlasted the drain.
+                          properties:
+                            pod:
+                              description: As `namespace/name`.
+                              type: string
+                            reason:
+                              description: What kept it, such as a disruption budget.
+                              type: string
+                          required:
+                          - pod
+                          type: object
+                        type: array
+                      revision:
+                        description: Rises with each change, so that an older copy never replaces a newer one.
+                        format: uint32
+                        minimum: 0.0
+                        type: integer
+                      startedAt:
+                        description: When the repair began.
+                        format: date-time
+                        type: string
+                      steps:
+                        description: Each step, in order.
+                        items:
+                          description: One step of a repair. It is also an Event on the Node.
+                          properties:
+                            at:
+                              description: When it was taken.
+                              format: date-time
+                              type: string
+                            message:
+                              description: What happened.
+                              type: string
+                            name:
+                              description: The Event's reason.
+                              type: string
+                          required:
+                          - at
+                          - name
+                          type: object
+                        type: array
+                    required:
+                    - faultSince
+                    - phase
+                    - startedAt
+                    type: object
+                  unblocked:
+                    description: An operator freed the pool from this failed repair.
+                    type: boolean
+                required:
+                - drainDeadline
+                - drainMode
+                - fault
+                - id
+                - pool
+                - status
+                type: object
+              retry:
+                description: >-
+                  Allows a failed node one more repair, whatever its cooldown and the daily
+                  limits say.
+                type: boolean
+              sequence:
+                description: How many repairs were begun or given up. The next one's name follows from it.
+                format: uint32
+                minimum: 0.0
+                type: integer
+            required:
+            - nodeUid
+            type: object
+          status:
+            description: >-
+              The agent's view of its node. It is written only when something changes, or in
+              answer to `spec.ask`.
+            nullable: true
+            properties:
+              bootId:
+                description: The boot in which this was written.
+                type: string
+              bootedAt:
+                description: When that boot began.
+                format: date-time
+                nullable: true
+                type: string
+              claimed:
+                description: The repair whose reboot order the agent has taken.
+                type: string
+              evidence:
+                description: What the agent saw just before that reboot.
+                items:
+                  type: string
+                type: array
+              nodeUid:
+                description: The UID of the Node that the agent runs on.
+                type: string
+              nonce:
+                description: The last request that the agent has answered.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              probes:
+                description: The result of each probe.
+                items:
+                  description: The state of one component.
+                  properties:
+                    fault:
+                      description: The fault that is probed for.
+                      type: string
+                    message:
+                      description: What the probe saw.
+                      type: string
+                    restarts:
+                      description: How far restarts have come for this fault.
+                      enum:
+                      - Unhealed
+                      - Spent
+                      - Masked
+                      nullable: true
+                      type: string
+                    since:
+                      description: The first probe of the present run of failures or passes.
+                      format: date-time
+                      type: string
+                    state:
+                      description: "`Unknown` means that the probe cannot tell, which is never a fault."
+                      enum:
+                      - Healthy
+                      - Faulty
+                      - Unknown
+                      type: string
+                  required:
+                  - fault
+                  - since
+                  - state
+                  type: object
+                type: array
+              restarts:
+                description: Restarts that the controller has yet to finish recording.
+                items:
+                  description: One restart by the agent.
+                  properties:
+                    at:
+                      description: When the restart began.
+                      format: date-time
+                      type: string
+                    endedAt:
+                      description: When its outcome was known.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    evidence:
+                      description: What the agent saw just before.
+                      items:
+                        type: string
+                      type: array
+                    fault:
+                      description: The fault that it was for.
+                      type: string
+                    faultSince:
+                      description: That fault's onset.
+                      format: date-time
+                      type: string
+                    id:
+                      description: Rises with each restart on this node.
+                      format: int64
+                      type: integer
+                    message:
+                      description: What was restarted, and what came of it.
+                      type: string
+                    phase:
+                      description: "`Verifying` until the outcome is known."
+                      enum:
+                      - Draining
+                      - Rebooting
+                      - Verifying
+                      - Succeeded
+                      - Failed
+                      - Cancelled
+                      - Skipped
+                      - DryRun
+                      type: string
+                  required:
+                  - at
+                  - fault
+                  - faultSince
+                  - id
+                  - phase
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: NodeHealth
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: noderepairs.nodemend.io
+spec:
+  group: nodemend.io
+  names:
+    categories:
+    - nodemend
+    kind: NodeRepair
+    plural: noderepairs
+    singular: noderepair
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.fault
+      name: Fault
+      type: string
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.startedAt
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for NodeRepairSpec via `CustomResource`
+        properties:
+          spec:
+            description: >-
+              The record of one restart or reboot. It outlives its node. Editing or deleting
+              it steers nothing.
+            properties:
+              action:
+                description: What is done about the fault.
+                enum:
+                - Restart
+                - Reboot
+                type: string
+              fault:
+                description: The fault that led to it.
+                type: string
+              node:
+                description: The node's name.
+                type: string
+              nodeUid:
+                description: The node's UID.
+                type: string
+              pool:
+                description: The pool that the repair began in.
+                type: string
+            required:
+            - action
+            - fault
+            - node
+            - pool
+            type: object
+          status:
+            description: How a repair has gone.
+            nullable: true
+            properties:
+              attempts:
+                description: Each way of rebooting that was tried.
+                items:
+                  description: The use of one reboot method.
+                  properties:
+                    at:
+                      description: When it was first used.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The reply, or the cause of the failure.
+                      type: string
+                    method:
+                      description: The method.
+                      enum:
+                      - agent
+                      - webhook
+                      type: string
+                    outcome:
+                      description: What came of the last request.
+                      enum:
+                      - Accepted
+                      - Sent
+                      - Deferred
+                      - Unknown
+                      - Refused
+                      - Skipped
+                      type: string
+                    sends:
+                      description: How often it was sent.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    sentAt:
+                      description: When the request was last sent.
+                      format: date-time
+                      type: string
+                    uncertain:
+                      description: Some request may have rebooted the machine without saying so.
+                      type: boolean
+                  required:
+                  - at
+                  - method
+                  - outcome
+                  - sentAt
+                  type: object
+                type: array
+              endedAt:
+                description: When it ended.
+                format: date-time
+                nullable: true
+                type: string
+              evidence:
+                description: What showed the fault.
+                items:
+                  type: string
+                type: array
+              faultSince:
+                description: The fault's onset.
+                format: date-time
+                type: string
+              inferred:
+                description: The recovery was inferred from the absence of alerts, not seen by a probe.
+                type: boolean
+              message:
+                description: What is happening, or how it ended.
+                type: string
+              phase:
+                description: Where the repair stands.
+                enum:
+                - Draining
+                - Rebooting
+                - Verifying
+                - Succeeded
+                - Failed
+                - Cancelled
+                - Skipped
+                - DryRun
+                type: string
+              pods:
+                description: The pods to be evicted, as `namespace/name`.
+                items:
+                  type: string
+                type: array
+              podsLeft:
+                description: The pods that were still there when the drain ended.
+                items:
+                  description: A pod that outlasted the drain.
+                  properties:
+                    pod:
+                      description: As `namespace/name`.
+                      type: string
+                    reason:
+                      description: What kept it, such as a disruption budget.
+                      type: string
+                  required:
+                  - pod
+                  type: object
+                type: array
+              revision:
+                description: Rises with each change, so that an older copy never replaces a newer one.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              startedAt:
+                description: When the repair began.
+                format: date-time
+                type: string
+              steps:
+                description: Each step, in order.
+                items:
+                  description: One step of a repair. It is also an Event on the Node.
+                  properties:
+                    at:
+                      description: When it was taken.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What happened.
+                      type: string
+                    name:
+                      description: The Event's reason.
+                      type: string
+                  required:
+                  - at
+                  - name
+                  type: object
+                type: array
+            required:
+            - faultSince
+            - phase
+            - startedAt
+            type: object
+        required:
+        - spec
+        title: NodeRepair
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: repairpools.nodemend.io
+spec:
+  group: nodemend.io
+  names:
+    categories:
+    - nodemend
+    kind: RepairPool
+    plural: repairpools
+    singular: repairpool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.slot.node
+      name: Repairing
+      type: string
+    - jsonPath: .spec.blocks[0].node
+      name: Blocked by
+      type: string
+    - jsonPath: .spec.pause.by
+      name: Paused by
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for RepairPoolSpec via `CustomResource`
+        properties:
+          spec:
+            description: A node pool's one slot for reboot repairs, and what blocks it.
+            properties:
+              blocks:
+                description: Failed repairs that stop every reboot in the pool.
+                items:
+                  description: A reboot repair that failed.
+                  properties:
+                    at:
+                      description: When it failed.
+                      format: date-time
+                      type: string
+                    fault:
+                      description: The fault that it did not cure.
+                      type: string
+                    node:
+                      description: The node's name.
+                      type: string
+                    repair:
+                      description: The name of the `NodeRepair`.
+                      type: string
+                  required:
+                  - at
+                  - fault
+                  - node
+                  - repair
+                  type: object
+                type: array
+              failures:
+                description: Recent failed repairs, for the daily limit.
+                items:
+                  description: A reboot repair that failed.
+                  properties:
+                    at:
+                      description: When it failed.
+                      format: date-time
+                      type: string
+                    fault:
+                      description: The fault that it did not cure.
+                      type: string
+                    node:
+                      description: The node's name.
+                      type: string
+                    repair:
+                      description: The name of the `NodeRepair`.
+                      type: string
+                  required:
+                  - at
+                  - fault
+                  - node
+                  - repair
+                  type: object
+                type: array
+              pause:
+                description: Holds every action in this pool.
+                nullable: true
+                properties:
+                  by:
+                    default: ""
+                    description: Who paused.
+                    type: string
+                  reason:
+                    description: Why.
+                    type: string
+                  since:
+                    description: When the pause began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  until:
+                    description: When it ends by itself. Without this, it lasts until it is removed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              pool:
+                description: The pool's name, which need not be a valid object name.
+                type: string
+              slot:
+                description: The repair that may mark a node. No timer ever frees this.
+                nullable: true
+                properties:
+                  controlPlane:
+                    description: The node is part of the control plane.
+                    type: boolean
+                  node:
+                    description: The node's name.
+                    type: string
+                  repair:
+                    description: The name of the `NodeRepair`.
+                    type: string
+                required:
+                - node
+                - repair
+                type: object
+            required:
+            - pool
+            type: object
+        required:
+        - spec
+        title: RepairPool
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: repairclusters.nodemend.io
+spec:
+  group: nodemend.io
+  names:
+    categories:
+    - nodemend
+    kind: RepairCluster
+    plural: repairclusters
+    singular: repaircluster
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.slots[0].node
+      name: Repairing
+      type: string
+    - jsonPath: .spec.breaker.open
+      name: Breaker open
+      type: boolean
+    - jsonPath: .spec.pause.by
+      name: Paused by
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for RepairClusterSpec via `CustomResource`
+        properties:
+          spec:
+            description: The limits that span all pools.
+            properties:
+              breaker:
+                default:
+                  open: false
+                description: Stops repairs when too many nodes look faulty at once.
+                properties:
+                  closedAt:
+                    description: When it last closed. Only a witness from after this counts.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  faults:
+                    description: Faults that are so widespread that their restarts wait too.
+                    items:
+                      type: string
+                    type: array
+                  open:
+                    default: false
+                    description: No reboot starts.
+                    type: boolean
+                type: object
+              pause:
+                description: Holds every action in the cluster.
+                nullable: true
+                properties:
+                  by:
+                    default: ""
+                    description: Who paused.
+                    type: string
+                  reason:
+                    description: Why.
+                    type: string
+                  since:
+                    description: When the pause began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  until:
+                    description: When it ends by itself. Without this, it lasts until it is removed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              slots:
+                description: The reboot repairs that may run.
+                items:
+                  description: One repair's right to go ahead.
+                  properties:
+                    controlPlane:
+                      description: The node is part of the control plane.
+                      type: boolean
+                    node:
+                      description: The node's name.
+                      type: string
+                    repair:
+                      description: The name of the `NodeRepair`.
+                      type: string
+                  required:
+                  - node
+                  - repair
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: RepairCluster
+        type: object
+    served: true
+    storage: true

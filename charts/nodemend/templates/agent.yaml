@@ -1,0 +1,56 @@
+{{- if .Values.agent.enabled }}
+{{- $name := include "nodemend.name" . }}
+{{- $values := .Values.agent }}
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "nodemend.metadata" (list . "-agent") }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "nodemend.selector" . | nindent 6 }}
+      app.kubernetes.io/component: agent
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: {{ toJson $values.maxUnavailable }}}
+  template:
+    {{- include "nodemend.podMetadata" (list . "agent") | nindent 4 }}
+    spec:
+      serviceAccountName: {{ $name }}-agent
+      {{- include "nodemend.placement" (list . $values) | nindent 6 }}
+      tolerations:
+        - operator: Exists
+      # It reaches the host through /proc/1/root, so it needs no mount.
+      hostPID: true
+      hostNetwork: true
+      dnsPolicy: Default
+      containers:
+        # No liveness probe: on a sick node, a container that is killed may never start again.
+        - name: agent
+          {{- include "nodemend.image" . | nindent 10 }}
+          args:
+            - agent
+            - --config=/etc/nodemend/policy/policy.yaml
+            - --node=$(NODE_NAME)
+            - --listen=0.0.0.0:{{ $values.port }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- with $values.apiServer.host }}
+            - {name: KUBERNETES_SERVICE_HOST, value: {{ quote . }}}
+            - {name: KUBERNETES_SERVICE_PORT, value: {{ quote $values.apiServer.port }}}
+            {{- end }}
+            {{- with $values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: http, containerPort: {{ $values.port }}}
+          securityContext:
+            privileged: true
+            runAsUser: 0
+            runAsGroup: 0
+            readOnlyRootFilesystem: true
+          resources: {{ toJson $values.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/nodemend/policy, readOnly: true}
+      volumes:
+        - name: policy
+          configMap: {name: {{ $name }}-policy}
+{{- end }}

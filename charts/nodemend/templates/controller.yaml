@@ -1,0 +1,109 @@
+{{- $name := include "nodemend.name" . }}
+{{- $values := .Values.controller }}
+{{- $selector := include "nodemend.selector" . | fromYaml | merge (dict "app.kubernetes.io/component" "controller") | toJson }}
+{{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) | toJson }}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "nodemend.metadata" (list . "") }}
+spec:
+  replicas: {{ $values.replicas }}
+  selector:
+    matchLabels: {{ $selector }}
+  template:
+    {{- include "nodemend.podMetadata" (list . "controller") | nindent 4 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- include "nodemend.placement" (list . $values) | nindent 6 }}
+      tolerations:
+        # A repair must not delete the controller that runs it. NoSchedule still keeps new pods off the node.
+        - {key: nodemend.io/repairing, operator: Exists, effect: NoExecute}
+        {{- with $values.tolerations }}{{ toYaml . | nindent 8 }}{{ end }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{ $selector }}
+          matchLabelKeys: [pod-template-hash]
+        {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      {{- if not .Values.token.existingSecret }}
+      initContainers:
+        - name: init-token
+          {{- include "nodemend.image" . | nindent 10 }}
+          args:
+            - init-token
+            - --secret={{ include "nodemend.tokenSecret" . }}
+            - --namespace={{ .Release.Namespace }}
+            - --wait-for=/etc/nodemend/token/token
+          securityContext: {{ $confined }}
+          resources: {{ toJson $values.resources }}
+          volumeMounts:
+            - {name: token, mountPath: /etc/nodemend/token, readOnly: true}
+      {{- end }}
+      containers:
+        - name: controller
+          {{- include "nodemend.image" . | nindent 10 }}
+          args:
+            - controller
+            - --config=/etc/nodemend/policy/policy.yaml
+            - --listen=0.0.0.0:8080
+            - --namespace={{ .Release.Namespace }}
+            - --token-file=/etc/nodemend/token/token
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- with $values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          securityContext: {{ $confined }}
+          resources: {{ toJson $values.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/nodemend/policy, readOnly: true}
+            - {name: token, mountPath: /etc/nodemend/token, readOnly: true}
+            {{- with $values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - name: policy
+          configMap: {name: {{ $name }}-policy}
+        - name: token
+          secret: {secretName: {{ include "nodemend.tokenSecret" . | quote }}}
+        {{- with $values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+---
+apiVersion: v1
+kind: Service
+{{ include "nodemend.metadata" (list . "") }}
+spec:
+  selector: {{ $selector }}
+  ports:
+    - {name: http, port: 8080, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "nodemend.metadata" (list . "") }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{ $selector }}
+{{- if not .Values.token.existingSecret }}
+---
+# The first controller pod fills it in. The chart names no data, so no upgrade or sync takes the token away.
+apiVersion: v1
+kind: Secret
+{{ include "nodemend.metadata" (list . "-token") }}
+type: Opaque
+{{- end }}

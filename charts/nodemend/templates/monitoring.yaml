@@ -1,0 +1,93 @@
+{{- if or .Values.monitoring.release .Values.monitoring.enabled }}
+{{- $groups := list }}
+{{- range $path, $_ := .Files.Glob "files/rules/*.yaml" }}
+{{- $groups = concat $groups ($.Files.Get $path | fromYaml).groups }}
+{{- end }}
+{{- /* The operator lets an AlertmanagerConfig match only alerts that carry its own namespace. */}}
+{{- range $group := $groups }}
+{{- $_ := set $group "interval" ($group.interval | default "10s") }}
+{{- range $rule := $group.rules }}
+{{- if $rule.alert }}
+{{- $_ := set $rule "labels" (merge (dict "namespace" $.Release.Namespace) ($rule.labels | default dict)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{ include "nodemend.monitoringMetadata" (list . "") }}
+spec:
+  groups:
+    {{- toYaml $groups | nindent 4 }}
+---
+apiVersion: monitoring.coreos.com/v1alpha1
+kind: AlertmanagerConfig
+{{ include "nodemend.monitoringMetadata" (list . "") }}
+spec:
+  route:
+    receiver: nodemend
+    matchers:
+      - {name: nodemend, matchType: "=", value: fault}
+    groupBy: [fault]
+    groupWait: 1s
+    groupInterval: 10s
+    repeatInterval: 30s
+  receivers:
+    - name: nodemend
+      webhookConfigs:
+        - url: {{ include "nodemend.webhookUrl" . }}
+          sendResolved: true
+          httpConfig:
+            authorization:
+              type: Bearer
+              credentials: {name: {{ include "nodemend.tokenSecret" . | quote }}, key: token}
+---
+# No `node` label is added here: in the controller's metrics it names the node that waits.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "nodemend.monitoringMetadata" (list . "") }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels:
+      {{- include "nodemend.selector" . | nindent 6 }}
+      app.kubernetes.io/component: controller
+  podMetricsEndpoints:
+    - port: http
+{{- if .Values.agent.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "nodemend.monitoringMetadata" (list . "-agent") }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "nodemend.selector" . | nindent 6 }}
+      app.kubernetes.io/component: agent
+  podMetricsEndpoints:
+    - port: http
+      relabelings:
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+        - {action: replace, targetLabel: job, replacement: nodemend-agent}
+{{- end }}
+{{- with .Values.monitoring.npd }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "nodemend.monitoringMetadata" (list $ "-npd") }}
+spec:
+  namespaceSelector:
+    matchNames: [{{ quote .namespace }}]
+  selector:
+    matchLabels: {{ .podLabels | default (dict "app" "node-problem-detector") | toJson }}
+  podMetricsEndpoints:
+    # NPD's stock manifest declares no port, so the address is put together here.
+    - interval: 10s
+      relabelings:
+        - {action: keep, sourceLabels: [__meta_kubernetes_pod_ip], regex: .+}
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], targetLabel: __address__, replacement: "$1:{{ .port }}"}
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", targetLabel: __address__, replacement: "[$1]:{{ .port }}"}
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
+{{- end }}
+{{- end }}
+{{- end }}

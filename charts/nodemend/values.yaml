@@ -1,0 +1,75 @@
+# No image is published. docs/install.md says how to build and push one.
+image:
+  registry: ""
+  repository: nodemend
+  # Without a tag, the chart's appVersion. A digest wins over a tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Each {name}.
+  pullSecrets: []
+
+# The policy file; docs/policy.md has every key. An edit is picked up without a restart.
+# Restarts are on and reboots are off. Before you set `reboot: {enabled: true}`: a reboot evicts or
+# interrupts every pod on the node, so workloads need replicas elsewhere.
+policy: {}
+
+token:
+  # A Secret whose key `token` holds the webhook's bearer token. Without it, one is made in the cluster.
+  existingSecret: ""
+
+crds:
+  # false: you apply `nodemend crds` yourself.
+  enabled: true
+
+controller:
+  replicas: 2
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  serviceAccountAnnotations: {}
+  # For cloud credentials, and the token files that the policy names.
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+agent:
+  enabled: true
+  # Metrics and health, on the node's own network.
+  port: 9797
+  # The API server's own address. Without it the agent goes through the `kubernetes` Service,
+  # and so depends on kube-proxy.
+  apiServer:
+    host: ""
+    port: 443
+  priorityClassName: system-node-critical
+  maxUnavailable: 10%
+  resources:
+    requests: {cpu: 5m, memory: 24Mi}
+    limits: {memory: 96Mi}
+  nodeSelector: {}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraEnv: []
+
+monitoring:
+  # The name of your kube-prometheus-stack release. Setting it adds the rules, the monitors and the route.
+  release: ""
+  # For a Prometheus Operator that selects by other labels: set this, and `labels`.
+  enabled: false
+  labels: {}
+  npd:
+    enabled: true
+    # Whoever can run a matching pod in this namespace can report faults.
+    namespace: kube-system
+    # Without it, app=node-problem-detector.
+    podLabels: {}
+    # CCE's serves 19901.
+    port: 20257
