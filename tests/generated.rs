@@ -1,5 +1,6 @@
 //! Keeps the files that are derived from the code in step with it. `make generate` rewrites them.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use nodemend::config::Policy;
@@ -59,4 +60,62 @@ fn the_policy_reference_has_every_key_and_built_in_fault() {
     }
     let page = std::fs::read_to_string("docs/policy.md").unwrap();
     golden("docs/policy.md", &with_section(&with_section(&page, "keys", &keys), "faults", &faults));
+}
+
+#[test]
+fn the_chart_has_the_crds_of_the_code() {
+    golden("charts/nodemend/files/crds.yaml", &nodemend::api::definitions_yaml().unwrap());
+}
+
+#[test]
+fn the_chart_has_the_rule_files_and_no_others() {
+    let names = |dir| -> BTreeSet<_> {
+        let files = std::fs::read_dir(dir).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+        files.filter(|name| name.ends_with(".yaml")).collect()
+    };
+    for name in names("rules") {
+        let rules = std::fs::read_to_string(format!("rules/{name}")).unwrap();
+        golden(&format!("charts/nodemend/files/rules/{name}"), &rules);
+    }
+    assert_eq!(names("charts/nodemend/files/rules"), names("rules"));
+}
+
+/// A value must have the type of its default. A map takes only its default's keys, unless it has none.
+fn value_schema(key: &str, default: &Value) -> Value {
+    match default {
+        _ if key == "policy" => without_defaults(policy_schema()),
+        _ if key == "maxUnavailable" => json!({"type": ["string", "integer"]}),
+        Value::Object(keys) if keys.is_empty() || key == "resources" => json!({"type": "object"}),
+        Value::Object(keys) => {
+            let properties: Value = keys.iter().map(|(key, default)| (key, value_schema(key, default))).collect();
+            json!({"type": "object", "additionalProperties": false, "properties": properties})
+        }
+        Value::Array(_) => json!({"type": "array", "items": {"type": "object"}}),
+        Value::Bool(_) => json!({"type": "boolean"}),
+        Value::Number(_) => json!({"type": "integer", "minimum": 0}),
+        _ => json!({"type": "string"}),
+    }
+}
+
+/// A pool's and a fault's defaults are inherited, so those of their types would mislead.
+fn without_defaults(schema: Value) -> Value {
+    let Value::Object(keys) = schema else { return schema };
+    let kept = keys.into_iter().filter(|(key, _)| !["default", "$schema"].contains(&key.as_str()));
+    kept.map(|(key, value)| (key, without_defaults(value))).collect()
+}
+
+#[test]
+fn the_values_schema_follows_the_values_and_the_policy_types() {
+    let values = std::fs::read_to_string("charts/nodemend/values.yaml").unwrap();
+    let mut schema = value_schema("", &serde_saphyr::from_str(&values).unwrap());
+    schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    // Helm adds this to the values of a subchart.
+    schema["properties"]["global"] = json!({"type": "object"});
+    golden("charts/nodemend/values.schema.json", &format!("{schema:#}\n"));
+}
+
+#[test]
+fn the_chart_installs_this_version() {
+    let chart: Value = serde_saphyr::from_str(&std::fs::read_to_string("charts/nodemend/Chart.yaml").unwrap()).unwrap();
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
 }

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod token;
+
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -43,6 +45,9 @@ enum Command {
     Crds,
     /// Check a policy file, and name the key, the line and the fix of a mistake
     CheckConfig { file: PathBuf },
+    /// Put a random webhook token in a Secret that has none
+    #[command(hide = true)]
+    InitToken(token::Options),
 }
 
 impl Cli {
@@ -87,6 +92,7 @@ impl Cli {
                 anyhow::ensure!(!failed, "a probe failed");
                 Ok(())
             }
+            Command::InitToken(options) => token::run(options, &self.access).await,
             Command::Crds => print(&api::definitions_yaml()?),
             Command::CheckConfig { file } => {
                 print(&format!("{}: valid\n{}", file.display(), summary(&Policy::load(&file)?)))
