@@ -4,6 +4,7 @@
 mod lab;
 
 mod agent;
+mod chart;
 mod constraints;
 mod drain;
 mod intake;

@@ -17,6 +17,7 @@ pub struct Controller {
     pub token: String,
     pub token_file: PathBuf,
     pub log_file: PathBuf,
+    pub namespace: &'static str,
     kubeconfig: PathBuf,
     policy: PathBuf,
     process: Option<Process>,
@@ -33,6 +34,7 @@ impl Controller {
             token,
             token_file: file("token"),
             log_file: file("log"),
+            namespace: "default",
             kubeconfig: kubeconfig.into(),
             policy: policy.into(),
             process: None,
@@ -52,7 +54,7 @@ impl Controller {
     pub fn spawn(&self) -> Process {
         Process::spawn(
             nodemend()
-                .args(["controller", "--namespace=default"])
+                .args(["controller", "--namespace", self.namespace])
                 .arg(format!("--listen={}", self.port.addr))
                 .arg(format!("--config={}", self.policy.display()))
                 .arg(format!("--token-file={}", self.token_file.display()))
