@@ -97,6 +97,7 @@ impl Election {
     fn set(&self, leading: bool) {
         if self.shared.leading.swap(leading, Ordering::Relaxed) != leading {
             info!(leading, "leadership changed");
+            self.shared.cache().world.listening_since = period::now();
             self.shared.wake.notify_one();
         }
     }

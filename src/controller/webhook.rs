@@ -58,7 +58,10 @@ pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Res
             warn!(status = status.as_u16(), error = body["error"].as_str(), "a notification was refused");
             let result = match *status {
                 StatusCode::UNAUTHORIZED => "unauthorized",
-                StatusCode::SERVICE_UNAVAILABLE => "unavailable",
+                StatusCode::SERVICE_UNAVAILABLE => {
+                    shared.cache().world.listening_since = period::now();
+                    "unavailable"
+                }
                 _ => "malformed",
             };
             shared.metrics.count_alerts(result, 1);
@@ -77,9 +80,9 @@ async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
     if !shared.cache().ready() {
         return Err(refuse(StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet"));
     }
-    if let Some(left_out @ 1..) = notification.truncated_alerts {
+    if let left_out @ 1.. = notification.truncated() {
         warn!(left_out, "a notification was truncated; raise the receiver's max_alerts");
-        shared.metrics.count_alerts("truncated", left_out.min(u32::MAX.into()));
+        shared.metrics.count_alerts("truncated", left_out.into());
     }
 
     let now = period::now();

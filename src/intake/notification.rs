@@ -14,8 +14,7 @@ use crate::text::clip;
 pub struct Notification<'a> {
     #[serde(borrow)]
     alerts: Option<Vec<&'a RawValue>>,
-    /// How many alerts the sender left out.
-    pub truncated_alerts: Option<u64>,
+    truncated_alerts: Option<&'a RawValue>,
     /// Only Grafana's legacy alerting sends these.
     rule_name: Option<&'a RawValue>,
     eval_matches: Option<&'a RawValue>,
@@ -71,6 +70,11 @@ impl<'a> Notification<'a> {
             }
             _ => Err(format!("the body has no `alerts`; {advice}")),
         }
+    }
+
+    /// How many alerts the sender left out. A count that makes no sense is no reason to lose the others.
+    pub fn truncated(&self) -> u32 {
+        self.truncated_alerts.and_then(|raw| raw.get().trim_matches('"').parse::<f64>().ok()).unwrap_or(0.0) as u32
     }
 
     pub fn alerts(&self, now: Timestamp) -> impl Iterator<Item = Result<Alert<'a>, String>> {

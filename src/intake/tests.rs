@@ -126,3 +126,11 @@ fn a_body_that_is_no_notification_says_why() {
         assert!(got.contains(why), "{body}: {got}");
     }
 }
+
+#[test]
+fn the_count_of_truncated_alerts_never_costs_the_batch() {
+    for (count, want) in [("2", 2), ("2.0", 2), ("\"2\"", 2), ("null", 0), ("-1", 0), ("\"N/A\"", 0)] {
+        let body = format!("{{\"alerts\": [], \"truncatedAlerts\": {count}}}");
+        assert_eq!(Notification::parse(body.as_bytes()).unwrap().truncated(), want, "{count}");
+    }
+}

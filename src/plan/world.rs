@@ -35,6 +35,8 @@ pub struct World {
     pub version: String,
     /// By node name, for the nodes whose pods the last plan asked for.
     pub pods: BTreeMap<String, Vec<Pod>>,
+    /// Before this, alerts may have been sent and not taken: no controller ran, or it could not store them.
+    pub listening_since: Timestamp,
     /// By node UID.
     pub heard: BTreeMap<String, Heard>,
     /// The last answer to an eviction, by pod UID.

@@ -72,3 +72,13 @@ fn records_are_pruned_after_thirty_days() {
     assert_eq!(bench.until(540 + 30 * 86_400 - 1).store.world.records.len(), 1);
     assert!(bench.until(540 + 30 * 86_400).store.world.records.is_empty());
 }
+
+#[test]
+fn s11_quiet_while_no_controller_listened_shows_no_recovery() {
+    let mut bench = readonly("");
+    bench.until(240).cure("a1", READONLY);
+    bench.until(250).now = START + Period::seconds(900);
+    bench.store.world.listening_since = bench.now;
+    assert_eq!(bench.until(989).repair("a1").phase, Phase::Verifying);
+    assert_eq!(bench.until(990).repair("a1").phase, Phase::Succeeded);
+}
