@@ -1,6 +1,10 @@
 //! The Helm chart on the real API server. No kubelet runs its pods, so their programs run here, with their tokens.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -72,10 +76,21 @@ async fn agent_token(cluster: &Cluster, node: &str) -> String {
     let daemons = cluster.api.get("/apis/apps/v1/namespaces/ops/daemonsets", "nodemend-agent").await;
     let mut spec = daemons["spec"]["template"]["spec"].clone();
     spec["nodeName"] = node.into();
-    let pod = json!({"metadata": {"name": node}, "spec": spec});
+    let uid = &daemons["metadata"]["uid"];
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name(&daemons), "uid": uid, "controller": true});
+    let pod = json!({"metadata": {"name": node, "ownerReferences": [owner]}, "spec": spec});
     cluster.api.create("/api/v1/namespaces/ops/pods", pod).await;
     let bound_to = json!({"apiVersion": "v1", "kind": "Pod", "name": node});
     account_token(cluster, text(&spec["serviceAccountName"]), bound_to).await
+}
+
+/// Installs the chart on a cluster that has the CRDs, and returns the kubeconfig of the agent on `node`.
+pub async fn agent_kubeconfig(cluster: &Cluster, node: &str) -> PathBuf {
+    let mut install = helm(&cluster.kubeconfig, "install");
+    install.arg("--create-namespace");
+    stdout_of(install, "crds: {enabled: false}").await;
+    cluster.write_kubeconfig("agent", &agent_token(cluster, node).await)
 }
 
 /// The Deployment's init container, with its account, and with `mount` for the token's volume.

@@ -4,7 +4,7 @@ mod host;
 mod runtime;
 mod systemd;
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
@@ -23,9 +23,10 @@ use crate::{
 const KUBELET: &str = "KubeletProblem";
 const FAILED: [&str; 3] = ["loaded", "failed", "failed"];
 
-/// A lab with one node, `worker`, and its agent.
+/// A lab with one node, `worker`, and its agent, which has only the rights that the chart gives it.
 struct Rig {
     agent: Option<Process>,
+    kubeconfig: PathBuf,
     port: Port,
     host: Host,
     lab: Lab,
@@ -40,7 +41,8 @@ impl Rig {
         lab.controller.kill();
         lab.controller.start().await;
         lab.fleet.add("worker", "a").await;
-        let mut rig = Self { agent: None, port: Port::reserve(), host, lab };
+        let kubeconfig = crate::chart::agent_kubeconfig(&lab.cluster, "worker").await;
+        let mut rig = Self { agent: None, kubeconfig, port: Port::reserve(), host, lab };
         rig.start_agent().await;
         rig.wait_probe("KubeProxyProblem", "Healthy").await;
         rig
@@ -52,7 +54,7 @@ impl Rig {
         fs::write(self.host.file("proc/sys/kernel/random/boot_id"), boot_id).unwrap();
         let mut agent = nodemend();
         agent.args(["agent", "--node=worker", &format!("--listen={}", self.port.addr)]);
-        agent.arg("--config").arg(&self.lab.policy.path).arg("--kubeconfig").arg(&self.lab.cluster.kubeconfig);
+        agent.arg("--config").arg(&self.lab.policy.path).arg("--kubeconfig").arg(&self.kubeconfig);
         self.agent =
             Some(Process::spawn(agent.arg("--host-root").arg(self.host.file("")), self.host.file("agent.log")));
     }
