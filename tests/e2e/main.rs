@@ -11,6 +11,7 @@ mod intake;
 mod policy;
 mod reboot_webhook;
 mod repair;
+mod stored;
 
 use lab::{
     Lab,
