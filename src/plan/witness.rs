@@ -99,7 +99,8 @@ impl<'a> Case<'a> {
     pub fn witness(&mut self, fault: &str) -> Result<(), Wait> {
         let pass = self.pass;
         let breaker_closed = pass.stored_breaker().and_then(|breaker| breaker.closed_at);
-        let floor = (pass.now - pass.policy.alerts.fresh_for).max(breaker_closed.unwrap_or(Timestamp::MIN));
+        let oldest_fresh = pass.now - pass.policy.alerts.fresh_for + Period::millis(1);
+        let floor = oldest_fresh.max(breaker_closed.unwrap_or(Timestamp::MIN));
         let reported = self.last_reported(fault).is_some_and(|at| at >= floor);
 
         if self.disputed(fault) {

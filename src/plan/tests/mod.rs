@@ -1,5 +1,6 @@
 //! The planner alone, with the real default durations, on a clock that jumps between its deadlines.
 
+mod agent;
 mod constraints;
 mod drain;
 mod restart;
