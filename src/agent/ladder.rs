@@ -26,7 +26,7 @@ pub const LADDER: [Rung; 3] = [Rung::Orderly, Rung::Signal, Rung::Sysrq];
 
 impl Rung {
     /// Returns when the step has failed, or has had `patience` to work and the machine is still up.
-    pub async fn take(self, host: &Host, why: &str, patience: Period) -> anyhow::Result<()> {
+    pub async fn take(self, host: &Host, why: &str, patience: Duration) -> anyhow::Result<()> {
         host.tell_kernel_log(&format!("rebooting this node {self}: {why}")).ok();
         match self {
             Self::Orderly => {
@@ -42,7 +42,7 @@ impl Rung {
                 host.sysrq(b'b')?;
             }
         }
-        sleep(patience.std()).await;
+        sleep(patience).await;
         Ok(())
     }
 }

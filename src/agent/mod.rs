@@ -6,6 +6,7 @@ mod cri;
 mod healer;
 mod host;
 mod ladder;
+mod mind;
 mod probe;
 mod report;
 mod state;
@@ -32,8 +33,8 @@ use tracing::{error, info, warn};
 
 use self::healer::{Healer, Memory};
 use self::host::Host;
+use self::mind::Mind;
 use self::probe::{Finding, Inputs, Prober};
-use self::view::View;
 use crate::api::{CLUSTER, NodeHealth, RepairCluster, RepairPool, pool_object};
 use crate::cluster::{self, Access, Kind, NodeObject};
 use crate::config::{Policy, Watched};
@@ -89,17 +90,13 @@ struct Agent {
     name: String,
     client: Client,
     host: Host,
-    boot_id: String,
-    booted_at: Option<Timestamp>,
     policy: Policy,
-    view: View,
-    healer: Healer,
+    mind: Mind,
     saved: Memory,
     /// By fault: the probes that are not running, and when each is next due.
     resting: BTreeMap<String, (Prober, Timestamp)>,
     probing: BTreeSet<String>,
     reporting: report::Reporting,
-    climbing: bool,
     tasks: JoinSet<Done>,
     gauge: IntGaugeVec,
 }
@@ -111,17 +108,18 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     let mut agent = Agent {
         name: options.node,
         client: access.connect().await?,
-        boot_id: host.boot_id().context("cannot read the machine's boot ID")?,
-        booted_at: host.booted_at(),
+        mind: Mind {
+            boot_id: host.boot_id().context("cannot read the machine's boot ID")?,
+            booted_at: host.booted_at(),
+            healer: Healer::new(saved.clone()),
+            ..Mind::default()
+        },
         host,
         policy,
-        view: View::default(),
-        healer: Healer::new(saved.clone()),
         saved,
         resting: BTreeMap::new(),
         probing: BTreeSet::new(),
         reporting: report::Reporting::default(),
-        climbing: false,
         tasks: JoinSet::new(),
         gauge: IntGaugeVec::new(
             Opts::new("nodemend_agent_fault", "1 while the agent's probe finds the fault."),
@@ -178,8 +176,8 @@ impl Agent {
                     node_object = node;
                 }
                 Some(health) = healths.next() => self.take_health(health),
-                Some(pool) = pools.next() => self.view.pool = Some(pool.map(|pool| pool.spec).unwrap_or_default()),
-                Some(cluster) = clusters.next() => self.view.cluster = Some(cluster.map(|all| all.spec).unwrap_or_default()),
+                Some(pool) = pools.next() => self.mind.view.pool = Some(pool.map(|pool| pool.spec).unwrap_or_default()),
+                Some(cluster) = clusters.next() => self.mind.view.cluster = Some(cluster.map(|all| all.spec).unwrap_or_default()),
                 Some(policy) = edits.recv() => {
                     info!("policy reloaded");
                     self.policy = policy;
@@ -188,10 +186,10 @@ impl Agent {
                 Some(done) = self.tasks.join_next() => self.take(done?),
                 () = tokio::time::sleep(next_probe.unwrap_or(tick).min(tick).std()) => {}
             }
-            self.view.node = node_object.clone().map(|node| node.facts(&self.policy, None));
-            let pool = self.view.node.as_ref().map(|node| pool_object(&node.pool));
+            self.mind.view.node = node_object.clone().map(|node| node.facts(&self.policy, None));
+            let pool = self.mind.view.node.as_ref().map(|node| pool_object(&node.pool));
             if let Some(name) = pool.as_ref().filter(|_| pool != watched_pool) {
-                (pools, self.view.pool, watched_pool) = (watch::object(&self.client, name), None, pool.clone());
+                (pools, self.mind.view.pool, watched_pool) = (watch::object(&self.client, name), None, pool.clone());
             }
             let now = period::now();
             self.start_probes(now);
@@ -200,23 +198,23 @@ impl Agent {
     }
 
     fn is_busy(&self) -> bool {
-        let faults = &self.view.policy(&self.policy).faults;
+        let faults = &self.mind.view.policy(&self.policy).faults;
         self.reporting.is_behind()
-            || self.view.spec().is_some_and(|spec| !spec.faults.is_empty())
-            || faults.keys().any(|fault| self.healer.is_faulty(fault))
+            || self.mind.view.spec().is_some_and(|spec| !spec.faults.is_empty())
+            || faults.keys().any(|fault| self.mind.healer.is_faulty(fault))
     }
 
     fn take_health(&mut self, health: Option<NodeHealth>) {
         let health = health
             .map(|health| Stored { version: cluster::version(health.meta()), value: health.facts(&self.policy, None) });
-        let known = self.view.health.as_ref().and_then(Option::as_ref);
+        let known = self.mind.view.health.as_ref().and_then(Option::as_ref);
         // The reply to the agent's own write may have overtaken the watch.
         if health
             .as_ref()
             .zip(known)
             .is_none_or(|(new, old)| new.version > old.version || new.value.uid != old.value.uid)
         {
-            self.view.health = Some(health);
+            self.mind.view.health = Some(health);
         }
     }
 
@@ -224,32 +222,33 @@ impl Agent {
         match done {
             Done::Probe { fault, prober, finding, began } => {
                 let message = finding.message.clone();
-                if let Some(state) = self.healer.observe(&fault, finding, self.policy.probes.failures, began) {
+                if let Some(state) = self.mind.healer.observe(&fault, finding, self.policy.probes.failures, began) {
                     info!(fault, %state, "{message}");
                 }
-                self.gauge.with_label_values(&[&fault]).set(self.healer.is_faulty(&fault).into());
-                self.healer.memory.learned.insert(fault.clone(), prober.learned.clone());
+                self.gauge.with_label_values(&[&fault]).set(self.mind.healer.is_faulty(&fault).into());
+                self.mind.healer.memory.learned.insert(fault.clone(), prober.learned.clone());
                 self.probing.remove(&fault);
                 self.resting.insert(fault, (prober, began + self.policy.probes.period));
             }
-            Done::Restart { id, result } => self.healer.returned(id, result, period::now()),
+            Done::Restart { id, result } => self.mind.healer.returned(id, result, period::now()),
             Done::Report(result) => self.reported(result),
-            Done::Rung => self.climbing = false,
+            Done::Rung => self.mind.climbing = false,
         }
     }
 
     fn start_probes(&mut self, now: Timestamp) {
-        let (pool, period) = (self.view.policy(&self.policy), self.policy.probes.period);
+        let (pool, period) = (self.mind.view.policy(&self.policy), self.policy.probes.period);
         self.resting.retain(|fault, _| pool.fault(fault).is_some());
         // Which units and endpoints to probe depends on the pool.
-        for (fault, policy) in pool.faults.iter().filter(|(_, policy)| policy.enabled && self.view.node.is_some()) {
+        for (fault, policy) in pool.faults.iter().filter(|(_, policy)| policy.enabled && self.mind.view.node.is_some())
+        {
             // A time more than a period ahead means that the clock was set back.
             if self.resting.get(fault).is_some_and(|(_, due)| now < *due && *due <= now + period)
                 || !self.probing.insert(fault.clone())
             {
                 continue;
             }
-            let learned = &self.healer.memory.learned;
+            let learned = &self.mind.healer.memory.learned;
             let new = || Prober::new(learned.get(fault).cloned().unwrap_or_default());
             let mut prober = self.resting.remove(fault).map_or_else(new, |(prober, _)| prober);
             let inputs = Inputs {
@@ -257,7 +256,7 @@ impl Agent {
                 policy: policy.clone(),
                 timeout: self.policy.probes.timeout,
                 runtime: learned.get(CRI).and_then(|runtime| runtime.endpoint.clone()),
-                node: self.view.node.clone(),
+                node: self.mind.view.node.clone(),
             };
             let fault = fault.clone();
             self.tasks.spawn(async move {

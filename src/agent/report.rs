@@ -1,12 +1,13 @@
-//! Writes the agent's report, only when it has changed or has been asked for.
+//! Writes the agent's report, one write at a time, and backs off while the API server is away.
 
 use jiff::Timestamp;
 use kube::Api;
 use tokio::sync::watch;
 use tracing::warn;
 
+use super::mind::Write;
 use super::{Agent, Done};
-use crate::api::{AgentReport, NodeHealth, NodeHealthSpec, Phase, Probe, ProbeState};
+use crate::api::NodeHealth;
 use crate::cluster::{self, timed, write};
 use crate::period::{self, Period};
 
@@ -16,103 +17,40 @@ pub struct Reporting {
     failures: u32,
     retry_at: Timestamp,
     /// The latest restart that the API server has.
-    restarts_stored: watch::Sender<i64>,
+    pub restarts_stored: watch::Sender<i64>,
 }
 
 impl Reporting {
     pub fn is_behind(&self) -> bool {
         self.failures > 0 || period::now() < self.retry_at
     }
-
-    pub fn restarts_stored(&self) -> watch::Receiver<i64> {
-        self.restarts_stored.subscribe()
-    }
-}
-
-/// Whether the two say the same. Messages and the times of passing probes change without being news.
-fn same(a: &AgentReport, b: &AgentReport) -> bool {
-    let essence = |probe: &Probe| {
-        (probe.fault.clone(), probe.state, probe.restarts, (probe.state == ProbeState::Faulty).then_some(probe.since))
-    };
-    (&a.node_uid, &a.boot_id, a.nonce, &a.restarts, &a.claimed)
-        == (&b.node_uid, &b.boot_id, b.nonce, &b.restarts, &b.claimed)
-        && a.probes.iter().map(essence).eq(b.probes.iter().map(essence))
 }
 
 impl Agent {
-    pub(super) fn report(&mut self, probes: Vec<Probe>, now: Timestamp) {
+    pub(super) fn report(&mut self, write: Option<Write>, now: Timestamp) {
+        let stored = self.mind.view.own_health().and_then(|health| health.value.agent.as_ref()?.restarts.last());
+        self.reporting.restarts_stored.send_replace(stored.map_or(0, |last| last.id));
+        let Some(write) = write else { return self.reporting.failures = 0 };
+        if self.reporting.writing || now < self.reporting.retry_at {
+            return;
+        }
         let (client, name) = (self.client.clone(), self.name.clone());
-        let Some(node) = self.view.node.as_ref().filter(|_| !self.reporting.writing && now >= self.reporting.retry_at)
-        else {
-            return;
-        };
-        if let Some(None) = self.view.health {
-            let spec =
-                NodeHealthSpec { node_uid: node.uid.clone(), pool: node.pool.clone(), ..NodeHealthSpec::default() };
-            return self.write(async move { write::health(&client, (&name, None), &spec).await });
-        }
-        let Some(health) = self.view.own_health() else { return };
-        let (spec, version, stored) =
-            (&health.value.spec, health.version, health.value.agent.clone().unwrap_or_default());
-
-        // Restarts from before a reboot are known only from what was stored.
-        let own = &self.healer.memory.restarts;
-        let earlier =
-            stored.restarts.iter().filter(|old| old.id > spec.recorded_restart && stored.boot_id != self.boot_id);
-        let mut restarts: Vec<_> = earlier.filter(|old| own.iter().all(|new| new.id != old.id)).cloned().collect();
-        for restart in restarts.iter_mut().filter(|restart| restart.ended_at.is_none()) {
-            (restart.phase, restart.ended_at) = (Phase::Failed, Some(now));
-            restart.message += "; the node rebooted before it was seen to heal";
-        }
-        restarts.extend(own.iter().cloned());
-        self.healer.memory.restarts.clone_from(&restarts);
-
-        let mut report = AgentReport {
-            node_uid: node.uid.clone(),
-            boot_id: self.boot_id.clone(),
-            booted_at: self.booted_at,
-            nonce: spec.ask.as_ref().map_or(stored.nonce, |ask| ask.nonce),
-            probes,
-            restarts,
-            ..AgentReport::default()
-        };
-        // The write names the version in which the order was seen, so a withdrawn order cannot be claimed.
-        match self.view.valid_order(&self.policy, &self.boot_id, now).filter(|order| order.repair != stored.claimed) {
-            Some(order) => {
-                let unwell = report.probes.iter().filter(|probe| probe.state == ProbeState::Faulty);
-                report.evidence = unwell
-                    .map(|probe| format!("{}: {}", probe.fault, probe.message))
-                    .chain(self.host.kernel_log())
-                    .collect();
-                report.claimed.clone_from(&order.repair);
-            }
-            None if spec.repair.as_ref().is_some_and(|repair| repair.id == stored.claimed) => {
-                (report.claimed, report.evidence) = (stored.claimed.clone(), stored.evidence.clone());
-            }
-            None => {}
-        }
-        if same(&report, &stored) {
-            self.reporting.failures = 0;
-            self.reporting.restarts_stored.send_replace(stored.restarts.last().map_or(0, |last| last.id));
-            return;
-        }
-        self.write(async move { write::report(&client, (&name, Some(version)), &report).await });
-    }
-
-    fn write(&mut self, write: impl Future<Output = kube::Result<NodeHealth>> + Send + 'static) {
-        let (api, name) = (Api::<NodeHealth>::all(self.client.clone()), self.name.clone());
         self.reporting.writing = true;
         self.tasks.spawn(async move {
-            let written = match write.await {
-                Err(error) if cluster::lost_race(&error) => timed(api.get(&name)).await,
+            let written = match write {
+                Write::Create(spec) => write::health(&client, (&name, None), &spec).await,
+                Write::Report(version, report) => write::report(&client, (&name, Some(version)), &report).await,
+            };
+            let current = match written {
+                Err(error) if cluster::lost_race(&error) => timed(Api::<NodeHealth>::all(client).get(&name)).await,
                 other => other,
             };
-            Done::Report(written.map(Box::new))
+            Done::Report(current.map(Box::new))
         });
     }
 
     pub(super) fn reported(&mut self, result: kube::Result<Box<NodeHealth>>) {
-        let version = |agent: &Self| agent.view.own_health().map(|health| health.version);
+        let version = |agent: &Self| agent.mind.view.own_health().map(|health| health.version);
         let before = version(self);
         self.reporting.writing = false;
         match result {
