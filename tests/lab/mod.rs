@@ -10,6 +10,7 @@ pub mod api;
 pub mod cluster;
 pub mod controller;
 pub mod fleet;
+pub mod guest;
 pub mod kubelet;
 pub mod machine;
 pub mod monitoring;

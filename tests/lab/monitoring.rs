@@ -23,10 +23,20 @@ pub struct Monitoring {
 impl Monitoring {
     /// Returns once every machine has been scraped.
     pub async fn start(dir: &Path, fleet: &Fleet, controller: &Controller) -> Self {
+        let target = |node| {
+            let labels = json!({"node": node, "__metrics_path__": format!("/{node}/metrics")});
+            json!({"targets": [fleet.addr], "labels": labels})
+        };
+        let targets: Vec<_> = fleet.machines.names().into_iter().map(target).collect();
+        Self::scraping(dir, &targets, "1s", controller).await
+    }
+
+    /// Returns once each of `targets`, which are static configs, has been scraped.
+    pub async fn scraping(dir: &Path, targets: &[Value], interval: &str, controller: &Controller) -> Self {
         let (prometheus, alertmanager) = (Port::reserve(), Port::reserve());
         let config = alertmanager_config(controller);
         fs::write(dir.join("alertmanager.yaml"), config).unwrap();
-        let config = prometheus_config(fleet, &alertmanager);
+        let config = prometheus_config(targets, interval, &alertmanager);
         fs::write(dir.join("prometheus.yaml"), config.to_string()).unwrap();
 
         let start = async |name: &str, port: &Port, args: &[&str]| {
@@ -54,7 +64,7 @@ impl Monitoring {
             alertmanager,
         };
         wait_until("Prometheus to scrape every machine", async || {
-            monitoring.query("up == 1").await.len() == fleet.machines.names().len()
+            monitoring.query("up == 1").await.len() == targets.len()
         })
         .await;
         monitoring
@@ -69,14 +79,9 @@ impl Monitoring {
     }
 }
 
-fn prometheus_config(fleet: &Fleet, alertmanager: &Port) -> Value {
-    let target = |node| {
-        let labels = json!({"node": node, "__metrics_path__": format!("/{node}/metrics")});
-        json!({"targets": [fleet.addr], "labels": labels})
-    };
-    let targets: Vec<_> = fleet.machines.names().into_iter().map(target).collect();
+fn prometheus_config(targets: &[Value], interval: &str, alertmanager: &Port) -> Value {
     json!({
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "global": {"scrape_interval": interval, "evaluation_interval": "1s"},
         "rule_files": [repo_file("rules/node-faults.yaml")],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.addr]}]}]},
         "scrape_configs": [{"job_name": "node-problem-detector", "static_configs": targets}],

@@ -36,7 +36,7 @@ pub fn nodemend() -> Command {
 
 /// The kernel kills the child when the *thread* that spawned it ends, however that happens. So
 /// spawn from the test's own thread, not from a task.
-fn command(program: &Path) -> Command {
+pub fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::null()).process_group(0);
     let parent = std::process::id();
@@ -93,14 +93,18 @@ impl Process {
         self.child.id()
     }
 
+    pub fn assert_running(&mut self) {
+        if let Some(status) = self.child.try_wait().unwrap() {
+            let log = fs::read_to_string(&self.log).unwrap_or_default();
+            panic!("{} ended with {status}:\n{log}", self.log.file_stem().unwrap().display());
+        }
+    }
+
     /// Waits for `ready`, and fails at once if the process ends first.
     pub async fn wait_ready(&mut self, mut ready: impl AsyncFnMut() -> bool) {
         let what = format!("{} to be ready", self.log.file_stem().unwrap().display());
         wait_until(&what, async || {
-            if let Some(status) = self.child.try_wait().unwrap() {
-                let log = fs::read_to_string(&self.log).unwrap_or_default();
-                panic!("{status} while waiting for {what}:\n{log}");
-            }
+            self.assert_running();
             ready().await
         })
         .await;
