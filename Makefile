@@ -1,8 +1,8 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-SHELL_SCRIPTS := .ci/run $(shell find scripts tests -name '*.sh')
+SHELL_SCRIPTS := .ci/run $(shell find scripts tests examples -name '*.sh')
 
-.PHONY: tools demo test lint generate
+.PHONY: tools demo drill test lint generate
 
 tools:
 	@scripts/tools.sh
@@ -11,6 +11,16 @@ tools:
 demo: tools
 	cargo build --locked
 	cargo run --locked --example demo$(if $(filter 1,$(KEEP)), -- --keep)
+
+# DRILL names the drills to run. NODEMEND_STATIC names a static binary to use instead of building one.
+drill: tools
+	@scripts/tools.sh helm kubelet kube-proxy
+	@examples/drill/base.sh >/dev/null
+ifndef NODEMEND_STATIC
+	RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target x86_64-unknown-linux-gnu
+endif
+	cargo build --locked
+	cargo run --locked --example drill -- $(if $(filter 1,$(KEEP)),--keep) $(DRILL)
 
 test: tools
 	tests/rules.sh

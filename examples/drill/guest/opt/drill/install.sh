@@ -1,0 +1,8 @@
+#!/bin/sh
+# The guest's first boot, once its files are unpacked.
+set -eu
+grep -qw nodemend_drill /proc/cmdline || { echo "this runs only in the drill's guest" >&2; exit 1; }
+
+set -- drill-network drill-shell drill-npd yangtse pod-identity-agent kubelet
+systemctl add-wants multi-user.target "$@"
+systemctl start --no-block "$@"

@@ -1,0 +1,67 @@
+//! `make drill`: breaks a real node in a QEMU guest, and times how nodemend heals it.
+
+mod cri_proxy;
+mod drills;
+#[path = "../../tests/lab/mod.rs"]
+mod lab;
+mod observe;
+mod stage;
+
+use std::{panic::AssertUnwindSafe, process::ExitCode, time::Instant};
+
+use clap::{Parser, ValueEnum};
+use drills::Drill;
+use futures::FutureExt;
+use stage::Stage;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Parser)]
+struct Options {
+    /// Leave the guest and the cluster up at the end
+    #[arg(long)]
+    keep: bool,
+    /// [default: all]
+    drills: Vec<Drill>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Options { keep, drills } = Options::parse();
+    let drills = if drills.is_empty() { Drill::value_variants() } else { &drills };
+    let mut interrupt = signal(SignalKind::interrupt()).unwrap();
+    let mut terminate = signal(SignalKind::terminate()).unwrap();
+    let mut passed = false;
+    let session = async {
+        let mut stage = Stage::power_on().await;
+        passed = AssertUnwindSafe(run(&mut stage, drills)).catch_unwind().await.is_ok();
+        if !passed {
+            eprintln!("{}\nThe drill failed.", stage.post_mortem().await);
+        }
+        if keep {
+            stage.invite();
+            std::future::pending::<()>().await;
+        }
+    };
+    // Dropping the stage stops every process and removes its files.
+    tokio::select! {
+        () = session => {}
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+async fn run(stage: &mut Stage, drills: &[Drill]) {
+    let began = Instant::now();
+    stage.join(&drills[0].policy()).await;
+    println!("\n| Drill | Fault | Healed by | Detected | Recovered |\n|---|---|---|--:|--:|");
+    for drill in drills {
+        stage.set_policy(&drill.policy()).await;
+        stage.settle().await;
+        let row = drill.run(stage).await;
+        stage.check_memory().await;
+        println!("| `{}` | {row} |", drill.to_possible_value().unwrap().get_name());
+    }
+    let (minutes, peak) = (began.elapsed().as_secs() / 60, stage.peak_mib.get());
+    println!("\nPassed in {minutes} minutes. The agent's peak resident memory: {peak:.1} MiB.");
+}
