@@ -84,10 +84,14 @@ impl Case<'_> {
             .iter()
             .any(|a| a.uncertain || matches!(a.outcome, Outcome::Sent | Outcome::Accepted));
         let needs_boot = ordered || repair.status.phase != Phase::Failed;
-        // An agent that found a fault and then fell silent has not shown a recovery.
-        let last_probes =
-            self.last_report().filter(|report| report.boot_id == self.node.boot_id).into_iter().flat_map(|r| &r.probes);
-        let mut faulty = last_probes.filter(|probe| probe.state == ProbeState::Faulty);
+        // An agent that found a fault and then fell silent has not shown a recovery. After a reboot the alerts' quiet
+        // may stand in for it, but not for a fault that they never reported.
+        let this_boot = self.last_report().is_some_and(|report| report.boot_id == self.node.boot_id);
+        let alerted = |fault: &str| self.spec.alerts.iter().any(|alert| alert.fault == fault);
+        let last_probes = self.last_report().into_iter().flat_map(|report| &report.probes);
+        let mut faulty = last_probes.filter(|probe| {
+            probe.state == ProbeState::Faulty && (this_boot || probe.fault == repair.fault && !alerted(&probe.fault))
+        });
         (self.rebooted(repair) || !needs_boot)
             && self.node.ready
             && self.reboot_worthy().all(|fault| self.disputed(&fault.name))

@@ -82,3 +82,18 @@ fn s11_quiet_while_no_controller_listened_shows_no_recovery() {
     assert_eq!(bench.until(989).repair("a1").phase, Phase::Verifying);
     assert_eq!(bench.until(990).repair("a1").phase, Phase::Succeeded);
 }
+
+#[test]
+fn s11_a_fault_that_only_the_agent_saw_is_not_over_until_the_agent_is_back() {
+    for (alerted, phase) in [(false, Phase::Failed), (true, Phase::Succeeded)] {
+        let mut bench = if alerted { readonly("") } else { Bench::rebooting("") };
+        bench.probe("a1", READONLY, ProbeState::Faulty);
+        bench.until(240).live_agents.clear();
+        if alerted {
+            bench.resolve("a1", READONLY);
+        }
+        bench.boot("a1");
+        assert_eq!(bench.until(3000).repair("a1").phase, phase);
+        assert_eq!(bench.marked().is_empty(), alerted);
+    }
+}
