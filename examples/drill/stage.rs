@@ -121,7 +121,7 @@ impl Stage {
     }
 
     pub async fn post_mortem(&self) -> String {
-        let objects = self.cluster.kubectl(&["get", "nodes,pods,noderepairs,repairpools", "-A"]).await;
+        let objects = self.cluster.kubectl(&["get", "nodes,pods", "-A"]).await;
         let health = self.health().await;
         let logs = "journalctl -n 30 --no-pager | cut -c -300; tail -n 40 /var/log/pods/*nodemend*/agent/*.log";
         let logs = self.guest.try_run(logs).await.unwrap_or_else(|error| format!("{error:#}"));

@@ -3,8 +3,10 @@
 set -eu
 grep -qw nodemend_drill /proc/cmdline || { echo "this runs only in the drill's guest" >&2; exit 1; }
 
+exec >/dev/console 2>&1
+
 # A reload while the bus is starting makes it time out.
-systemctl start dbus systemd-logind
+until systemctl is-active --quiet systemd-logind; do sleep 1; done
 set -- drill-network drill-shell drill-npd yangtse pod-identity-agent kubelet
 systemctl add-wants multi-user.target "$@"
 systemctl start --no-block "$@"
