@@ -193,7 +193,15 @@ section! {
         /// Reboot repairs start only inside one of these. With none, at any time.
         pub windows: Vec<Window> = Vec::new(),
         pub webhook: Endpoint = Endpoint::default(),
+        /// Reserved for a cloud method. It must be empty.
+        huawei: Reserved = Reserved {},
+        /// Reserved for a cloud method. It must be empty.
+        aws: Reserved = Reserved {},
     }
+}
+
+section! {
+    Reserved {}
 }
 
 section! {

@@ -7,7 +7,13 @@ fn parse(text: &str) -> Policy {
 
 #[test]
 fn a_file_that_says_nothing_gives_the_defaults() {
-    for text in ["# nothing\n", "---\n", "{}", "reboot:\nfaults:\n  KubeletProblem:\npools:\n"] {
+    for text in [
+        "# nothing\n",
+        "---\n",
+        "{}",
+        "reboot: {webhook: {}, huawei: {}, aws: {}}",
+        "reboot:\nfaults:\n  KubeletProblem:\npools:\n",
+    ] {
         assert_eq!(parse(text), parse(""), "{text}");
     }
 }
@@ -69,6 +75,10 @@ fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
         (
             "reboot: {webhook: {url: bmc}}",
             "line 1: reboot.webhook.url: is not a URL; write one like `https://host:port/path`",
+        ),
+        (
+            "reboot: {aws: {region: x}}",
+            "line 1: reboot.aws.region: unknown key; this release has no keys here, so remove it",
         ),
         ("probes: {failures: 1}", "line 1: probes.failures: one failed probe is never a fault; write 2 or more"),
         (
