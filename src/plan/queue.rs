@@ -147,7 +147,7 @@ impl<'a> Case<'a> {
         if !self.policy.reboot.approval || self.policy.dry_run || due.iter().any(covers) {
             return Ok(());
         }
-        Err(Wait::new(Reason::AwaitingApproval, "reboot.approval is on; set spec.approvedAt on the NodeHealth"))
+        Err(Wait::new(Reason::AwaitingApproval, "reboot.approval is on; docs/runbook.md says how to approve"))
     }
 
     fn no_blocking_pod(&self, pods: &[Pod]) -> Result<(), Wait> {

@@ -8,9 +8,11 @@ mod chart;
 mod constraints;
 mod drain;
 mod intake;
+mod operator;
 mod policy;
 mod reboot_webhook;
 mod repair;
+mod replicas;
 mod stored;
 
 use lab::{

@@ -3,6 +3,9 @@
 mod agent;
 mod constraints;
 mod drain;
+mod limits;
+mod people;
+mod reboot;
 mod restart;
 mod verify;
 mod witness;

@@ -1,0 +1,152 @@
+use super::*;
+use crate::fault::{KUBELET, READONLY};
+use crate::plan::silence::{Matcher, Silence};
+
+type Edit = fn(&mut Bench);
+
+/// A bench at 200s, on which `a1`'s drain is held up by a budget.
+fn draining(more: &str) -> Bench {
+    let mut bench = readonly(more);
+    bench.pod("a1", "db");
+    bench.protected.insert("db".into());
+    assert_eq!(bench.until(200).marked(), ["a1"]);
+    bench
+}
+
+#[test]
+fn c10_a_cordoned_node_waits_or_is_healed_and_stays_cordoned() {
+    let cordoned = Marks { holds: [Hold::Cordon].into(), ..Marks::default() };
+    for (policy, reason) in [("", Some(Reason::Cordoned)), ("limits: {cordonedNodes: true}", None)] {
+        let mut bench = readonly(policy);
+        bench.node("a1").marks = cordoned.clone();
+        assert_eq!((bench.until(240).reason("a1"), bench.reboots.len()), (reason, reason.is_none().into()));
+        bench.cure("a1", READONLY);
+        assert_eq!(bench.until(600).marks("a1"), &cordoned);
+    }
+}
+
+#[test]
+fn c11_undoing_a_mark_by_hand_cancels_the_repair_and_pauses_the_fault_until_it_ends() {
+    let edits: [Edit; 2] =
+        [|bench| _ = bench.node("a1").marks.holds.remove(&Hold::Cordon), |bench| bench.node("a1").marks.taints.clear()];
+    for edit in edits {
+        let mut bench = draining("");
+        edit(&mut bench);
+        assert_eq!(bench.until(5000).repair("a1").phase, Phase::Cancelled);
+        assert_eq!((bench.reason("a1"), bench.marks("a1")), (Some(Reason::Paused), &Marks::default()));
+        bench.resolve("a1", READONLY);
+        bench.until(5001).fire("a1", READONLY);
+        assert_eq!(bench.until(5181).marked(), ["a1"]);
+    }
+}
+
+#[test]
+fn c12_a_taint_added_between_the_plan_and_the_write_is_kept() {
+    let mut bench = readonly("");
+    let foreign = Taint { key: "other".into(), effect: "NoSchedule".into(), ..Taint::default() };
+    bench.until(179).now = START + Period::seconds(180);
+    while bench.marked().is_empty() {
+        for step in plan(&bench.policy, &bench.store.world, bench.now).steps {
+            if matches!(&step, Step::Write(write) if matches!(write.key, Key::Node(_)))
+                && bench.marks("a1").taints.is_empty()
+            {
+                bench.node("a1").marks.taints.push(foreign.clone());
+            }
+            bench.take(step);
+        }
+    }
+    assert_eq!(bench.marks("a1").taints.iter().map(|taint| taint.key.as_str()).collect::<Vec<_>>(), ["other", TAINT]);
+}
+
+#[test]
+fn c13_autoscalers_are_kept_away_until_the_repair_ends_even_if_it_fails() {
+    assert_eq!(draining("").marks("a1").holds, [Hold::Cordon, Hold::ClusterAutoscaler, Hold::Karpenter].into());
+    assert_eq!(failed("").marks("a1").holds, [Hold::Cordon].into());
+}
+
+#[test]
+fn c14_another_controller_a_pause_or_the_policy_calls_off_a_drain_and_holds_the_fault() {
+    let edits: [(Edit, Reason); 7] = [
+        (|bench| bench.node("a1").taken_by = Some("kured"), Reason::OtherController),
+        (|bench| bench.node("a1").off_limits = Some(Reason::Excluded), Reason::Excluded),
+        (|bench| bench.store.health("a1").spec.pause = Some(Box::default()), Reason::Paused),
+        (|bench| bench.store.world.pools.get_mut("a").unwrap().value.pause = Some(Pause::default()), Reason::Paused),
+        (
+            |bench| bench.store.world.clusters.get_mut(CLUSTER).unwrap().value.pause = Some(Pause::default()),
+            Reason::Paused,
+        ),
+        (|bench| bench.policy.base.reboot.enabled = false, Reason::RebootDisabled),
+        (|bench| bench.policy.base.dry_run = true, Reason::DryRun),
+    ];
+    for (edit, reason) in edits {
+        let mut bench = draining("");
+        edit(&mut bench);
+        assert_eq!(bench.until(5000).reason("a1"), Some(reason));
+        assert_eq!(bench.records("a1", Action::Reboot)[0].phase, Phase::Cancelled);
+        assert!(bench.reboots.is_empty() && *bench.marks("a1") == Marks::default());
+    }
+}
+
+#[test]
+fn a_pause_with_an_end_lifts_by_itself() {
+    let mut bench = readonly("");
+    bench.store.health("a1").spec.pause =
+        Some(Box::new(Pause { until: Some(START + Period::seconds(1000)), ..Pause::default() }));
+    assert_eq!(bench.until(1100).reboots(), [(1000, "a1")]);
+}
+
+#[test]
+fn an_approval_covers_one_repair_of_a_fault_that_was_open_when_it_was_given() {
+    let mut bench = readonly("pools: {a: {reboot: {approval: true}}}");
+    bench.store.health("a1").spec.approved_at = Some(START - Period::seconds(1));
+    assert_eq!(bench.until(500).reason("a1"), Some(Reason::AwaitingApproval));
+    bench.store.health("a1").spec.approved_at = Some(bench.now);
+    assert_eq!(bench.until(600).reboots(), [(500, "a1")]);
+    assert_eq!(bench.spec("a1").approved_at, None);
+}
+
+#[test]
+fn c16_deleting_any_object_in_mid_repair_starts_no_second_node_and_strands_none() {
+    for force in [false, true] {
+        for kind in 0..4 {
+            let mut bench = readonly("");
+            bench.fire("a2", READONLY);
+            let record = Key::Record(bench.until(200).spec("a1").repair.as_ref().unwrap().id.clone());
+            let key = [record, Key::Pool("a".into()), Key::Cluster, Key::Health("a1".into())][kind].clone();
+            if force {
+                bench.store.force_delete(&key)
+            } else {
+                bench.store.change(&key, Change::Delete)
+            }
+            assert_eq!(bench.until(300).marked(), ["a1"], "{key:?}");
+            assert!(bench.store.world.version_of(&key).is_some(), "{key:?}");
+            bench.cure("a1", READONLY);
+            assert_eq!(bench.until(700).reboots(), [(180, "a1"), (600, "a2")], "{key:?}");
+            assert_eq!(bench.marks("a1"), &Marks::default(), "{key:?}");
+        }
+    }
+}
+
+#[test]
+fn c17_a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowing() {
+    let matcher = |label: &str, pattern, equal| Matcher {
+        label: label.into(),
+        pattern: regex_lite::Regex::new(pattern).unwrap(),
+        equal,
+    };
+    let silence = |matchers| AlertmanagerView { silences: vec![Silence(matchers)], ..AlertmanagerView::default() };
+    for (view, held) in [
+        (silence(vec![matcher("node", "^a1$", true), matcher("alertname", "^Kubelet.*$", true)]), true),
+        (silence(vec![matcher("node", "^a1$", true), matcher("fault", "^KubeletProblem$", false)]), false),
+        (silence(vec![matcher("team", "^db$", true)]), false),
+        (AlertmanagerView { silenced: [("a1".into(), KUBELET.into())].into(), ..AlertmanagerView::default() }, true),
+        (AlertmanagerView { error: Some("refused".into()), ..AlertmanagerView::default() }, true),
+    ] {
+        let mut bench = Bench::rebooting("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
+        bench.store.world.alertmanager = Some(view);
+        bench.probe("a1", KUBELET, ProbeState::Faulty).restarts = Some(RestartProgress::Spent);
+        assert_eq!(bench.until(600).reason("a1"), held.then_some(Reason::Silenced));
+        bench.store.world.alertmanager = None;
+        assert_eq!(bench.until(610).reboots.len(), 1);
+    }
+}
