@@ -17,5 +17,4 @@ pub mod period;
 pub mod plan;
 pub mod reboot;
 pub mod service;
-pub mod sim;
 pub mod text;

@@ -7,17 +7,18 @@ mod limits;
 mod people;
 mod reboot;
 mod restart;
+mod store;
 mod verify;
 mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::store::Store;
 use super::*;
 use crate::api::*;
 use crate::fault::{self, Reason};
 use crate::ledger::{self, Report};
 use crate::period::Period;
-use crate::sim::store::Store;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const REBOOTS: &str = "reboot: {enabled: true, methods: [webhook], webhook: {url: 'http://bmc.test'}}\n";

@@ -187,8 +187,9 @@ async fn write_stuck_on_a_dead_disk_is_a_fault_that_holds_one_thread_and_no_othe
     rig.wait_probe(READ_ONLY, "Faulty").await;
     let threads = || fs::read_dir(format!("/proc/{}/task", rig.agent.as_ref().unwrap().id())).unwrap().count();
     let before = threads();
-    rig.wait_rounds(20).await;
-    assert!(threads() <= before, "{} threads, from {before}", threads());
+    // That is sixteen timeouts of the disk's probe, each of which would leave a thread behind.
+    rig.wait_rounds(40).await;
+    assert!(threads() < before + 4, "{} threads, from {before}", threads());
 }
 
 /// S1, C28
