@@ -31,7 +31,7 @@ async fn main() -> ExitCode {
     let mut interrupt = signal(SignalKind::interrupt()).unwrap();
     let mut terminate = signal(SignalKind::terminate()).unwrap();
     let mut passed = false;
-    let session = async {
+    let drilling = async {
         let mut stage = Stage::power_on().await;
         passed = AssertUnwindSafe(run(&mut stage, drills)).catch_unwind().await.is_ok();
         if !passed {
@@ -44,7 +44,7 @@ async fn main() -> ExitCode {
     };
     // Dropping the stage stops every process and removes its files.
     tokio::select! {
-        () = session => {}
+        () = drilling => {}
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }
