@@ -1,6 +1,7 @@
 //! The planner alone, with the real default durations, on a clock that jumps between its deadlines.
 
 mod agent;
+mod chaos;
 mod constraints;
 mod drain;
 mod limits;

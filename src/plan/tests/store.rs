@@ -11,7 +11,9 @@ pub struct Store {
     pub world: World,
     /// Each record as last written, in order of creation.
     pub records: Vec<(String, NodeRepairSpec, RepairStatus)>,
-    version: Version,
+    pub version: Version,
+    /// What the watches have yet to be told of.
+    pub changed: Vec<Key>,
     /// Deleted, but kept by their finalizer.
     terminating: BTreeSet<Key>,
 }
@@ -31,7 +33,7 @@ impl Store {
     }
 
     pub fn change(&mut self, key: &Key, change: Change) {
-        self.version += 1;
+        self.bump(key.clone());
         let (name, version, world) = (key.name(), self.version, &mut self.world);
         match change {
             Change::Marks { to, .. } => touch(&mut world.nodes, name, version).marks = to,
@@ -59,6 +61,11 @@ impl Store {
         }
     }
 
+    fn bump(&mut self, key: Key) {
+        self.version += 1;
+        self.changed.push(key);
+    }
+
     fn has_finalizer(&self, key: &Key) -> bool {
         let world = &self.world;
         match key {
@@ -83,7 +90,7 @@ impl Store {
 
     /// For a write by someone else. The Node is created if it is missing.
     pub fn node(&mut self, name: &str) -> &mut Node {
-        self.version += 1;
+        self.bump(Key::Node(name.into()));
         touch(&mut self.world.nodes, name, self.version)
     }
 
