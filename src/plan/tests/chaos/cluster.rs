@@ -34,8 +34,7 @@ impl Sim {
         for pool in &["a", "b", "c"][..=self.below(3) as usize] {
             (0..2 + self.below(3)).for_each(|index| self.join(&format!("{pool}{index}")));
         }
-        let troubles: [(u64, fn(&mut Sim, String)); 2] = [(12, Self::break_down), (14, Self::interfere)];
-        for (most, trouble) in troubles {
+        for (most, trouble) in [(12, Self::break_down as fn(&mut Sim, String)), (14, Self::interfere)] {
             for _ in 0..=self.below(most) {
                 let index = self.below(self.machines.len() as u64) as usize;
                 let node = self.machines.keys().nth(index).unwrap().clone();
@@ -135,6 +134,9 @@ impl Sim {
         if acts && same_machine && !self.machine(&target.node).rebooted_for.contains(&target.id) {
             self.machine(&target.node).rebooted_for.push(target.id.clone());
             self.reboot(target.node.clone());
+        } else if !acts && same_machine && outcome == Outcome::Accepted {
+            // The shutdown hangs, after it has stopped the exporter.
+            self.set_alert(&target.node, false);
         }
         outcome
     }
