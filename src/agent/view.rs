@@ -41,11 +41,10 @@ impl View {
 
     pub fn may_restart(&self, policy: &Policy, fault: &str, booted_at: Option<Timestamp>, now: Timestamp) -> bool {
         let Some(node) = self.free_node(policy, now) else { return false };
-        let started = booted_at.map_or(node.created_at, |at| at.max(node.created_at));
         let held = |spec: &NodeHealthSpec| {
             spec.repair.is_some() || spec.fault(fault).is_some_and(|f| gates::held_by_hand(f).is_err())
         };
-        now >= started + policy.startup_grace
+        now >= gates::grace_ends(policy, node, booted_at)
             && node.marks.repair.is_none()
             && !self.spec().is_some_and(held)
             && self

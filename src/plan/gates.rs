@@ -30,7 +30,12 @@ pub fn in_other_hands(policy: &Policy, node: &Node) -> Result<(), Wait> {
     Ok(())
 }
 
-pub fn paused(scope: &str, pause: Option<&Pause>, now: Timestamp) -> Result<(), Wait> {
+/// When a node that has joined or booted is no longer left alone.
+pub fn grace_ends(policy: &Policy, node: &Node, booted_at: Option<Timestamp>) -> Timestamp {
+    booted_at.map_or(node.created_at, |at| at.max(node.created_at)) + policy.startup_grace
+}
+
+fn paused(scope: &str, pause: Option<&Pause>, now: Timestamp) -> Result<(), Wait> {
     let Some(pause) = pause.filter(|pause| pause.holds(now)) else { return Ok(()) };
     let why = if pause.reason.is_empty() { String::new() } else { format!(" ({})", clip(&pause.reason, 200)) };
     let until = pause.until.map(|until| format!(" until {}", clock(until))).unwrap_or_default();
@@ -75,8 +80,7 @@ impl Case<'_> {
         held_by_hand(fault)?;
         // A node's clock may run ahead, and a boot in the future would hold it for good.
         let booted = self.last_report().and_then(|report| report.booted_at).filter(|at| *at <= self.pass.now);
-        let started = booted.max(self.spec.booted_at).map_or(self.node.created_at, |at| at.max(self.node.created_at));
-        let until = started + self.pass.policy.startup_grace;
+        let until = grace_ends(self.pass.policy, self.node, booted.max(self.spec.booted_at));
         if !self.pass.due(until) {
             let message = format!("the node has just joined or booted; startupGrace ends at {}", clock(until));
             return Err(Wait::new(Reason::StartingUp, message));
