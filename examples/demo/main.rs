@@ -9,8 +9,8 @@ mod story;
 
 use std::process::ExitCode;
 
+use nodemend::service::stop_signal;
 use stage::Stage;
-use tokio::signal::unix::{SignalKind, signal};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
@@ -22,8 +22,6 @@ async fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    let mut interrupt = signal(SignalKind::interrupt()).unwrap();
-    let mut terminate = signal(SignalKind::terminate()).unwrap();
     let mut told = false;
     let demo = async {
         let stage = Stage::start().await;
@@ -36,9 +34,9 @@ async fn main() -> ExitCode {
     };
     // Dropping the demo stops every process and removes its files.
     tokio::select! {
+        biased;
+        stopped = stop_signal() => stopped.unwrap(),
         () = demo => {}
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
     }
     if told { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -12,8 +12,8 @@ use std::{panic::AssertUnwindSafe, process::ExitCode, time::Instant};
 use clap::{Parser, ValueEnum};
 use drills::Drill;
 use futures::FutureExt;
+use nodemend::service::stop_signal;
 use stage::Stage;
-use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Parser)]
 struct Options {
@@ -28,8 +28,6 @@ struct Options {
 async fn main() -> ExitCode {
     let Options { keep, drills } = Options::parse();
     let drills = if drills.is_empty() { Drill::value_variants() } else { &drills };
-    let mut interrupt = signal(SignalKind::interrupt()).unwrap();
-    let mut terminate = signal(SignalKind::terminate()).unwrap();
     let mut passed = false;
     let drilling = async {
         let mut stage = Stage::power_on().await;
@@ -44,9 +42,9 @@ async fn main() -> ExitCode {
     };
     // Dropping the stage stops every process and removes its files.
     tokio::select! {
+        biased;
+        stopped = stop_signal() => stopped.unwrap(),
         () = drilling => {}
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
     }
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
