@@ -2,7 +2,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 SHELL_SCRIPTS := .ci/run $(shell find scripts tests examples -name '*.sh')
 
-.PHONY: tools demo drill test lint generate
+.PHONY: tools demo drill test soak lint generate
 
 tools:
 	@scripts/tools.sh
@@ -26,6 +26,11 @@ test: tools
 	tests/rules.sh
 	tests/tools.sh
 	cargo test --locked
+
+# SEEDS=7..8 replays one seed.
+SEEDS ?= 0..100000
+soak:
+	NODEMEND_SEEDS=$(SEEDS) cargo test --locked --profile soak --lib chaos -- --nocapture
 
 lint:
 	cargo fmt --check

@@ -17,4 +17,5 @@ pub mod period;
 pub mod plan;
 pub mod reboot;
 pub mod service;
+pub mod sim;
 pub mod text;

@@ -123,6 +123,11 @@ impl Healer {
         self.tracks.get(fault).is_some_and(|track| track.state == ProbeState::Faulty)
     }
 
+    /// Whether some restart has not been forgiven yet.
+    pub fn counts_attempts(&self) -> bool {
+        !self.memory.attempts.is_empty()
+    }
+
     fn component(&self, fault: &str) -> Option<&Component> {
         self.memory.learned.get(fault)?.component.as_ref()
     }

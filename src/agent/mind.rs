@@ -77,11 +77,7 @@ impl Mind {
     ) -> Option<Write> {
         let node = self.view.node.as_ref()?;
         if self.view.health.as_ref()?.is_none() {
-            return Some(Write::Create(NodeHealthSpec {
-                node_uid: node.uid.clone(),
-                pool: node.pool.clone(),
-                ..Default::default()
-            }));
+            return Some(Write::Create(NodeHealthSpec { booted_at: None, ..node.blank_spec() }));
         }
         let (health, none) = (self.view.own_health()?, AgentReport::default());
         let (spec, stored) = (&health.value.spec, health.value.agent.as_ref().unwrap_or(&none));

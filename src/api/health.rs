@@ -162,6 +162,11 @@ impl NodeHealthSpec {
         self.repair.as_ref().is_some_and(|repair| repair.status.phase != Phase::Failed)
     }
 
+    /// Whether a repeated alert, which is not stored, could let a fault go ahead.
+    pub fn awaits_witness(&self) -> bool {
+        self.faults.iter().any(|fault| fault.reason == Some(Reason::Unconfirmed))
+    }
+
     pub fn fault(&self, name: &str) -> Option<&OpenFault> {
         self.faults.iter().find(|fault| fault.name == name)
     }

@@ -12,6 +12,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::cluster::Access;
 use crate::config::Policy;
+use crate::sim::Scenario;
 use crate::{agent, api, controller};
 
 /// Heals broken Kubernetes nodes
@@ -45,6 +46,14 @@ enum Command {
     Crds,
     /// Check a policy file, and name the key, the line and the fix of a mistake
     CheckConfig { file: PathBuf },
+    /// Show what a policy would do about the faults in a scenario, with no cluster
+    Simulate {
+        /// The policy file
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+        /// A YAML file of pools, faults and what cures each
+        scenario: PathBuf,
+    },
     /// Put a random webhook token in a Secret that has none
     #[command(hide = true)]
     InitToken(token::Options),
@@ -93,6 +102,10 @@ impl Cli {
                 Ok(())
             }
             Command::InitToken(options) => token::run(options, &self.access).await,
+            Command::Simulate { config, scenario } => {
+                let policy = Policy::load(&config)?;
+                print(&Scenario::load(&scenario, &policy)?.run(policy))
+            }
             Command::Crds => print(&api::definitions_yaml()?),
             Command::CheckConfig { file } => {
                 print(&format!("{}: valid\n{}", file.display(), summary(&Policy::load(&file)?)))

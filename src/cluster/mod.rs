@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use tracing::{error, warn};
 
 pub use self::node::NodeObject;
-pub use self::pod::{evict, is_ready, pod_facts};
+pub use self::pod::{evict, pod_facts};
 use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairClusterSpec, RepairPool, RepairPoolSpec};
 use crate::config::Policy;
 use crate::period::Period;

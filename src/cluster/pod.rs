@@ -35,11 +35,6 @@ pub fn pod_facts(pod: PodObject) -> Option<Pod> {
     })
 }
 
-pub fn is_ready(pod: &PodObject) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none() && conditions.any(|c| c.type_ == "Ready" && c.status == "True")
-}
-
 /// Returns why the eviction was refused, if it was. The UID spares a replacement pod of the same name.
 pub async fn evict(client: &Client, namespace: &str, name: &str, uid: &str) -> Option<String> {
     let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: None });

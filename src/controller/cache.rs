@@ -32,6 +32,10 @@ pub struct Cache {
     pub addresses: Addresses,
     /// From the last plan; empty on a replica that does not lead.
     pub faults: Vec<FaultState>,
+    /// The node that this replica's pod was seen on.
+    pub own_node: Option<String>,
+    /// The last repair of that node for which this replica gave up the Lease.
+    pub offered_for: Option<String>,
     /// For each kind that has been listed, the newest version that its watch has delivered.
     watched: HashMap<TypeId, Version>,
     /// The nodes were read under an earlier policy.
@@ -40,8 +44,17 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(policy: Policy) -> Self {
-        let (world, addresses, faults, watched) = Default::default();
-        Self { policy: Arc::new(policy), world, addresses, faults, watched, nodes_outdated: false }
+        let (world, addresses, faults, own_node, offered_for, watched) = Default::default();
+        Self {
+            policy: Arc::new(policy),
+            world,
+            addresses,
+            faults,
+            own_node,
+            offered_for,
+            watched,
+            nodes_outdated: false,
+        }
     }
 
     pub fn set_policy(&mut self, policy: Policy) {

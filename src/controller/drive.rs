@@ -12,20 +12,11 @@ use tracing::warn;
 
 use super::pods::PodWatches;
 use super::{Shared, execute};
-use crate::ledger;
 use crate::period::{self, Period};
-use crate::plan::{self, Change, Key, Plan, Step, World, Write};
+use crate::plan::{self, Change, Lane, Plan, Step};
 
 /// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
 const BOOKKEEPING_AT_ONCE: usize = 8;
-
-/// Steps in one lane run one at a time.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Lane {
-    Object(Key),
-    Pod(String),
-    Alertmanager,
-}
 
 #[derive(Default)]
 struct LaneState {
@@ -45,7 +36,7 @@ pub async fn run(shared: Arc<Shared>) {
         pods.follow(&shared, watch_pods);
         lanes.retain(|_, lane| lane.busy || now < lane.retry_at + Period::minutes(1));
         for step in steps {
-            let id = lane_of(&step);
+            let id = step.lane();
             let lane = lanes.entry(id.clone()).or_default();
             if !lane.busy && now < lane.retry_at {
                 wake_at = Some(wake_at.map_or(lane.retry_at, |at| at.min(lane.retry_at)));
@@ -88,34 +79,17 @@ fn next_plan(shared: &Shared, now: Timestamp) -> Plan {
     if !cache.fit_to_plan() {
         return Plan::default();
     }
-    let mut plan = if shared.leading.load(Ordering::Relaxed) {
-        plan::plan(&cache.policy, &cache.world, now)
-    } else {
-        Plan { steps: answers(&cache.policy.alerts, &cache.world, now), ..Plan::default() }
-    };
+    // A leader whose own node is marked offers the Lease to the others, once for each repair.
+    let own_node = cache.own_node.as_ref().and_then(|name| cache.world.nodes.get(name));
+    let own_repair = own_node.and_then(|node| node.value.marks.repair.clone());
+    if own_repair.is_some() && own_repair != cache.offered_for && shared.leading.swap(false, Ordering::Relaxed) {
+        cache.offered_for = own_repair;
+        shared.hand_over.notify_one();
+    }
+    let planner = if shared.leading.load(Ordering::Relaxed) { plan::plan } else { plan::follow };
+    let mut plan = planner(&cache.policy, &cache.world, now);
     cache.faults = std::mem::take(&mut plan.faults);
     plan
-}
-
-/// A replica that does not lead only answers the leader's requests for a witness.
-fn answers(policy: &crate::config::Alerts, world: &World, now: Timestamp) -> Vec<Step> {
-    let asked = world.healths.iter().filter(|(_, health)| health.value.spec.ask.is_some());
-    let answer = asked.filter_map(|(name, health)| {
-        let heard = world.heard.get(&health.value.spec.node_uid)?;
-        let mut spec = health.value.spec.clone();
-        ledger::renew(&mut spec, heard, policy, now);
-        (spec != health.value.spec)
-            .then(|| Write::plain(Key::Health(name.clone()), Some(health.version), Change::Health(spec)))
-    });
-    answer.map(|write| Step::Write(Box::new(write))).collect()
-}
-
-fn lane_of(step: &Step) -> Lane {
-    match step {
-        Step::Write(write) => Lane::Object(write.key.clone()),
-        Step::Evict { uid, .. } => Lane::Pod(uid.clone()),
-        Step::AskAlertmanager => Lane::Alertmanager,
-    }
 }
 
 fn is_bookkeeping(step: &Step) -> bool {

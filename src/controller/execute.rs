@@ -8,19 +8,28 @@ use tracing::{info, warn};
 use super::{Shared, alertmanager};
 use crate::api::{NodeHealth, NodeRepair, RepairPool};
 use crate::cluster::{self, describe, lost_race, write};
-use crate::plan::{Change, Confirm, Eviction, Key, RebootCall, Step, Write};
+use crate::plan::{Change, Confirm, Eviction, Key, RebootCall, Request, Step, Version};
 use crate::{period, reboot};
 
 /// `Ok` means that the snapshot has moved on, whether by this step or by someone else's write.
 pub async fn step(shared: &Arc<Shared>, step: Step) -> Result<(), String> {
-    match step {
-        Step::Write(write) if confirmed(shared, &write.confirm).await? => put(shared, *write).await?,
-        Step::Evict { namespace, name, uid, confirm } if confirmed(shared, &confirm).await? => {
-            let refusal = cluster::evict(&shared.client, &namespace, &name, &uid).await;
-            shared.cache().world.evictions.insert(uid, Eviction { at: period::now(), refusal });
+    for request in step.requests() {
+        match request {
+            Request::Confirm(confirm) if !confirmed(shared, &confirm).await? => break,
+            Request::Write { key, version, change } if !put(shared, &key, version, &change).await? => break,
+            Request::Confirm(_) | Request::Write { .. } => {}
+            Request::Reboot(call) => drop(tokio::spawn(order_reboot(shared.clone(), call))),
+            Request::Publish(event) => {
+                info!(node = event.node, reason = event.reason, "{}", event.message);
+                // Events are a courtesy. The record has the same, so a full queue drops them.
+                shared.events.try_send(event).ok();
+            }
+            Request::Evict { namespace, name, uid } => {
+                let refusal = cluster::evict(&shared.client, &namespace, &name, &uid).await;
+                shared.cache().world.evictions.insert(uid, Eviction { at: period::now(), refusal });
+            }
+            Request::AskAlertmanager => alertmanager::ask(shared).await,
         }
-        Step::AskAlertmanager => alertmanager::ask(shared).await,
-        Step::Write(_) | Step::Evict { .. } => {}
     }
     Ok(())
 }
@@ -31,12 +40,12 @@ async fn confirmed(shared: &Shared, confirm: &Confirm) -> Result<bool, String> {
     Ok(confirm.iter().map(|(_, expected)| *expected).eq(found))
 }
 
-async fn put(shared: &Arc<Shared>, write: Write) -> Result<(), String> {
-    let Write { key, version, change, events, then, .. } = write;
+/// Returns whether this write won the race for the object.
+async fn put(shared: &Shared, key: &Key, version: Option<Version>, change: &Change) -> Result<bool, String> {
     let client = &shared.client;
     let at = (key.name(), version);
     let had_ended = shared.cache().world.records.get(key.name()).is_some_and(|record| record.value.ended_at.is_some());
-    let result = match (&change, &key) {
+    let result = match (change, key) {
         (Change::Marks { from, to }, _) => write::marks(client, at, from, to).await.map(|new| shared.absorb(new)),
         (Change::Health(spec), _) => write::health(client, at, spec).await.map(|new| shared.absorb(new)),
         (Change::Pool(spec), _) => write::pool(client, at, spec).await.map(|new| shared.absorb(new)),
@@ -49,31 +58,19 @@ async fn put(shared: &Arc<Shared>, write: Write) -> Result<(), String> {
         (Change::Delete, Key::Record(_)) => write::delete::<NodeRepair>(client, at).await,
         (Change::Delete, Key::Node(_) | Key::Cluster) => return Err("this object is never deleted".into()),
     };
-    match &result {
-        Ok(()) => {
-            if let Some(call) = then {
-                tokio::spawn(order_reboot(shared.clone(), call));
-            }
-            if let (Change::Record(spec, status), false) = (&change, had_ended) {
-                shared.metrics.count_if_ended(spec, status);
-            }
-            for event in events {
-                info!(node = event.node, reason = event.reason, "{}", event.message);
-                // Events are a courtesy. The record has the same, so a full queue drops them.
-                shared.events.try_send(event).ok();
-            }
-        }
-        Err(error) if !lost_race(error) => return Err(describe(error)),
-        Err(_) => {}
+    match (&result, change) {
+        (Ok(()), Change::Record(spec, status)) if !had_ended => shared.metrics.count_if_ended(spec, status),
+        (Err(error), _) if !lost_race(error) => return Err(describe(error)),
+        _ => {}
     }
-    if result.is_err() || change == Change::Delete {
-        shared.refresh(&key).await.map_err(|error| describe(&error))?;
+    if result.is_err() || *change == Change::Delete {
+        shared.refresh(key).await.map_err(|error| describe(&error))?;
     }
-    if shared.cache().world.version_of(&key) == version {
+    if shared.cache().world.version_of(key) == version {
         return Err(result
             .map_or_else(|error| describe(&error), |()| "the write changed nothing; are the CRDs up to date?".into()));
     }
-    Ok(())
+    Ok(result.is_ok())
 }
 
 async fn order_reboot(shared: Arc<Shared>, call: RebootCall) {

@@ -22,6 +22,8 @@ use crate::{period, service};
 const LEASE: &str = "nodemend";
 const LEASE_SECONDS: u8 = 15;
 const RENEW_EVERY: Duration = Duration::from_secs(4);
+/// How long the others have to take a Lease that is offered to them.
+const OFFER_STANDS: Duration = Duration::from_secs(5);
 const STEP_DOWN_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Election {
@@ -64,7 +66,16 @@ impl Election {
                     }
                 }
             }
-            tokio::time::timeout(RENEW_EVERY, given_up.next()).await.ok();
+            tokio::select! {
+                biased;
+                () = self.shared.hand_over.notified() => {
+                    info!("this replica's node is being repaired, so it offers the Lease to the others");
+                    self.set(false);
+                    self.resign().await;
+                    tokio::time::sleep(OFFER_STANDS).await;
+                }
+                _ = tokio::time::timeout(RENEW_EVERY, given_up.next()) => {}
+            }
         }
     }
 

@@ -62,6 +62,8 @@ struct Shared {
     /// Makes the Node watch start over, since what is kept of a Node depends on the policy.
     reread_nodes: Notify,
     leading: AtomicBool,
+    /// Makes the election give up the Lease for a moment.
+    hand_over: Notify,
     tokens: Tokens,
     metrics: Metrics,
     events: mpsc::Sender<Event>,
@@ -94,6 +96,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         wake: Notify::new(),
         reread_nodes: Notify::new(),
         leading: AtomicBool::new(false),
+        hand_over: Notify::new(),
         tokens,
         metrics: Metrics::new()?,
         events,

@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, ResourceExt};
 use tokio::task::AbortHandle;
 
 use super::Shared;
 use super::cache::WATCH_SECONDS;
-use crate::cluster::{self, timed};
-use crate::service;
+use crate::{cluster, service};
 
 #[derive(Default)]
 pub struct PodWatches(BTreeMap<String, AbortHandle>);
@@ -42,11 +40,13 @@ async fn watch(shared: Arc<Shared>, node: String) {
             Event::Init => (pods, listing) = (BTreeMap::new(), true),
             Event::InitDone => listing = false,
             Event::InitApply(pod) | Event::Apply(pod) => {
-                let (id, indispensable) = ((pod.namespace(), pod.name_any()), is_sole_controller(&shared, &pod).await);
-                pods.insert(
-                    id,
-                    cluster::pod_facts(pod).map(|pod| crate::plan::Pod { stays: pod.stays || indispensable, ..pod }),
-                );
+                // A controller never evicts itself. If another takes over, that one may.
+                let own = pod.name_any() == service::own_name();
+                if own {
+                    shared.cache().own_node = Some(node.clone());
+                }
+                let id = (pod.namespace(), pod.name_any());
+                pods.insert(id, cluster::pod_facts(pod).map(|pod| crate::plan::Pod { stays: pod.stays || own, ..pod }));
             }
             Event::Delete(pod) => drop(pods.remove(&(pod.namespace(), pod.name_any()))),
         }
@@ -55,20 +55,4 @@ async fn watch(shared: Arc<Shared>, node: String) {
             shared.wake.notify_one();
         }
     }
-}
-
-/// Whether this is the controller's own pod, with no ready replica on another node to take over from it.
-async fn is_sole_controller(shared: &Shared, pod: &Pod) -> bool {
-    if pod.name_any() != service::own_name() {
-        return false;
-    }
-    let labels = pod.labels().iter().filter(|(key, _)| *key != "pod-template-hash");
-    let selector = labels.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-    let api = Api::<Pod>::namespaced(shared.client.clone(), &pod.namespace().unwrap_or_default());
-    let node_of = |pod: &Pod| pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
-    let can_take_over = |other: &Pod| cluster::is_ready(other) && node_of(other) != node_of(pod);
-    selector.is_empty()
-        || !timed(api.list(&ListParams::default().labels(&selector)))
-            .await
-            .is_ok_and(|all| all.iter().any(can_take_over))
 }

@@ -16,7 +16,6 @@ use tracing::warn;
 use super::Shared;
 use crate::api::NodeHealthSpec;
 use crate::cluster::{self, write};
-use crate::fault::Reason;
 use crate::intake::{self, Miss, Notification};
 use crate::ledger::{self, Report};
 use crate::period;
@@ -172,13 +171,7 @@ fn enter(shared: &Shared, node: &str, reports: &[Report], now: Timestamp) -> Opt
         return Some((receipt, None));
     };
     let stored = cache.world.healths.get(node);
-    let fresh = || NodeHealthSpec {
-        node_uid: facts.uid.clone(),
-        pool: facts.pool.clone(),
-        booted_at: facts.booted_at,
-        ..Default::default()
-    };
-    let mut spec = stored.map_or_else(fresh, |stored| stored.value.spec.clone());
+    let mut spec = stored.map_or_else(|| facts.blank_spec(), |stored| stored.value.spec.clone());
     if spec.node_uid != facts.uid {
         return None;
     }
@@ -192,7 +185,7 @@ fn enter(shared: &Shared, node: &str, reports: &[Report], now: Timestamp) -> Opt
     if heard.is_empty() {
         cache.world.heard.remove(&facts.uid);
     }
-    if spec.faults.iter().any(|fault| fault.reason == Some(Reason::Unconfirmed)) {
+    if spec.awaits_witness() {
         shared.wake.notify_one();
     }
     let changed = stored.is_none_or(|stored| stored.value.spec != spec);

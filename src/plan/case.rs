@@ -38,8 +38,7 @@ impl<'a> Case<'a> {
         if !reported && !involved && stored.is_none_or(is_quiet) {
             return None;
         }
-        let mut spec = stored.map(|health| health.spec.clone()).unwrap_or_default();
-        spec.node_uid.clone_from(&node.value.uid);
+        let mut spec = stored.map_or_else(|| node.value.blank_spec(), |health| health.spec.clone());
         spec.pool.clone_from(&node.value.pool);
         spec.booted_at = spec.booted_at.max(node.value.booted_at);
         Some(Self {

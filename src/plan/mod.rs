@@ -35,6 +35,7 @@ use self::slots::Slots;
 pub use self::{step::*, world::*};
 use crate::api::{BreakerState, Slot};
 use crate::config::Policy;
+use crate::ledger;
 
 pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
     let pool_slots = world.pools.values().flat_map(|pool| &pool.value.slot);
@@ -81,6 +82,18 @@ pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
         watch_pods: pass.watch_pods.into_inner(),
         wake_at: pass.wake_at.get(),
     }
+}
+
+/// The plan of a replica that does not lead: it only answers the leader's requests for a witness.
+pub fn follow(policy: &Policy, world: &World, now: Timestamp) -> Plan {
+    let asked = world.healths.iter().filter(|(_, health)| health.value.spec.ask.is_some());
+    let answers = asked.filter_map(|(name, Stored { version, value })| {
+        let heard = world.heard.get(&value.spec.node_uid)?;
+        let mut spec = value.spec.clone();
+        ledger::renew(&mut spec, heard, &policy.alerts, now);
+        (spec != value.spec).then(|| Write::plain(Key::Health(name.clone()), Some(*version), Change::Health(spec)))
+    });
+    Plan { steps: answers.map(|write| Step::Write(Box::new(write))).collect(), ..Plan::default() }
 }
 
 /// The inputs of one call, and the output so far.

@@ -10,19 +10,17 @@ use crate::api::{BreakerState, OpenFault, Phase, Repair, RepairStatus, RepairSte
 use crate::fault::{Reason, failure_prefix};
 use crate::period::Period;
 
-impl Repair {
-    fn log(&mut self, at: Timestamp, name: &str, message: &str) {
-        self.status.steps.push(RepairStep { at, name: name.into(), message: message.into() });
-        if self.status.ended_at.is_none() {
-            self.status.message = message.into();
-        }
+fn log(repair: &mut Repair, at: Timestamp, name: &str, message: &str) {
+    repair.status.steps.push(RepairStep { at, name: name.into(), message: message.into() });
+    if repair.status.ended_at.is_none() {
+        repair.status.message = message.into();
     }
+}
 
-    fn end(&mut self, at: Timestamp, phase: Phase, message: &str) {
-        self.log(at, &format!("Repair{phase}"), message);
-        (self.status.phase, self.status.ended_at) = (phase, Some(at));
-        self.released = phase != Phase::Failed;
-    }
+fn end(repair: &mut Repair, at: Timestamp, phase: Phase, message: &str) {
+    log(repair, at, &format!("Repair{phase}"), message);
+    (repair.status.phase, repair.status.ended_at) = (phase, Some(at));
+    repair.released = phase != Phase::Failed;
 }
 
 impl Case<'_> {
@@ -76,11 +74,11 @@ impl Case<'_> {
     }
 
     pub fn log(&self, repair: &mut Repair, name: &str, message: &str) {
-        repair.log(self.pass.now, name, message);
+        log(repair, self.pass.now, name, message);
     }
 
     pub fn finish(&mut self, repair: &mut Repair, phase: Phase, message: &str) {
-        repair.end(self.pass.now, phase, message);
+        end(repair, self.pass.now, phase, message);
         if phase != Phase::Cancelled {
             self.spec.cooldown_from = Some(self.pass.now);
         }
@@ -244,7 +242,7 @@ pub fn node_gone(pass: &Pass, name: &str, health: &Stored<Health>) {
     let change = match &mut spec.repair {
         None => Change::Delete,
         Some(repair) if repair.status.phase.is_active() => {
-            repair.end(pass.now, Phase::Cancelled, "cancelled: the node was deleted");
+            end(repair, pass.now, Phase::Cancelled, "cancelled: the node was deleted");
             repair.status.revision += 1;
             spec.reboot_order = None;
             Change::Health(spec)

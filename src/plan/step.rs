@@ -113,3 +113,47 @@ impl Write {
         Self { key, version, change, confirm: Vec::new(), events: Vec::new(), then: None }
     }
 }
+
+/// Steps in one lane run one at a time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    Object(Key),
+    Pod(String),
+    Alertmanager,
+}
+
+/// One thing that an executor asks of the outside.
+pub enum Request {
+    Confirm(Confirm),
+    Write { key: Key, version: Option<Version>, change: Change },
+    Reboot(RebootCall),
+    Publish(Event),
+    Evict { namespace: String, name: String, uid: String },
+    AskAlertmanager,
+}
+
+impl Step {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Write(write) => Lane::Object(write.key.clone()),
+            Self::Evict { uid, .. } => Lane::Pod(uid.clone()),
+            Self::AskAlertmanager => Lane::Alertmanager,
+        }
+    }
+
+    /// In the order that makes a crash safe. Each is made only if all before it are known to have succeeded.
+    pub fn requests(self) -> Vec<Request> {
+        match self {
+            Self::Write(write) => {
+                let Write { key, version, change, confirm, events, then } = *write;
+                let intent = [Request::Confirm(confirm), Request::Write { key, version, change }];
+                let act = then.map(Request::Reboot);
+                intent.into_iter().chain(act).chain(events.into_iter().map(Request::Publish)).collect()
+            }
+            Self::Evict { namespace, name, uid, confirm } => {
+                vec![Request::Confirm(confirm), Request::Evict { namespace, name, uid }]
+            }
+            Self::AskAlertmanager => vec![Request::AskAlertmanager],
+        }
+    }
+}

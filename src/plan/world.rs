@@ -115,6 +115,14 @@ pub struct Node {
     pub marks: Marks,
 }
 
+impl Node {
+    /// The spec of a `NodeHealth` that has yet to be created.
+    pub fn blank_spec(&self) -> NodeHealthSpec {
+        let (node_uid, pool) = (self.uid.clone(), self.pool.clone());
+        NodeHealthSpec { node_uid, pool, booted_at: self.booted_at, ..NodeHealthSpec::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub fault: String,
@@ -164,7 +172,7 @@ pub struct Pod {
     pub name: String,
     pub uid: String,
     pub labels: Labels,
-    /// A DaemonSet's or a mirror pod, or the only controller that could finish the repair.
+    /// A DaemonSet's or a mirror pod, or the controller's own.
     pub stays: bool,
     pub tolerations: Vec<Toleration>,
     pub grace: Period,

@@ -1,25 +1,23 @@
 //! The planner alone, with the real default durations, on a clock that jumps between its deadlines.
 
 mod agent;
-mod chaos;
 mod constraints;
 mod drain;
 mod limits;
 mod people;
 mod reboot;
 mod restart;
-mod store;
 mod verify;
 mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::store::Store;
 use super::*;
 use crate::api::*;
 use crate::fault::{self, Reason};
 use crate::ledger::{self, Report};
 use crate::period::Period;
+use crate::sim::store::Store;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const REBOOTS: &str = "reboot: {enabled: true, methods: [webhook], webhook: {url: 'http://bmc.test'}}\n";
@@ -168,7 +166,10 @@ impl Bench {
     fn take(&mut self, step: Step) {
         let (now, seconds) = (self.now, self.seconds());
         match step {
-            Step::Write(write) if self.store.confirms(&write.confirm) && self.store.write(&write) => {
+            Step::Write(write)
+                if self.store.confirms(&write.confirm)
+                    && self.store.write(&write.key, write.version, &write.change) =>
+            {
                 self.writes += 1;
                 if let Some(RebootCall { sent_at, target, .. }) = write.then {
                     self.reboots.push((seconds, target.node.clone()));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::{NodeRepairSpec, RepairStatus};
-use crate::plan::{Change, Confirm, Health, Key, Node, RecordState, Stored, Table, Version, World, Write};
+use crate::plan::{Change, Confirm, Health, Key, Node, RecordState, Stored, Table, Version, World};
 
 #[derive(Default)]
 pub struct Store {
@@ -23,11 +23,11 @@ impl Store {
         confirm.iter().all(|(key, version)| self.world.version_of(key) == *version)
     }
 
-    /// Returns whether the object had the version that the write names.
-    pub fn write(&mut self, write: &Write) -> bool {
-        let current = self.world.version_of(&write.key) == write.version;
+    /// Returns whether the object had that version.
+    pub fn write(&mut self, key: &Key, version: Option<Version>, change: &Change) -> bool {
+        let current = self.world.version_of(key) == version;
         if current {
-            self.change(&write.key, write.change.clone());
+            self.change(key, change.clone());
         }
         current
     }
@@ -78,6 +78,7 @@ impl Store {
 
     pub fn force_delete(&mut self, key: &Key) {
         self.terminating.remove(key);
+        self.bump(key.clone());
         let (name, world) = (key.name(), &mut self.world);
         match key {
             Key::Node(_) => drop(world.nodes.remove(name)),
@@ -96,10 +97,8 @@ impl Store {
 
     /// For a write by someone else. The `NodeHealth` is created if it is missing.
     pub fn health(&mut self, name: &str) -> &mut Health {
-        let mut spec = self.world.healths.get(name).map(|health| health.value.spec.clone()).unwrap_or_default();
-        if let (true, Some(node)) = (spec.node_uid.is_empty(), self.world.nodes.get(name)) {
-            (spec.node_uid, spec.pool) = (node.value.uid.clone(), node.value.pool.clone());
-        }
+        let stored = self.world.healths.get(name).map(|health| health.value.spec.clone());
+        let spec = stored.or_else(|| Some(self.world.nodes.get(name)?.value.blank_spec())).unwrap_or_default();
         self.change(&Key::Health(name.into()), Change::Health(spec));
         touch(&mut self.world.healths, name, self.version)
     }

@@ -1,0 +1,2 @@
+# The policy that the scenarios here are shown with.
+reboot: {enabled: true}

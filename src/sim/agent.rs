@@ -1,0 +1,175 @@
+//! The real agent's mind, with probes that read the model machine.
+
+use jiff::Timestamp;
+
+use super::machine::Cure;
+use super::{Seen, Sim};
+use crate::agent::mind::{Decisions, Mind, Write};
+use crate::agent::probe::{Component, Learned, Verdict};
+use crate::fault;
+use crate::period::Period;
+use crate::plan::{Change, Key, Target};
+
+/// Probes that have not made a fault of a failure by then never will.
+const SETTLES_IN: Period = Period::minutes(11);
+
+#[derive(Default)]
+pub struct Agent {
+    mind: Mind,
+    /// It cannot reach the API server.
+    pub cut_off: bool,
+    writing: bool,
+    /// When its next probes run. To save time, an agent with nothing left to do sleeps until something changes.
+    probes_at: Option<Timestamp>,
+    stirred_at: Timestamp,
+}
+
+impl Sim {
+    fn agent(&mut self, node: &str) -> Option<&mut Agent> {
+        self.machines.get_mut(node)?.agent.as_mut()
+    }
+
+    /// The agent is a pod, so after a boot it needs the kubelet and the runtime to start.
+    pub(super) fn start_agent(&mut self, node: &str) {
+        let machine = self.machine(node);
+        if machine.has_agent && machine.agent.is_none() && machine.runs_pods() {
+            let mind = Mind { boot_id: machine.boot_id.clone(), booted_at: machine.booted_at, ..Mind::default() };
+            machine.agent = Some(Agent { mind, ..Agent::default() });
+        }
+        self.stir(node);
+    }
+
+    pub(super) fn tell_agents(&mut self, key: &Key) {
+        let concerned: Vec<String> = match key {
+            Key::Node(node) | Key::Health(node) => vec![node.clone()],
+            Key::Record(_) => return,
+            // Of these an agent reads only the pauses and the breaker.
+            Key::Pool(_) | Key::Cluster => {
+                let world = &self.store.world;
+                let behind = |node: &&String| {
+                    let Some(view) = self.machines[*node].agent.as_ref().map(|agent| &agent.mind.view) else {
+                        return false;
+                    };
+                    let pause = world.pool(&world.nodes[*node].value.pool).and_then(|pool| pool.pause.as_ref());
+                    view.pool.as_ref().is_none_or(|pool| pool.pause.as_ref() != pause)
+                        || view.cluster.as_ref().map(|all| (&all.pause, &all.breaker.faults))
+                            != world.cluster().map(|all| (&all.pause, &all.breaker.faults))
+                };
+                self.machines.keys().filter(behind).cloned().collect()
+            }
+        };
+        for node in concerned {
+            if self.agent(&node).is_some() {
+                self.soon(move |sim| sim.stir(&node));
+            }
+        }
+    }
+
+    /// The agent's watches deliver.
+    pub(super) fn stir(&mut self, node: &str) {
+        let (now, world) = (self.now, &self.store.world);
+        let Some(agent) = self.machines.get_mut(node).and_then(|machine| machine.agent.as_mut()) else { return };
+        if !agent.cut_off {
+            let (view, facts) = (&mut agent.mind.view, &world.nodes[node].value);
+            (view.node, view.health) = (Some(facts.clone()), Some(world.healths.get(node).cloned()));
+            view.pool = Some(world.pool(&facts.pool).cloned().unwrap_or_default());
+            view.cluster = Some(world.cluster().cloned().unwrap_or_default());
+        }
+        agent.stirred_at = now;
+        if agent.probes_at.is_none() { self.probe(node) } else { self.act(node) }
+    }
+
+    fn probe(&mut self, node: &str) {
+        let (now, probes) = (self.now, &self.policy.probes);
+        let Some(machine) = self.machines.get_mut(node) else { return };
+        let Some(agent) = &mut machine.agent else { return };
+        let (policy, healer) = (agent.mind.view.policy(&self.policy), &mut agent.mind.healer);
+        // The longest that the agent may have to wait for something with nothing changing.
+        let mut patience = Period::ZERO;
+        for (name, fault) in policy.faults.iter().filter(|(_, fault)| fault.enabled) {
+            let probed = fault::built_in(name).is_some() || !fault.units.is_empty();
+            let verdict = match machine.faults.contains_key(name) {
+                _ if !probed => Verdict::Unknown,
+                true => Verdict::Fail,
+                false => Verdict::Pass,
+            };
+            healer.observe(name, verdict.because(""), probes.failures, now);
+            if let (Some(unit), false) = (fault.units.first(), healer.memory.learned.contains_key(name)) {
+                let component =
+                    Some(Component::Unit(if name == fault::CRI { "containerd".into() } else { unit.clone() }));
+                healer.memory.learned.insert(name.clone(), Learned { component, endpoint: None });
+            }
+            if verdict == Verdict::Fail {
+                let waits =
+                    [fault.restart_after.0.unwrap_or_default(), policy.restart.retry_after, self.policy.startup_grace];
+                patience = waits.into_iter().fold(patience, Ord::max);
+            }
+        }
+        let undecided = machine.faults.keys().any(|name| policy.fault(name).is_some() && !healer.is_faulty(name))
+            && now < agent.stirred_at + SETTLES_IN;
+        let remembers = healer.counts_attempts() && machine.faults.is_empty();
+        let next = now + probes.period;
+        agent.probes_at = (undecided || remembers || now < agent.stirred_at + patience + probes.period).then_some(next);
+        if agent.probes_at.is_some() {
+            self.later_on(node, next, move |sim, node| {
+                if sim.agent(node).is_some_and(|agent| agent.probes_at == Some(next)) {
+                    sim.probe(node);
+                }
+            });
+        }
+        self.act(node);
+    }
+
+    fn act(&mut self, node: &str) {
+        let now = self.now;
+        let Some(agent) = self.machines.get_mut(node).and_then(|machine| machine.agent.as_mut()) else { return };
+        let Decisions { restarts, rung, write } = agent.mind.decide(&self.policy, now, Vec::new);
+        let order = agent.mind.view.spec().and_then(|spec| spec.reboot_order.clone()).filter(|_| rung.is_some());
+        let patience = agent.mind.view.policy(&self.policy).reboot.method_timeout.std() / 3;
+        let mut restarted = Vec::new();
+        for restart in restarts {
+            agent.mind.healer.returned(restart.id, Ok(()), now);
+            restarted.extend(
+                agent.mind.healer.memory.restarts.iter().filter(|r| r.id == restart.id).map(|r| r.fault.clone()),
+            );
+        }
+        if let Some(write) = write.filter(|_| !agent.cut_off && !agent.writing) {
+            agent.writing = true;
+            let at = now + self.lag();
+            self.later_on(node, at, move |sim, node| sim.store_report(node, write));
+        }
+        for fault in restarted {
+            self.seen.push(Seen::Restarted { node: node.into(), fault: fault.clone() });
+            self.later_on(node, now + Period::seconds(2), move |sim, node| {
+                if sim.machine(node).faults.get(&fault).is_some_and(|fault| fault.cure == Cure::Restart) {
+                    sim.mend(node, &fault);
+                }
+            });
+        }
+        if let Some(order) = order {
+            let (id, node_uid, boot_id) = (order.repair, order.node_uid, order.boot_id);
+            self.seen.push(Seen::RebootAsked(Target { id, node: node.into(), node_uid, boot_id, ..Target::default() }));
+            if !self.mishap() {
+                return self.reboot(node);
+            }
+            self.later_on(node, now + patience, |sim, node| {
+                sim.agent(node).into_iter().for_each(|agent| agent.mind.climbing = false);
+                sim.stir(node);
+            });
+        }
+    }
+
+    fn store_report(&mut self, node: &str, write: Write) {
+        let (key, lost) = (Key::Health(node.into()), self.mishap());
+        match write {
+            _ if lost => {}
+            Write::Create(spec) => drop(self.store.write(&key, None, &Change::Health(spec))),
+            Write::Report(version, report) if self.store.world.version_of(&key) == Some(version) => {
+                self.store.health(node).agent = Some(report);
+            }
+            Write::Report(..) => {}
+        }
+        self.agent(node).into_iter().for_each(|agent| agent.writing = false);
+        self.stir(node);
+    }
+}

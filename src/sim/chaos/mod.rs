@@ -1,0 +1,89 @@
+//! The simulation with everything going wrong. One seed picks the pools, the policy and every mishap.
+//!
+//! `NODEMEND_SEEDS=7..8` replays one, and `NODEMEND_TRACE=1` prints what happens in it.
+
+mod checks;
+mod ending;
+mod trouble;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use jiff::Timestamp;
+
+use self::checks::Checks;
+use super::{Seen, Sim};
+use crate::api::Phase;
+use crate::period::Period;
+
+const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
+const TROUBLE_LASTS: u64 = 3600;
+/// Longer than a crashed controller or a cut-off agent stays away.
+const RECOVER_FOR: Period = Period::minutes(21);
+/// Long enough for every node to fail its repair in turn.
+const GIVE_UP_AFTER: Period = Period::minutes(12 * 60);
+
+fn run(seed: u64) -> Checks {
+    let (mut sim, mut checks) = (trouble::cluster(seed), Checks::default());
+    let trace = std::env::var_os("NODEMEND_TRACE").is_some();
+    let mut observer = |sim: &Sim, seen: Seen| {
+        if trace {
+            print(sim, &seen);
+        }
+        assert!(sim.scheduled < 1_000_000, "the controllers never settle");
+        checks.see(sim, &seen);
+    };
+    sim.run(START + Period::seconds(TROUBLE_LASTS), &mut observer);
+    sim.mishaps = 0;
+    sim.run(sim.now + RECOVER_FOR, &mut observer);
+    while let Err(unfinished) = ending::is_settled(&sim) {
+        assert!(sim.now < START + GIVE_UP_AFTER, "{unfinished}");
+        sim.run(sim.now + Period::seconds(127), &mut observer);
+    }
+    checks
+}
+
+fn print(sim: &Sim, seen: &Seen) {
+    use crate::plan::Key;
+    let world = &sim.store.world;
+    let object = match seen {
+        Seen::Changed(Key::Node(name)) => format!("{:?}", world.nodes.get(name)),
+        Seen::Changed(Key::Health(name)) => format!("{:?}", world.healths.get(name)),
+        Seen::Changed(Key::Pool(name)) => format!("{:?}", world.pools.get(name)),
+        Seen::Changed(Key::Cluster) => format!("{:?}", world.cluster()),
+        _ => String::new(),
+    };
+    println!("{} {seen:?} {object}", sim.now);
+}
+
+#[test]
+fn the_rules_hold_whatever_goes_wrong() {
+    let seeds = std::env::var("NODEMEND_SEEDS").unwrap_or("0..200".into());
+    let (from, to) = seeds.split_once("..").expect("NODEMEND_SEEDS is FROM..TO");
+    let (from, to): (u64, u64) = (from.parse().unwrap(), to.parse().unwrap());
+    let (next, endings, failed) =
+        (AtomicU64::new(from), Mutex::new(BTreeMap::<Phase, u64>::new()), Mutex::new(Vec::new()));
+    let work = || {
+        while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < to) {
+            match std::panic::catch_unwind(|| run(seed)) {
+                Ok(checks) => {
+                    checks.endings().for_each(|phase| *endings.lock().unwrap().entry(phase).or_default() += 1)
+                }
+                Err(_) => {
+                    eprintln!("seed {seed} failed; replay it with NODEMEND_SEEDS={seed}..{}", seed + 1);
+                    failed.lock().unwrap().push(seed);
+                }
+            }
+            if failed.lock().unwrap().len() >= 10 {
+                break;
+            }
+        }
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    let (endings, failed) = (endings.into_inner().unwrap(), failed.into_inner().unwrap());
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+    println!("{} seeds held, with these reboot repairs: {endings:?}", to - from);
+    assert!(to - from < 50 || endings.len() == 3, "the seeds do not reach every ending");
+}

@@ -1,0 +1,131 @@
+//! A cluster on a virtual clock, around the real ledger, planner, step ordering and agent.
+//!
+//! `nodemend simulate` runs a scenario on it with nothing else going wrong. The tests in `chaos` make everything go wrong.
+
+mod agent;
+mod alerts;
+#[cfg(test)]
+mod chaos;
+mod machine;
+mod pods;
+mod replica;
+mod scenario;
+pub mod store;
+mod timeline;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use self::machine::Machine;
+use self::replica::Replica;
+pub use self::scenario::Scenario;
+use self::store::Store;
+use crate::config::Policy;
+use crate::period::Period;
+use crate::plan::{Event, Key, Pod, Target};
+
+type Happening = Box<dyn FnOnce(&mut Sim)>;
+
+/// What an observer is told of, right after it has happened.
+#[derive(Debug)]
+#[cfg_attr(not(test), expect(dead_code, reason = "the timeline needs less than the checks do"))]
+enum Seen {
+    Changed(Key),
+    Published(Event),
+    Broke {
+        node: String,
+        fault: String,
+    },
+    Mended {
+        node: String,
+        fault: String,
+    },
+    Restarted {
+        node: String,
+        fault: String,
+    },
+    PodDeleted {
+        node: String,
+        pod: Pod,
+    },
+    /// A controller has called an outside method, or an agent has taken a step of its ladder.
+    RebootAsked(Target),
+    WentDown {
+        node: String,
+    },
+}
+
+#[derive(Default)]
+struct Sim {
+    policy: Policy,
+    now: Timestamp,
+    agenda: BTreeMap<(Timestamp, u64), Happening>,
+    scheduled: u64,
+    seen: Vec<Seen>,
+    store: Store,
+    machines: BTreeMap<String, Machine>,
+    replicas: [Replica; 2],
+    random: u64,
+    /// In percent: how often a request or a notification goes wrong.
+    mishaps: u64,
+}
+
+impl Sim {
+    fn new(policy: Policy, now: Timestamp) -> Self {
+        let mut sim = Self { policy, now, ..Self::default() };
+        sim.store.world.version = "v1.34.1".into();
+        sim.at(now, Self::repeat_alerts);
+        sim
+    }
+
+    /// SplitMix64.
+    fn below(&mut self, bound: u64) -> u64 {
+        self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.random ^ (self.random >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) % bound
+    }
+
+    fn mishap(&mut self) -> bool {
+        self.below(100) < self.mishaps
+    }
+
+    /// A few milliseconds, or by mishap up to twenty seconds.
+    fn lag(&mut self) -> Period {
+        let longest = if self.mishap() { 20_000 } else { 10 };
+        Period::millis(self.below(longest))
+    }
+
+    fn at(&mut self, at: Timestamp, happening: impl FnOnce(&mut Sim) + 'static) {
+        self.scheduled += 1;
+        self.agenda.insert((at.max(self.now), self.scheduled), Box::new(happening));
+    }
+
+    fn soon(&mut self, happening: impl FnOnce(&mut Sim) + 'static) {
+        let at = self.now + self.lag();
+        self.at(at, happening);
+    }
+
+    fn within(&mut self, seconds: u64, happening: impl FnOnce(&mut Sim) + 'static) {
+        let at = self.now + Period::millis(self.below(seconds * 1000));
+        self.at(at, happening);
+    }
+
+    fn run(&mut self, until: Timestamp, observer: &mut impl FnMut(&Sim, Seen)) {
+        while let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 < until) {
+            self.now = next.key().0;
+            next.remove()(self);
+            for key in std::mem::take(&mut self.store.changed) {
+                self.tell_replicas(&key);
+                self.tell_agents(&key);
+                if let Key::Node(node) = &key {
+                    self.place_pods(node);
+                }
+                observer(self, Seen::Changed(key));
+            }
+            std::mem::take(&mut self.seen).into_iter().for_each(|seen| observer(self, seen));
+        }
+        self.now = until;
+    }
+}
