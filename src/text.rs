@@ -20,7 +20,7 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
         hash.update(part);
         hash.update([0]);
     }
-    hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    format!("{:016x}", hash.finalize()[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
 }
 
 /// A valid object name that reads like `stem` and is made unique by `parts`.

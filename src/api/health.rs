@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentReport, Pause, Phase, Repair, is_default};
+use super::{AgentReport, Pause, Repair, is_default};
 use crate::fault::Reason;
 
 /// A node's faults and the repair under way. The controller writes the spec and the node's agent writes the status.
@@ -159,7 +159,7 @@ pub struct RebootOrder {
 impl NodeHealthSpec {
     /// Whether the object needs its finalizer. A failed repair may last for good, and its marks are enough to rebuild it.
     pub fn in_use(&self) -> bool {
-        self.repair.as_ref().is_some_and(|repair| repair.status.phase != Phase::Failed)
+        self.repair.as_ref().is_some_and(|repair| !repair.filed)
     }
 
     /// Whether a repeated alert, which is not stored, could let a fault go ahead.

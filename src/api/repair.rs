@@ -226,6 +226,9 @@ pub struct Repair {
     /// The repair has been counted towards the node's daily limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub counted: bool,
+    /// This failed repair shows on its record, its pool and its Node, so nothing is lost if this object is deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub filed: bool,
     /// An operator freed the pool from this failed repair.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unblocked: bool,

@@ -137,9 +137,7 @@ impl Kind for NodeRepair {
     }
 
     fn facts(self, _: &Policy, _: Option<&RecordState>) -> RecordState {
-        self.status
-            .map(|status| RecordState { revision: status.revision, ended_at: status.ended_at })
-            .unwrap_or_default()
+        self.status.as_ref().map(RecordState::from).unwrap_or_default()
     }
 }
 

@@ -248,7 +248,7 @@ section! {
     Limits {
         /// Reboot repairs at one time, in the whole cluster.
         pub concurrent_reboots: usize = 5,
-        /// Repairs that evicted a pod or rebooted, for one node in 24 hours.
+        /// Repairs that evicted a pod, rebooted or drained by taint, for one node in 24 hours.
         pub reboots_per_node_per_day: usize = 3,
         /// Failed reboot repairs in one pool in 24 hours, even if the nodes are gone.
         pub failures_per_pool_per_day: usize = 2,

@@ -98,11 +98,6 @@ impl<'a> Case<'a> {
         self.stored?.agent.as_ref().filter(|report| report.node_uid == self.node.uid)
     }
 
-    /// The name that the node's next repair will have. It can be known ahead, so that slots are claimed before it starts.
-    pub fn next_repair(&self) -> Option<String> {
-        self.stored.map(|health| next_repair(self.name, health))
-    }
-
     /// Stores the draft, and reports the open faults.
     pub fn close(mut self) -> Vec<FaultState> {
         let mut states = Vec::new();
@@ -131,6 +126,7 @@ impl<'a> Case<'a> {
     }
 }
 
+/// The name that the node's next repair will have. It can be known ahead, so that slots are claimed before it starts.
 pub fn next_repair(node: &str, health: &Health) -> String {
     object_name(node, [health.uid.as_str(), &health.spec.sequence.to_string()])
 }

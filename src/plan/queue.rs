@@ -1,6 +1,6 @@
 //! Decides which of the nodes that are due for a reboot may start their repair.
 
-use super::case::Case;
+use super::case::{Case, next_repair};
 use super::slots::{Slots, within_daily_limit};
 use super::version::{self, Support};
 use super::{Pod, Stop, Wait, breaker, drain};
@@ -15,7 +15,8 @@ pub fn serve<'a>(cases: &mut [Case<'a>], slots: &mut Slots<'a>, breaker: &Breake
     for case in order {
         let going_on = !case.due.is_empty() && case.take_turn(slots, breaker);
         let mut claims = case.pass.claims.iter().filter(|slot| slot.node == case.name);
-        let claimed = claims.any(|slot| Some(&slot.repair) == case.next_repair().as_ref());
+        let claimed =
+            claims.any(|slot| case.stored.is_some_and(|stored| slot.repair == next_repair(case.name, stored)));
         // Using up the name is what lets the slots be freed: no controller can start that repair afterwards.
         if claimed && !going_on {
             case.spec.sequence += 1;
@@ -46,7 +47,7 @@ impl<'a> Case<'a> {
         if self.policy.dry_run && due.iter().any(|fault| fault.reboot_rehearsed) {
             return Err(Wait::new(Reason::DryRun, "the node would have been rebooted; set dryRun to false").into());
         }
-        let repair = self.next_repair().ok_or(Stop::Busy)?;
+        let stored = self.stored.ok_or(Stop::Busy)?;
         self.may_reboot(breaker)?;
         self.within_own_limits()?;
         slots.unblocked(self)?;
@@ -56,6 +57,7 @@ impl<'a> Case<'a> {
         }
         self.in_window()?;
         self.approved(due)?;
+        let repair = next_repair(self.name, stored);
         slots.free_for(self, &repair)?;
         let fault = match self.first_witnessed(due) {
             // The oldest fault keeps its turn for the moment that an answer takes.

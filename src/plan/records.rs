@@ -22,7 +22,8 @@ pub fn copy(pass: &Pass, node: &str, node_uid: &str, repair: &Repair) -> bool {
 
 pub fn prune(pass: &Pass) {
     for (name, record) in &pass.world.records {
-        let old = record.value.ended_at.is_some_and(|at| pass.due(at + pass.policy.history.keep));
+        // A restart's record never ends if its agent never comes back.
+        let old = pass.due(record.value.ended_at.unwrap_or(record.value.started_at) + pass.policy.history.keep);
         let in_use = || pass.world.healths.values().flat_map(|health| &health.value.spec.repair).any(|r| r.id == *name);
         if old && !in_use() {
             pass.write(Key::Record(name.clone()), Change::Delete, Extras::default());

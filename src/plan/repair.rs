@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::case::Case;
 use super::{Change, Extras, Health, Key, Pass, Pod, Stop, Stored, Wait, drain, gates, records, slots};
-use crate::api::{BreakerState, OpenFault, Phase, Repair, RepairStatus, RepairStep};
+use crate::api::{BreakerState, DrainMode, OpenFault, Phase, Repair, RepairStatus, RepairStep};
 use crate::fault::{Reason, failure_prefix};
 use crate::period::Period;
 
@@ -26,7 +26,7 @@ fn end(repair: &mut Repair, at: Timestamp, phase: Phase, message: &str) {
 impl Case<'_> {
     pub fn start_repair(&mut self, id: String, fault: &OpenFault, pods: &[Pod]) {
         let now = self.pass.now;
-        self.spec.repair = Some(Box::new(Repair {
+        let mut repair = Box::new(Repair {
             id,
             pool: self.node.pool.clone(),
             fault: fault.name.clone(),
@@ -43,7 +43,12 @@ impl Case<'_> {
                 ..RepairStatus::default()
             },
             ..Repair::default()
-        }));
+        });
+        // The taint alone deletes pods, perhaps before the mark is ever seen.
+        if repair.drain_mode == DrainMode::Taint {
+            self.count(&mut repair);
+        }
+        self.spec.repair = Some(repair);
         self.spec.sequence += 1;
         (self.spec.approved_at, self.spec.retry) = (None, false);
         self.all_wait(None);
@@ -61,7 +66,11 @@ impl Case<'_> {
         match repair.status.phase {
             Phase::Draining => self.before_reboot(&mut repair, breaker),
             Phase::Rebooting | Phase::Verifying => self.after_order(&mut repair),
-            Phase::Failed => self.after_failure(&mut repair),
+            Phase::Failed => {
+                let labelled = self.node.marks.state.as_deref() != Some("repairing");
+                repair.filed |= recorded && labelled && failure_is_counted(self.pass, &repair);
+                self.after_failure(&mut repair);
+            }
             Phase::Succeeded | Phase::Cancelled | Phase::Skipped | Phase::DryRun => repair.released = true,
         }
         if repair.status.phase != Phase::Rebooting {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::silence::Silence;
-use crate::api::{self, AgentReport, NodeHealthSpec, Outcome, RepairClusterSpec, RepairPoolSpec};
+use crate::api::{self, AgentReport, NodeHealthSpec, Outcome, RepairClusterSpec, RepairPoolSpec, RepairStatus};
 use crate::config::Labels;
 use crate::fault::Reason;
 use crate::ledger::Heard;
@@ -88,7 +88,14 @@ pub struct Health {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RecordState {
     pub revision: u32,
+    pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
+}
+
+impl From<&RepairStatus> for RecordState {
+    fn from(status: &RepairStatus) -> Self {
+        Self { revision: status.revision, started_at: status.started_at, ended_at: status.ended_at }
+    }
 }
 
 /// The few facts about a Node that decisions depend on.

@@ -47,8 +47,7 @@ impl Store {
             Change::Pool(spec) => *touch(&mut world.pools, name, version) = spec,
             Change::Cluster(spec) => *touch(&mut world.clusters, name, version) = spec,
             Change::Record(spec, status) => {
-                *touch(&mut world.records, name, version) =
-                    RecordState { revision: status.revision, ended_at: status.ended_at };
+                *touch(&mut world.records, name, version) = RecordState::from(&status);
                 match self.records.iter_mut().find(|(known, ..)| known == name) {
                     Some((_, _, known)) => *known = status,
                     None => self.records.push((name.into(), spec, status)),

@@ -83,7 +83,21 @@ async fn post_blanks(lab: &Lab, size: usize) -> String {
 }
 
 #[tokio::test]
-async fn alert_gets_503_while_the_api_server_is_down_and_is_taken_later() {
+async fn c36_alerts_that_a_notification_leaves_out_are_counted_and_not_taken_as_resolved() {
+    let lab = patient_lab().await;
+    let alerts = [alert("worker", READ_ONLY), alert("worker", "CNIProblem")];
+    let mut truncated = notification(&alerts[..1]);
+    truncated["truncatedAlerts"] = json!(1);
+    for body in [notification(&alerts), truncated] {
+        assert_eq!(lab.alerts.post().json(&body).send().await.unwrap().status(), 200);
+    }
+    assert_eq!(lab.faults("worker").await.len(), 2);
+    assert_eq!(lab.controller.metric("nodemend_alerts_received_total", &[("result", "truncated")]).await, Some(1.0));
+    assert!(lab.controller.log().contains("raise the receiver's max_alerts"));
+}
+
+#[tokio::test]
+async fn c38_alert_gets_503_while_the_api_server_is_down_and_is_taken_later() {
     let mut lab = patient_lab().await;
     lab.alerts.send_once(&alert("worker", "CNIProblem")).await;
     let alert = alert("worker", READ_ONLY);

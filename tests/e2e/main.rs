@@ -6,6 +6,7 @@ mod lab;
 mod agent;
 mod chart;
 mod constraints;
+mod crashes;
 mod drain;
 mod intake;
 mod operator;
@@ -13,6 +14,8 @@ mod policy;
 mod reboot_webhook;
 mod repair;
 mod replicas;
+mod simulate;
+mod stale;
 mod stored;
 
 use lab::{

@@ -88,23 +88,6 @@ async fn without_an_agent_the_restart_is_skipped_and_the_reboot_follows() {
 }
 
 #[tokio::test]
-async fn repair_survives_a_killed_controller_with_one_reboot() {
-    let mut lab = Lab::start(json!({})).await;
-    let machine = lab.fleet.add("worker", "a").await;
-    machine.hold_boot();
-    lab.break_disk("worker").await;
-    lab.wait_reboot("worker").await;
-
-    lab.controller.kill();
-    lab.controller.start().await;
-    lab.finish_repair("worker", READ_ONLY).await;
-    lab.wait_marks("worker", Marks::default()).await;
-    assert_eq!(machine.reboots(), 1);
-    assert_eq!(lab.repairs("worker").await.len(), 1);
-    assert!(lab.controller.terminate().await.success());
-}
-
-#[tokio::test]
 async fn dry_run_names_the_pods_and_changes_nothing() {
     let lab = Lab::start(json!({"dryRun": true})).await;
     lab.fleet.add("worker", "a").await;

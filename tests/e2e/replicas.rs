@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     READ_ONLY,
-    lab::{Lab, alerts::Alerts, controller::Controller},
+    lab::{Lab, alerts::Alerts},
 };
 
 #[tokio::test]
@@ -12,7 +12,7 @@ async fn follower_takes_alerts_vouches_for_them_and_finishes_the_repair_when_the
     // By the threshold the stored alert is stale, and only the follower has heard it since.
     let mut lab = Lab::start(json!({"alerts": {"freshFor": "6s"}, "faults": {READ_ONLY: {"rebootAfter": "8s"}}})).await;
     lab.controller.wait_metric("nodemend_leader", &[], 1).await;
-    let mut follower = Controller::new(lab.cluster.dir(), &lab.cluster.kubeconfig, &lab.policy.path);
+    let mut follower = lab.replica();
     follower.start().await;
     lab.alerts = Alerts::new(&follower);
     lab.fleet.add("worker", "a").await.hold_boot();
@@ -24,4 +24,42 @@ async fn follower_takes_alerts_vouches_for_them_and_finishes_the_repair_when_the
     follower.wait_metric("nodemend_leader", &[], 1).await;
     lab.finish_repair("worker", READ_ONLY).await;
     assert_eq!(lab.machine("worker").reboots(), 1);
+}
+
+/// A lab whose controller takes itself for the pod `leader` on the node `home`.
+async fn controller_at_home() -> Lab {
+    let mut lab = Lab::start(json!({})).await;
+    assert!(lab.controller.terminate().await.success());
+    lab.controller.env.push(("POD_NAME", "leader".into()));
+    lab.controller.start().await;
+    lab.controller.wait_metric("nodemend_leader", &[], 1).await;
+    lab.fleet.add("home", "a").await;
+    lab.run_pod("home", "leader", json!([])).await;
+    lab.run_pod("home", "web", json!([])).await;
+    lab
+}
+
+#[tokio::test]
+async fn c15_a_leader_hands_over_before_its_own_node_is_drained() {
+    let lab = controller_at_home().await;
+    let mut other = lab.replica();
+    other.start().await;
+    lab.break_disk("home").await;
+    lab.finish_repair("home", READ_ONLY).await;
+    assert_eq!(other.metric("nodemend_leader", &[]).await, Some(1.0));
+    assert!(other.log().contains("RebootOrdered") && !lab.controller.log().contains("RebootOrdered"));
+    assert!(lab.pods_on("home").await.is_empty());
+}
+
+#[tokio::test]
+async fn c15_a_sole_controller_spares_itself_and_finishes_after_the_reboot() {
+    let mut lab = controller_at_home().await;
+    lab.break_disk("home").await;
+    lab.wait_reboot("home").await;
+    lab.controller.kill();
+    assert_eq!(lab.pods_on("home").await, ["leader"]);
+    lab.controller.start().await;
+    lab.finish_repair("home", READ_ONLY).await;
+    assert_eq!(lab.machine("home").reboots(), 1);
+    assert!(lab.controller.terminate().await.success());
 }

@@ -18,7 +18,8 @@ pub struct Controller {
     pub token_file: PathBuf,
     pub log_file: PathBuf,
     pub namespace: &'static str,
-    kubeconfig: PathBuf,
+    pub kubeconfig: PathBuf,
+    pub env: Vec<(&'static str, String)>,
     policy: PathBuf,
     process: Option<Process>,
     port: Port,
@@ -36,6 +37,7 @@ impl Controller {
             log_file: file("log"),
             namespace: "default",
             kubeconfig: kubeconfig.into(),
+            env: Vec::new(),
             policy: policy.into(),
             process: None,
             port,
@@ -54,6 +56,7 @@ impl Controller {
     pub fn spawn(&self) -> Process {
         Process::spawn(
             nodemend()
+                .envs(self.env.clone())
                 .args(["controller", "--namespace", self.namespace])
                 .arg(format!("--listen={}", self.port.addr))
                 .arg(format!("--config={}", self.policy.display()))

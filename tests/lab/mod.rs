@@ -10,6 +10,7 @@ pub mod api;
 pub mod cluster;
 pub mod controller;
 pub mod fleet;
+pub mod golden;
 pub mod guest;
 pub mod kubelet;
 pub mod machine;
@@ -18,6 +19,7 @@ pub mod net;
 pub mod objects;
 pub mod policy;
 pub mod process;
+pub mod proxy;
 pub mod rebooter;
 pub mod wait;
 
@@ -27,7 +29,7 @@ use serde_json::Value;
 
 use self::{
     alerts::Alerts, api::Api, cluster::Cluster, controller::Controller, fleet::Fleet, monitoring::Monitoring,
-    policy::Policy, rebooter::Rebooter,
+    policy::Policy, proxy::Proxy, rebooter::Rebooter,
 };
 
 /// A cluster with nodemend's CRDs and a controller. Derefs to the cluster's [`Api`].
@@ -52,6 +54,20 @@ impl Lab {
         let mut controller = Controller::new(cluster.dir(), &cluster.kubeconfig, &policy.path);
         controller.start().await;
         Self { alerts: Alerts::new(&controller), controller, policy, rebooter, fleet, cluster }
+    }
+
+    /// Replaces the controller with one whose requests go through the returned proxy.
+    pub async fn insert_proxy(&mut self) -> Proxy {
+        let proxy = Proxy::start(&self.cluster).await;
+        self.controller.kill();
+        self.controller.kubeconfig.clone_from(&proxy.kubeconfig);
+        self.controller.start().await;
+        proxy
+    }
+
+    /// Another replica, not yet started.
+    pub fn replica(&self) -> Controller {
+        Controller::new(self.cluster.dir(), &self.cluster.kubeconfig, &self.policy.path)
     }
 
     /// Starts Prometheus and Alertmanager between the machines that exist now and the controller.

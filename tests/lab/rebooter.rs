@@ -60,6 +60,12 @@ impl Rebooter {
         self.book.lock().unwrap().script.extend(replies);
     }
 
+    /// Says how many calls there have been, from any thread.
+    pub fn counter(&self) -> impl Fn() -> usize + Send + use<> {
+        let book = self.book.clone();
+        move || book.lock().unwrap().calls.len()
+    }
+
     pub fn calls(&self) -> Vec<Call> {
         self.book.lock().unwrap().calls.clone()
     }

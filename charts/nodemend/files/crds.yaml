@@ -302,6 +302,11 @@ spec:
                   fault:
                     description: The fault that led to it.
                     type: string
+                  filed:
+                    description: >-
+                      This failed repair shows on its record, its pool and its Node, so nothing is
+                      lost if this object is deleted.
+                    type: boolean
                   heldSince:
                     description: Since when the reboot has lacked a witness, or been held for another reason.
                     format: date-time

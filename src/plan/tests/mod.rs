@@ -163,6 +163,13 @@ impl Bench {
         panic!("the planner does not settle: {:#?}", plan(&self.policy, &self.store.world, self.now).steps);
     }
 
+    /// Plans once, and takes those steps.
+    fn one_pass(&mut self) {
+        let steps = plan(&self.policy, &self.store.world, self.now).steps;
+        assert!(!steps.is_empty(), "the planner has nothing to do");
+        steps.into_iter().for_each(|step| self.take(step));
+    }
+
     fn take(&mut self, step: Step) {
         let (now, seconds) = (self.now, self.seconds());
         match step {

@@ -150,3 +150,32 @@ fn c17_a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowi
         assert_eq!(bench.until(610).reboots.len(), 1);
     }
 }
+
+/// Found by the simulation.
+#[test]
+fn c16_a_node_health_that_is_deleted_in_mid_repair_stays_until_the_failure_is_on_record_and_counted() {
+    let mut bench = readonly("");
+    bench.until(200).boot("a1");
+    bench.store.change(&Key::Health("a1".into()), Change::Delete);
+    bench.until(1079).now = START + Period::seconds(1080);
+    while bench.store.world.healths.contains_key("a1") {
+        bench.one_pass();
+    }
+    assert_eq!(bench.repair("a1").phase, Phase::Failed);
+    assert_eq!(bench.store.world.pool("a").unwrap().failures.len(), 1);
+    assert_eq!(bench.marks("a1").state.as_deref(), Some("failed"));
+}
+
+/// Found by the simulation.
+#[test]
+fn c41_a_taint_that_is_called_off_before_it_is_seen_still_counts_towards_the_daily_limit() {
+    let mut bench = readonly("drain: {mode: taint}");
+    bench.pod("a1", "web");
+    bench.until(179).now = START + Period::seconds(180);
+    while bench.marked().is_empty() {
+        bench.one_pass();
+    }
+    bench.store.health("a1").spec.pause = Some(Box::default());
+    assert_eq!(bench.until(181).repair("a1").phase, Phase::Cancelled);
+    assert_eq!(bench.spec("a1").disruptions.len(), 1);
+}

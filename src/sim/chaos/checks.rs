@@ -46,7 +46,6 @@ struct History {
     unmarked: Since,
     unready: Since,
     ready: Since,
-    paused: Since,
     /// The boot ID that the Node shows, and since when.
     boot: (String, Timestamp),
 }
@@ -101,12 +100,9 @@ impl Checks {
             Seen::PodDeleted { node, pod } => self.pod_deleted(sim, node, pod),
             Seen::RebootAsked(target) => self.reboot_asked(sim, target),
             Seen::WentDown { node } => self.history(sim, node).restarts.clear(),
-            Seen::Mended { node, fault } => {
-                let history = self.history(sim, node);
-                history.uncured.take_if(|uncured| uncured == fault);
-                history.restarts.remove(fault);
-            }
-            Seen::Changed(_) | Seen::Published(_) | Seen::Broke { .. } => {}
+            Seen::Broke { node, fault } => self.history(sim, node).restarts.retain(|other, _| other != fault),
+            Seen::Mended { node, fault } => drop(self.history(sim, node).uncured.take_if(|uncured| uncured == fault)),
+            Seen::Changed(_) | Seen::Published(_) => {}
         }
     }
 
@@ -166,11 +162,10 @@ impl Checks {
         let history = self.history(sim, name);
         let Some(spec) = sim.store.world.healths.get(name).map(|health| &health.value.spec) else {
             // Deleting the object is documented to forget these.
-            (history.cooling, history.disruptions, history.uncured, history.paused) = Default::default();
+            (history.cooling, history.disruptions, history.uncured) = Default::default();
             return;
         };
         history.retry |= spec.retry;
-        history.paused.set(spec.pause.as_ref().is_some_and(|pause| pause.holds(sim.now)), sim.now);
         let Some(repair) = repair_of(sim, name) else { return };
         // A repair that is rebuilt from its marks has failed from the start.
         if repair.boot_id.is_empty() {
@@ -209,8 +204,7 @@ impl Checks {
         let failures = self.failures.get(&repair.pool).copied().unwrap_or(0);
         let history = self.history(sim, name);
         assert!(
-            history.paused.0.is_none()
-                || world.healths[name].value.spec.pause.as_ref().is_some_and(|pause| !pause.holds(now)),
+            world.healths[name].value.spec.pause.as_ref().is_none_or(|pause| !pause.holds(now)),
             "{name} is paused"
         );
         let skipped = sim.store.records.iter().any(|(_, spec, status)| {

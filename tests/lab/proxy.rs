@@ -1,0 +1,127 @@
+//! Stands between a controller and the API server, so that a test can stop a request, or its reply, or a watch.
+
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    extract::{Request, State},
+    http::{Method, StatusCode, header},
+    response::Response,
+};
+use futures::stream;
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::{
+    api::Api,
+    cluster::Cluster,
+    net::{self, Task},
+    wait::wait_until,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Pass,
+    /// The request waits for [`Proxy::release`].
+    Hold,
+    /// The request is carried out, and its reply waits.
+    HoldReply,
+}
+
+/// Is shown the path of each write, other than to a Lease or an Event.
+type Rule = Box<dyn FnMut(&str) -> Fate + Send>;
+
+#[derive(Default)]
+struct Gate {
+    rule: Mutex<Option<Rule>>,
+    held: Mutex<usize>,
+    releases: watch::Sender<u32>,
+    freezes: watch::Sender<u32>,
+}
+
+pub struct Proxy {
+    pub kubeconfig: PathBuf,
+    gate: Arc<Gate>,
+    _server: Task,
+}
+
+impl Proxy {
+    pub async fn start(cluster: &Cluster) -> Self {
+        let gate = Arc::<Gate>::default();
+        let (addr, _server) =
+            net::serve(Router::new().fallback(forward).with_state((cluster.api.clone(), gate.clone()))).await;
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "proxy",
+            "contexts": [{"name": "proxy", "context": {"cluster": "proxy"}}],
+            "clusters": [{"name": "proxy", "cluster": {"server": format!("http://{addr}")}}],
+        });
+        let kubeconfig = cluster.dir().join(format!("proxy-{}.kubeconfig", addr.port()));
+        fs::write(&kubeconfig, config.to_string()).unwrap();
+        Self { kubeconfig, gate, _server }
+    }
+
+    pub fn set_rule(&self, rule: impl FnMut(&str) -> Fate + Send + 'static) {
+        *self.gate.held.lock().unwrap() = 0;
+        *self.gate.rule.lock().unwrap() = Some(Box::new(rule));
+    }
+
+    /// Whether the rule has held anything.
+    pub fn has_held(&self) -> bool {
+        *self.gate.held.lock().unwrap() > 0
+    }
+
+    pub async fn wait_held(&self) {
+        wait_until("the proxy to hold a request", async || self.has_held()).await;
+    }
+
+    /// Drops the rule, and lets go of all that it held.
+    pub fn release(&self) {
+        *self.gate.rule.lock().unwrap() = None;
+        self.gate.releases.send_modify(|count| *count += 1);
+    }
+
+    /// The watches that are open now stay open, and never deliver again.
+    pub fn freeze_watches(&self) {
+        self.gate.freezes.send_modify(|count| *count += 1);
+    }
+}
+
+async fn forward(State((api, gate)): State<(Api, Arc<Gate>)>, request: Request) -> Result<Response, StatusCode> {
+    let (head, body) = request.into_parts();
+    let (path, body) = (head.uri.to_string(), to_bytes(body, usize::MAX).await.map_err(|_| StatusCode::BAD_REQUEST)?);
+    let (mut releases, freezes) = (gate.releases.subscribe(), gate.freezes.subscribe());
+    let counts = head.method != Method::GET && !path.contains("/leases") && !path.contains("/events");
+    let fate = gate.rule.lock().unwrap().as_mut().filter(|_| counts).map_or(Fate::Pass, |rule| rule(&path));
+    let mut hold = async |when| {
+        if fate == when {
+            *gate.held.lock().unwrap() += 1;
+            releases.changed().await.ok();
+        }
+    };
+
+    hold(Fate::Hold).await;
+    let mut request = api.http.request(head.method, format!("{}{path}", api.url)).bearer_auth(&api.token).body(body);
+    if let Some(kind) = head.headers.get(header::CONTENT_TYPE) {
+        request = request.header(header::CONTENT_TYPE, kind);
+    }
+    let reply = request.send().await.map_err(|_| StatusCode::BAD_GATEWAY)?;
+    hold(Fate::HoldReply).await;
+
+    let response = Response::builder().status(reply.status());
+    let is_watch = path.contains("watch=true");
+    let chunks = stream::try_unfold((reply, freezes), move |(mut reply, freezes)| async move {
+        let chunk = reply.chunk().await;
+        if is_watch && freezes.has_changed().unwrap_or(false) {
+            std::future::pending::<()>().await;
+        }
+        chunk.map(|chunk| chunk.map(|chunk| (chunk, (reply, freezes))))
+    });
+    Ok(response.body(Body::from_stream(chunks)).unwrap())
+}
