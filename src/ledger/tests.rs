@@ -117,3 +117,41 @@ fn a_fault_keeps_a_bounded_number_of_alerts_and_drops_stale_ones_first() {
     assert_eq!(ledger.enter(89, "more", 89, None), Err("this fault already has too many alerts"));
     assert_eq!(ledger.fire(90, "more", 89).spec.alerts.len(), MAX_ALERTS_PER_FAULT);
 }
+
+#[test]
+fn what_was_heard_is_forgotten_with_its_alert() {
+    let mut ledger = Ledger::default();
+    ledger.fire(0, "a", 0).fire(0, "b", 0).fire(10, "a", 0).fire(10, "b", 0).resolve(20, "a", 0, 20);
+    assert!(ledger.heard.keys().eq(["b"]));
+}
+
+#[test]
+fn a_report_with_no_start_is_about_the_occurrence_that_is_known() {
+    let mut ledger = Ledger::default();
+    let mut startless = |now, ends_at: Option<i64>| {
+        let report = Report {
+            key: "a".into(),
+            fault: "F".into(),
+            summary: String::new(),
+            starts_at: None,
+            ends_at: ends_at.map(at),
+        };
+        record(&mut ledger.spec, &mut ledger.heard, &[report], &Alerts::default(), at(now))[0].unwrap();
+        ledger.spec.alerts[0].starts_at
+    };
+    let starts = [
+        startless(0, None),
+        startless(10, None),
+        startless(20, Some(20)),
+        startless(25, Some(20)),
+        startless(30, None),
+    ];
+    assert_eq!(starts, [0, 0, 0, 0, 30].map(at));
+}
+
+#[test]
+fn the_resolve_of_a_later_occurrence_replaces_the_earlier_one() {
+    let mut ledger = Ledger::default();
+    let alert = &ledger.fire(0, "a", 0).resolve(60, "a", 40, 60).spec.alerts[0];
+    assert_eq!((alert.starts_at, alert.since), (at(40), at(40)));
+}

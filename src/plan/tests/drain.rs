@@ -97,3 +97,35 @@ fn a_fault_that_returns_during_the_drain_must_last_its_threshold_again() {
     bench.until(200).fire("a1", READONLY);
     assert_eq!(bench.until(500).reboots(), [(380, "a1")]);
 }
+
+#[test]
+fn s9_a_pod_that_arrives_just_before_the_mark_gets_its_grace_period_too() {
+    let mut bench = draining("");
+    bench.pod("a1", "late").grace = Period::minutes(20);
+    assert_eq!(bench.until(2000).reboots(), [(180 + 1200, "a1")]);
+    assert_eq!(bench.repair("a1").pods, ["app/db", "app/late"]);
+}
+
+#[test]
+fn s6_another_fault_takes_over_a_repair_only_if_it_has_had_its_restart() {
+    type Edit = fn(&mut Bench);
+    let cases: [(&str, &str, Edit, usize); 5] = [
+        ("", fault::KUBELET, |_| {}, 0),
+        ("", fault::SYSTEMD, |_| {}, 1),
+        ("restart: {enabled: false}", fault::KUBELET, |_| {}, 1),
+        ("", fault::KUBELET, |bench| bench.store.health("a1").spec.faults[1].restart_skipped = true, 1),
+        (
+            "",
+            fault::KUBELET,
+            |bench| bench.probe("a1", fault::KUBELET, ProbeState::Faulty).restarts = Some(RestartProgress::Spent),
+            1,
+        ),
+    ];
+    for (index, (policy, other, edit, reboots)) in cases.into_iter().enumerate() {
+        let mut bench = draining(policy);
+        bench.fire("a1", other);
+        edit(&mut bench);
+        bench.resolve("a1", fault::READONLY);
+        assert_eq!(bench.until(900).reboots.len(), reboots, "case {index}");
+    }
+}

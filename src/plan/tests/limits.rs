@@ -197,3 +197,34 @@ fn node_conditions_open_faults_only_when_switched_on_and_count_only_while_their_
         assert_eq!(bench.until(400).reboots(), reboots);
     }
 }
+
+#[test]
+fn the_daily_limits_count_exactly_one_day() {
+    let mut bench = readonly("limits: {rebootsPerNodePerDay: 2, failuresPerPoolPerDay: 2}");
+    let ages = [Period::DAY, Period::millis(86_399_999)];
+    bench.poised_at(180).store.health("a1").spec.disruptions =
+        ages.map(|age| START + Period::seconds(180) - age).into();
+    assert_eq!(bench.until(1079).reboots(), [(180, "a1")]);
+    assert_eq!(bench.spec("a1").disruptions.len(), 2);
+
+    let failure = |age| Failure {
+        node: "a2".into(),
+        repair: format!("{age}"),
+        fault: "F".into(),
+        at: START + Period::seconds(1080) - age,
+    };
+    bench.store.world.pools.get_mut("a").unwrap().value.failures = ages.map(failure).into();
+    assert_eq!(bench.until(1080).store.world.pool("a").unwrap().failures.len(), 2);
+}
+
+#[test]
+fn c44_of_two_control_plane_nodes_that_are_due_together_one_starts_and_a_worker_holds_neither() {
+    let mut bench = readonly("limits: {controlPlane: true, breaker: {nodes: 5}}");
+    bench.join("c1");
+    ["b1", "b2", "c1"].iter().for_each(|node| bench.node(node).control_plane = true);
+    ["b1", "c1"].iter().for_each(|node| bench.fire(node, READONLY));
+    bench.poised_at(180).one_pass();
+    assert_eq!(bench.message("c1"), "another control-plane node is being repaired");
+    assert_eq!(bench.until(200).marked(), ["a1", "b1"]);
+    assert_eq!(bench.message("c1"), "control-plane node b1 must be Ready and unmarked first");
+}

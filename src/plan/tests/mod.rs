@@ -4,8 +4,11 @@ mod agent;
 mod constraints;
 mod drain;
 mod limits;
+mod onsets;
 mod people;
+mod races;
 mod reboot;
+mod records;
 mod restart;
 mod verify;
 mod witness;
@@ -39,6 +42,7 @@ struct Bench {
     reboots: Vec<(u64, String)>,
     /// Seconds and pod.
     evicted: Vec<(u64, String)>,
+    events: Vec<Event>,
     writes: usize,
 }
 
@@ -54,6 +58,7 @@ impl Bench {
             reply: Some(Outcome::Accepted),
             reboots: Vec::new(),
             evicted: Vec::new(),
+            events: Vec::new(),
             writes: 0,
         };
         bench.store.world.version = "v1.34.1".into();
@@ -163,6 +168,22 @@ impl Bench {
         panic!("the planner does not settle: {:#?}", plan(&self.policy, &self.store.world, self.now).steps);
     }
 
+    /// Runs to just before `seconds`, and puts the clock there without planning.
+    fn poised_at(&mut self, seconds: u64) -> &mut Self {
+        self.until(seconds - 1).now = START + Period::seconds(seconds);
+        self
+    }
+
+    /// Takes one pass after another, and returns the first step that `wanted` picks, untaken.
+    fn next_step(&mut self, wanted: impl Fn(&Step) -> bool) -> Step {
+        loop {
+            match plan(&self.policy, &self.store.world, self.now).steps.into_iter().find(&wanted) {
+                Some(step) => return step,
+                None => self.one_pass(),
+            }
+        }
+    }
+
     /// Plans once, and takes those steps.
     fn one_pass(&mut self) {
         let steps = plan(&self.policy, &self.store.world, self.now).steps;
@@ -178,6 +199,7 @@ impl Bench {
                     && self.store.write(&write.key, write.version, &write.change) =>
             {
                 self.writes += 1;
+                self.events.extend(write.events);
                 if let Some(RebootCall { sent_at, target, .. }) = write.then {
                     self.reboots.push((seconds, target.node.clone()));
                     let reply = self.reply.map(|outcome| Reply { sent_at, outcome, message: "its reply".into() });
@@ -185,6 +207,7 @@ impl Bench {
                 }
             }
             Step::Write(_) => {}
+            Step::Evict { confirm, .. } if !self.store.confirms(&confirm) => {}
             Step::Evict { uid, .. } => {
                 let refusal = self.protected.contains(&uid).then(|| "budget db".to_owned());
                 if refusal.is_none() {
@@ -204,6 +227,7 @@ impl Bench {
         let mut wake_at = self.settle().wake_at;
         while self.now < end {
             let repeat = START + Period::seconds((self.seconds() / 30 + 1) * 30);
+            let repeat = if self.firing.is_empty() { Timestamp::MAX } else { repeat };
             let world = &mut self.store.world;
             let mut with_kubelet: Vec<_> = world
                 .pods
@@ -238,6 +262,10 @@ impl Bench {
         self.spec(node).faults[0].reason
     }
 
+    fn message(&self, node: &str) -> &str {
+        &self.spec(node).faults[0].message
+    }
+
     fn marks(&self, node: &str) -> &Marks {
         &self.store.world.nodes[node].value.marks
     }
@@ -269,6 +297,15 @@ impl Bench {
 fn readonly(more: &str) -> Bench {
     let mut bench = Bench::rebooting(more);
     bench.fire("a1", fault::READONLY);
+    bench
+}
+
+/// The same at 200s, with the drain held up by a budget.
+fn draining(more: &str) -> Bench {
+    let mut bench = readonly(more);
+    bench.pod("a1", "db");
+    bench.protected.insert("db".into());
+    assert_eq!(bench.until(200).marked(), ["a1"]);
     bench
 }
 

@@ -4,15 +4,6 @@ use crate::plan::silence::{Matcher, Silence};
 
 type Edit = fn(&mut Bench);
 
-/// A bench at 200s, on which `a1`'s drain is held up by a budget.
-fn draining(more: &str) -> Bench {
-    let mut bench = readonly(more);
-    bench.pod("a1", "db");
-    bench.protected.insert("db".into());
-    assert_eq!(bench.until(200).marked(), ["a1"]);
-    bench
-}
-
 #[test]
 fn c10_a_cordoned_node_waits_or_is_healed_and_stays_cordoned() {
     let cordoned = Marks { holds: [Hold::Cordon].into(), ..Marks::default() };
@@ -44,7 +35,7 @@ fn c11_undoing_a_mark_by_hand_cancels_the_repair_and_pauses_the_fault_until_it_e
 fn c12_a_taint_added_between_the_plan_and_the_write_is_kept() {
     let mut bench = readonly("");
     let foreign = Taint { key: "other".into(), effect: "NoSchedule".into(), ..Taint::default() };
-    bench.until(179).now = START + Period::seconds(180);
+    bench.poised_at(180);
     while bench.marked().is_empty() {
         for step in plan(&bench.policy, &bench.store.world, bench.now).steps {
             if matches!(&step, Step::Write(write) if matches!(write.key, Key::Node(_)))
@@ -138,6 +129,9 @@ fn c17_a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowi
     for (view, held) in [
         (silence(vec![matcher("node", "^a1$", true), matcher("alertname", "^Kubelet.*$", true)]), true),
         (silence(vec![matcher("node", "^a1$", true), matcher("fault", "^KubeletProblem$", false)]), false),
+        (silence(vec![matcher("nodemend", "^fault$", true)]), true),
+        (silence(vec![matcher("instance", "^a1$", true)]), false),
+        (silence(vec![matcher("team", "^a1$", true)]), false),
         (silence(vec![matcher("team", "^db$", true)]), false),
         (AlertmanagerView { silenced: [("a1".into(), KUBELET.into())].into(), ..AlertmanagerView::default() }, true),
         (AlertmanagerView { error: Some("refused".into()), ..AlertmanagerView::default() }, true),
@@ -157,7 +151,7 @@ fn c16_a_node_health_that_is_deleted_in_mid_repair_stays_until_the_failure_is_on
     let mut bench = readonly("");
     bench.until(200).boot("a1");
     bench.store.change(&Key::Health("a1".into()), Change::Delete);
-    bench.until(1079).now = START + Period::seconds(1080);
+    bench.poised_at(1080);
     while bench.store.world.healths.contains_key("a1") {
         bench.one_pass();
     }
@@ -171,11 +165,37 @@ fn c16_a_node_health_that_is_deleted_in_mid_repair_stays_until_the_failure_is_on
 fn c41_a_taint_that_is_called_off_before_it_is_seen_still_counts_towards_the_daily_limit() {
     let mut bench = readonly("drain: {mode: taint}");
     bench.pod("a1", "web");
-    bench.until(179).now = START + Period::seconds(180);
+    bench.poised_at(180);
     while bench.marked().is_empty() {
         bench.one_pass();
     }
     bench.store.health("a1").spec.pause = Some(Box::default());
     assert_eq!(bench.until(181).repair("a1").phase, Phase::Cancelled);
     assert_eq!(bench.spec("a1").disruptions.len(), 1);
+}
+
+#[test]
+fn c17_alertmanager_is_asked_every_ten_seconds_while_a_fault_is_open_and_an_old_answer_allows_no_reboot() {
+    let asks =
+        |bench: &Bench| plan(&bench.policy, &bench.store.world, bench.now).steps.contains(&Step::AskAlertmanager);
+    assert!(!asks(&readonly("")));
+    let mut bench = readonly("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
+    assert!(asks(&bench) && !asks(bench.poised_at(9)) && asks(bench.poised_at(10)));
+    bench.poised_at(180);
+    for (age, claims) in [(20, false), (19, true)] {
+        bench.store.world.alertmanager.as_mut().unwrap().at = bench.now - Period::seconds(age);
+        let steps = plan(&bench.policy, &bench.store.world, bench.now).steps;
+        assert_eq!(steps.iter().any(|step| step.lane() == Lane::Object(Key::Pool("a".into()))), claims, "{age}s");
+    }
+}
+
+#[test]
+fn c17_a_silence_stands_while_alertmanager_is_away_and_ends_when_it_is_no_longer_asked() {
+    let mut bench = readonly("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
+    bench.store.world.alertmanager.get_or_insert_default().silenced.insert(("a1".into(), READONLY.into()));
+    bench.until(200).store.world.alertmanager =
+        Some(AlertmanagerView { error: Some("away".into()), ..Default::default() });
+    assert!(bench.until(210).spec("a1").faults[0].silenced);
+    bench.policy.alerts.alertmanagers.clear();
+    assert_eq!(bench.until(220).reboots(), [(210, "a1")]);
 }

@@ -21,6 +21,7 @@ fn c19_under_a_dead_kubelet_the_drain_ends_when_every_grace_period_has_passed() 
     bench.pod("a1", "quick");
     bench.pod("a1", "slow").grace = Period::seconds(100);
     assert_eq!(bench.until(400).reboots(), [(280, "a1")]);
+    assert!(bench.repair("a1").steps[1].message.starts_with("the kubelet is down"));
     assert_eq!(
         bench.repair("a1").pods_left.iter().map(|left| left.reason.as_str()).collect::<Vec<_>>(),
         ["still terminating"; 2]

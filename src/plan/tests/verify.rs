@@ -97,3 +97,71 @@ fn s11_a_fault_that_only_the_agent_saw_is_not_over_until_the_agent_is_back() {
         assert_eq!(bench.marked().is_empty(), alerted);
     }
 }
+
+#[test]
+fn s11_the_wait_begins_again_after_a_blip_that_came_and_went_unseen() {
+    type Edit = fn(&mut Bench);
+    fn blip(bench: &mut Bench, fault: &str) {
+        bench.fire("a1", fault);
+        bench.resolve("a1", fault);
+    }
+    let cases: [(Edit, u64); 7] = [
+        (|bench| blip(bench, KUBELET), 340),
+        (|bench| blip(bench, fault::CNI), 300),
+        (|bench| blip(bench, READONLY), 300),
+        (|bench| bench.node("a1").ready_changed_at = Some(bench.now), 340),
+        (|bench| bench.node("a1").ready_changed_at = Some(bench.now + Period::DAY), 300),
+        (|bench| bench.probe("a1", CRI, ProbeState::Healthy).message.clear(), 340),
+        (|bench| bench.probe("a1", fault::CNI, ProbeState::Faulty).message.clear(), 300),
+    ];
+    for (index, (edit, ends)) in cases.into_iter().enumerate() {
+        let mut bench = Bench::rebooting("");
+        bench.probe("a1", READONLY, ProbeState::Faulty);
+        bench.until(240).boot("a1");
+        bench.probe("a1", READONLY, ProbeState::Healthy);
+        edit(bench.until(280));
+        assert_eq!(bench.until(400).repair("a1").ended_at, Some(START + Period::seconds(ends)), "case {index}");
+    }
+}
+
+#[test]
+fn s11_an_agent_that_found_another_fault_after_the_boot_and_fell_silent_shows_no_recovery() {
+    for (after_boot, phase) in [(true, Phase::Failed), (false, Phase::Succeeded)] {
+        let mut bench = readonly("");
+        bench.until(240).probe("a1", SYSTEMD, ProbeState::Faulty);
+        bench.cure("a1", READONLY);
+        if after_boot {
+            bench.probe("a1", SYSTEMD, ProbeState::Faulty);
+        }
+        bench.live_agents.clear();
+        bench.store.health("a1").spec.ask = Some(Ask { nonce: 9, at: bench.now, since: bench.now });
+        assert_eq!(bench.until(3000).repair("a1").phase, phase);
+    }
+}
+
+#[test]
+fn a_reply_that_comes_with_the_new_boot_id_is_still_recorded_and_an_empty_boot_id_is_no_reboot() {
+    let mut bench = readonly("");
+    bench.poised_at(180).next_step(|step| matches!(step, Step::Write(write) if write.then.is_some()));
+    bench.one_pass();
+    bench.boot("a1");
+    assert_eq!(bench.until(181).repair("a1").attempts[0].outcome, Outcome::Accepted);
+
+    let mut bench = readonly("");
+    bench.until(200).node("a1").boot_id.clear();
+    assert_eq!(bench.until(300).repair("a1").phase, Phase::Rebooting);
+}
+
+#[test]
+fn s12_a_repair_whose_requests_went_unanswered_fails_with_the_cause_or_else_as_not_recovered() {
+    for (booted, cause) in
+        [(false, "no reboot method accepted (webhook: its reply)"), (true, "node not recovered in 1m0s")]
+    {
+        let mut bench = readonly("verify: {timeout: 1m}");
+        bench.reply = Some(Outcome::Unknown);
+        if booted {
+            bench.until(200).boot("a1");
+        }
+        assert!(bench.until(240).repair("a1").message.ends_with(cause), "{:?}", bench.repair("a1"));
+    }
+}
