@@ -59,7 +59,7 @@ fn print(sim: &Sim, seen: &Seen) {
 
 #[test]
 fn the_rules_hold_whatever_goes_wrong() {
-    let seeds = std::env::var("NODEMEND_SEEDS").unwrap_or("0..200".into());
+    let seeds = std::env::var("NODEMEND_SEEDS").unwrap_or("0..600".into());
     let (from, to) = seeds.split_once("..").expect("NODEMEND_SEEDS is FROM..TO");
     let (from, to): (u64, u64) = (from.parse().unwrap(), to.parse().unwrap());
     let (next, endings, failed) =
