@@ -56,6 +56,7 @@ fn a_dead_agent_is_passed_over_at_once() {
     bench.live_agents.clear();
     assert_eq!(bench.until(200).reboots(), [(180, "a1")]);
     assert_eq!(outcomes(&bench), [(Method::Agent, Outcome::Skipped), (Method::Webhook, Outcome::Accepted)]);
+    assert_eq!(bench.repair("a1").attempts[0].message, "no agent answers on the node");
 }
 
 #[test]

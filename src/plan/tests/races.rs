@@ -7,6 +7,17 @@ fn writes_to(key: Key) -> impl Fn(&Step) -> bool {
     move |step| step.lane() == Lane::Object(key.clone())
 }
 
+impl Bench {
+    /// Takes several passes, in which no write to `slow` lands.
+    fn passes_without(&mut self, slow: Key) -> &mut Self {
+        for _ in 0..8 {
+            let steps = plan(&self.policy, &self.store.world, self.now).steps;
+            steps.into_iter().filter(|step| !writes_to(slow.clone())(step)).for_each(|step| self.take(step));
+        }
+        self
+    }
+}
+
 fn confirms(step: &Step) -> Vec<Key> {
     let confirm = match step {
         Step::Evict { confirm, .. } => confirm,
@@ -65,6 +76,7 @@ fn a_mark_that_is_still_on_its_way_misses_once_its_repair_is_over() {
     let mut bench = readonly("");
     let mark = bench.poised_at(180).next_step(writes_to(node("a1")));
     bench.store.health("a1").spec.pause = Some(Box::default());
+    assert!(bench.passes_without(node("a1")).spec("a1").repair.is_some(), "the mark could still land");
     assert!(bench.until(181).spec("a1").repair.is_none());
     bench.take(mark);
     assert_eq!(bench.marks("a1"), &Marks::default());
@@ -176,11 +188,7 @@ fn a_failure_is_counted_by_its_pool_even_if_it_is_retried_or_its_node_deleted_at
         let mut bench = readonly("");
         bench.poised_at(1080).one_pass();
         edit(&mut bench);
-        // The pool's writes are slow to land.
-        for _ in 0..8 {
-            let steps = plan(&bench.policy, &bench.store.world, bench.now).steps;
-            steps.into_iter().filter(|step| !writes_to(Key::Pool("a".into()))(step)).for_each(|step| bench.take(step));
-        }
+        bench.passes_without(Key::Pool("a".into()));
         assert_eq!(bench.until(1081).store.world.pool("a").unwrap().failures.len(), 1);
     }
 }

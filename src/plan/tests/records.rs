@@ -32,7 +32,11 @@ fn a_repair_is_told_step_by_step_and_a_wait_once() {
 fn a_repair_begins_with_its_deadline_its_pods_and_a_message() {
     let mut bench = readonly("");
     bench.pod("a1", "web");
-    bench.poised_at(180).next_step(|step| step.lane() == Lane::Object(Key::Node("a1".into())));
+    bench.poised_at(180);
+    while bench.spec("a1").repair.is_none() {
+        bench.one_pass();
+    }
+    assert_eq!(bench.spec("a1").sequence, 1, "its name is used up");
     let repair = bench.spec("a1").repair.as_ref().unwrap();
     assert_eq!(
         (repair.drain_deadline, repair.status.message.as_str()),
@@ -94,6 +98,7 @@ fn an_agents_restart_is_recorded_as_it_is_reported_and_not_again_once_it_is_prun
     assert_eq!(steps(skipped), ["RestartSkipped: its account"]);
     assert_eq!(steps(failed), ["Restarted: the agent began a restart", "RestartFailed: its account"]);
     assert_eq!((failed.fault_since, failed.started_at, failed.message.as_str()), (since, at, "its account"));
+    assert_eq!(failed.ended_at, Some(START));
     bench.fire("a1", CNI);
     assert!(bench.until(3601).store.world.records.is_empty());
 }
