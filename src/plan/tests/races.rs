@@ -169,12 +169,12 @@ fn marks_with_no_node_health_are_adopted_as_a_failure_and_hold_the_pool_meanwhil
     let mut bench = draining("");
     bench.firing.clear();
     bench.fire("a2", READONLY);
-    bench.poised_at(380);
+    bench.poised_at(380).store.world.records.values_mut().for_each(|record| record.value.revision = 100);
     [health("a1"), Key::Pool("a".into()), Key::Cluster].iter().for_each(|key| bench.store.force_delete(key));
     bench.one_pass();
     assert_eq!(bench.reason("a2"), Some(Reason::PoolBusy));
     let (now, repair) = (bench.now, bench.until(381).spec("a1").repair.clone().unwrap());
-    assert_eq!((repair.pool.as_str(), repair.marked_at), ("a", Some(now)));
+    assert_eq!((repair.pool.as_str(), repair.fault.as_str(), repair.marked_at), ("a", "Unknown", Some(now)));
     let record = bench.repair("a1");
     assert_eq!((record.phase, record.fault_since, record.started_at), (Phase::Failed, now, now));
     assert_eq!(bench.reason("a2"), Some(Reason::PoolBlocked));
@@ -211,4 +211,11 @@ fn the_reply_to_an_earlier_request_is_not_taken_for_a_later_ones() {
     bench.until(180).reply = None;
     assert_eq!(bench.until(195).repair("a1").attempts[0].outcome, Outcome::Sent);
     assert_eq!(bench.reboots(), [(180, "a1"), (181, "a1")]);
+}
+
+#[test]
+fn s14_a_block_is_lifted_without_waiting_for_the_marks_to_go() {
+    let mut bench = failed("");
+    bench.store.health("a1").spec.retry = true;
+    assert_eq!(bench.passes_without(node("a1")).store.world.pool("a").unwrap().blocks, []);
 }

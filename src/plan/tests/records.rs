@@ -156,3 +156,12 @@ fn an_excluded_node_names_its_label_and_a_fault_with_restarts_left_says_so() {
         [Some(Reason::RestartPending), Some(Reason::RebootDisabled)]
     );
 }
+
+#[test]
+fn a_new_object_names_its_pool_and_keeps_the_time_of_its_nodes_boot() {
+    let mut bench = Bench::new("");
+    bench.boot("a1");
+    let spec = bench.node("a1").blank_spec();
+    assert_eq!((spec.pool.as_str(), spec.booted_at), ("a", Some(START)));
+    assert_eq!(bench.until(1).store.world.pool("a").unwrap().pool, "a");
+}

@@ -90,3 +90,27 @@ fn dry_run_records_each_action_once_and_touches_no_node() {
     assert_eq!(bench.reason("a1"), Some(Reason::DryRun));
     assert!(bench.store.world.nodes == nodes && bench.reboots.is_empty() && bench.evicted.is_empty());
 }
+
+#[test]
+fn a_dry_run_of_an_agents_restart_waits_as_such() {
+    let mut bench = Bench::new("dryRun: true");
+    bench.probe("a1", CNI, ProbeState::Faulty);
+    assert_eq!(bench.until(100).reason("a1"), Some(Reason::DryRun));
+}
+
+#[test]
+fn an_agent_is_asked_for_a_sign_of_life_once_its_restart_has_had_its_time() {
+    let mut bench = Bench::new("");
+    bench.probe("a1", CNI, ProbeState::Faulty);
+    assert_eq!(bench.until(109).spec("a1").ask, None);
+    assert!(bench.until(110).spec("a1").ask.is_some());
+}
+
+#[test]
+fn an_ordered_restart_is_disputed_once_the_probe_passes() {
+    let mut bench = Bench::new("");
+    bench.probe("a1", CNI, ProbeState::Unknown);
+    bench.fire("a1", CNI);
+    bench.until(60).probe("a1", CNI, ProbeState::Healthy);
+    assert_eq!(bench.until(61).reason("a1"), Some(Reason::Disputed));
+}

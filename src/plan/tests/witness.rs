@@ -103,3 +103,30 @@ fn asking_a_dead_agent_again_does_not_bring_its_report_back_to_life() {
     assert_eq!((ask.at, ask.since), (START + Period::seconds(400), START + Period::seconds(150)));
     assert_eq!(bench.reason("a1"), Some(Reason::Unconfirmed));
 }
+
+#[test]
+fn a_drain_goes_on_without_a_witness() {
+    let mut bench = draining("");
+    bench.firing.clear();
+    bench.until(400).protected.clear();
+    assert_eq!(bench.until(410).evicted.len(), 1);
+}
+
+#[test]
+fn a_probe_is_no_witness_until_the_agent_has_answered_for_it() {
+    let mut bench = Bench::rebooting("");
+    bench.probe("a1", READONLY, ProbeState::Faulty);
+    bench.until(100).live_agents.clear();
+    bench.now = START + Period::seconds(180);
+    assert_eq!((bench.until(200).reason("a1"), bench.marked()), (Some(Reason::Unconfirmed), vec![]));
+}
+
+#[test]
+fn a_breaker_that_closed_by_a_clock_that_runs_ahead_sets_off_no_stream_of_requests() {
+    let mut bench = readonly("");
+    let now = bench.poised_at(180).now;
+    bench.store.world.clusters.get_mut(CLUSTER).unwrap().value.breaker.closed_at = Some(now + Period::seconds(1));
+    bench.store.health("a1").spec.alerts[0].seen_at = now;
+    bench.settle();
+    assert_eq!(bench.reason("a1"), Some(Reason::Unconfirmed));
+}
