@@ -116,7 +116,7 @@ fn c31_two_faults_on_one_node_get_one_reboot() {
 
 #[test]
 fn c32_a_node_that_has_just_joined_or_booted_is_left_alone_for_three_minutes() {
-    let starts: [fn(&mut Bench); 3] = [
+    let starts: [Edit; 3] = [
         |bench| bench.node("a1").created_at = bench.now,
         |bench| bench.boot("a1"),
         |bench| {

@@ -26,8 +26,7 @@ fn s14_a_failed_repair_blocks_its_pool_and_no_other_and_restarts_go_on() {
 
 #[test]
 fn s14_the_block_ends_with_a_recovery_a_deletion_or_an_unblock() {
-    type Fix = fn(&mut Bench);
-    let fixes: [(Fix, u64, &[&str]); 3] = [
+    let fixes: [(Edit, u64, &[&str]); 3] = [
         (|bench| bench.resolve("a1", READONLY), 2300, &["a2"]),
         (|bench| bench.store.force_delete(&Key::Node("a1".into())), 2000, &["a2"]),
         (|bench| bench.store.health("a1").spec.repair.as_mut().unwrap().unblocked = true, 2000, &["a1", "a2"]),

@@ -108,7 +108,6 @@ fn s9_a_pod_that_arrives_just_before_the_mark_gets_its_grace_period_too() {
 
 #[test]
 fn s6_another_fault_takes_over_a_repair_only_if_it_has_had_its_restart() {
-    type Edit = fn(&mut Bench);
     let cases: [(&str, &str, Edit, usize); 5] = [
         ("", fault::KUBELET, |_| {}, 0),
         ("", fault::SYSTEMD, |_| {}, 1),

@@ -25,6 +25,8 @@ use crate::sim::store::Store;
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const REBOOTS: &str = "reboot: {enabled: true, methods: [webhook], webhook: {url: 'http://bmc.test'}}\n";
 
+type Edit = fn(&mut Bench);
+
 /// A cluster whose nodes are named for their pool: `a1` and `a2` are in pool `a`.
 struct Bench {
     policy: Policy,

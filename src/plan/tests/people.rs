@@ -2,8 +2,6 @@ use super::*;
 use crate::fault::{KUBELET, READONLY};
 use crate::plan::silence::{Matcher, Silence};
 
-type Edit = fn(&mut Bench);
-
 #[test]
 fn c10_a_cordoned_node_waits_or_is_healed_and_stays_cordoned() {
     let cordoned = Marks { holds: [Hold::Cordon].into(), ..Marks::default() };

@@ -95,7 +95,7 @@ fn a_view_of_the_node_from_before_the_repair_decides_nothing() {
 
 #[test]
 fn a_repair_that_has_yet_to_mark_its_node_is_cancelled_at_once_by_a_recovery_or_a_reboot() {
-    let edits: [(fn(&mut Bench), &str); 2] = [
+    let edits: [(Edit, &str); 2] = [
         (|bench| bench.resolve("a1", READONLY), "cancelled: the fault cleared before the reboot"),
         (|bench| bench.boot("a1"), "cancelled: the node rebooted before it was marked"),
     ];
@@ -128,7 +128,7 @@ fn a_repair_needs_both_slots_stored_and_a_claim_that_is_not_used_is_given_back()
 
 #[test]
 fn a_node_keeps_its_turn_while_its_pods_are_read_or_its_agent_is_asked() {
-    let edits: [fn(&mut Bench); 2] = [
+    let edits: [Edit; 2] = [
         |bench| drop(bench.store.world.pods.remove("a1")),
         |bench| {
             bench.probe("a1", READONLY, ProbeState::Faulty);
@@ -182,7 +182,7 @@ fn marks_with_no_node_health_are_adopted_as_a_failure_and_hold_the_pool_meanwhil
 
 #[test]
 fn a_failure_is_counted_by_its_pool_even_if_it_is_retried_or_its_node_deleted_at_once() {
-    let edits: [fn(&mut Bench); 2] =
+    let edits: [Edit; 2] =
         [|bench| bench.store.health("a1").spec.retry = true, |bench| bench.store.force_delete(&node("a1"))];
     for edit in edits {
         let mut bench = readonly("");

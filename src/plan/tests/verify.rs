@@ -100,7 +100,6 @@ fn s11_a_fault_that_only_the_agent_saw_is_not_over_until_the_agent_is_back() {
 
 #[test]
 fn s11_the_wait_begins_again_after_a_blip_that_came_and_went_unseen() {
-    type Edit = fn(&mut Bench);
     fn blip(bench: &mut Bench, fault: &str) {
         bench.fire("a1", fault);
         bench.resolve("a1", fault);
