@@ -3,16 +3,16 @@
 set -euo pipefail
 
 readonly KUBERNETES_VERSION=1.34.3 ETCD_VERSION=3.5.21 HELM_VERSION=3.19.0
-readonly PROMETHEUS_VERSION=3.5.0 ALERTMANAGER_VERSION=0.28.1
+readonly PROMETHEUS_VERSION=3.5.0 ALERTMANAGER_VERSION=0.28.1 MOTO_VERSION=5.2.7
 readonly DEFAULT_TOOLS=(etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
   prometheus promtool alertmanager amtool helm)
-readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy)
+readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy moto_server)
 readonly POLICY=/usr/sbin/policy-rc.d
 
 bin=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools/bin
 cache=${NODEMEND_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nodemend}
 [[ $cache == /* ]] || cache=$PWD/$cache
-sources=${NODEMEND_TOOL_SOURCES:-path debian conda release}
+sources=${NODEMEND_TOOL_SOURCES:-path debian conda python release}
 github_url=${NODEMEND_GITHUB_URL:-https://github.com}
 kubernetes_url=${NODEMEND_KUBERNETES_URL:-https://dl.k8s.io}
 helm_url=${NODEMEND_HELM_URL:-https://get.helm.sh}
@@ -95,6 +95,7 @@ runs() {
   case $1 in
     kubectl) KUBECONFIG=/dev/null "$2" version --client ;;
     helm) KUBECONFIG=/dev/null "$2" version ;;
+    moto_server) "$2" --help ;;
     *) "$2" --version ;;
   esac >/dev/null 2>&1 </dev/null
 }
@@ -172,6 +173,16 @@ from_conda() {
   return 1
 }
 
+from_python() {
+  local venv=$cache/python/moto-$MOTO_VERSION
+  [[ $1 == moto_server ]] && have python3 || return 1
+  adopt "$1" "$venv/bin/$1" && return
+  say "installing moto $MOTO_VERSION with pip"
+  { python3 -m venv --clear "$venv" && "$venv/bin/pip" install --no-compile "moto[server]==$MOTO_VERSION"; } >"$work/log" 2>&1 ||
+    { tail -n 5 "$work/log" >&2; return 1; }
+  adopt "$1" "$venv/bin/$1"
+}
+
 fetch() {
   curl -fsSL --retry 2 --connect-timeout 15 --speed-limit 1024 --speed-time 60 -o "$2" "$1" ||
     { say "cannot download $1"; return 1; }
@@ -219,6 +230,7 @@ advise() {
   say "$1 is missing. Put it on PATH in one of these ways, then run this again:"
   [[ -z $debian ]] || echo "  sudo apt-get install --no-install-recommends $debian"
   [[ -z $conda ]] || echo "  conda install --override-channels -c conda-forge $conda"
+  [[ $1 != moto_server ]] || echo "  pip install 'moto[server]==$MOTO_VERSION'"
   [[ -z $url ]] || echo "  download $url"
 } >&2
 
@@ -229,8 +241,9 @@ provide() {
       path) from_path "$1" ;;
       debian) from_debian "$1" ;;
       conda) from_conda "$1" ;;
+      python) from_python "$1" ;;
       release) from_release "$1" ;;
-      *) say "NODEMEND_TOOL_SOURCES names '$source'; use path, debian, conda or release"; exit 2 ;;
+      *) say "NODEMEND_TOOL_SOURCES names '$source'; use path, debian, conda, python or release"; exit 2 ;;
     esac && return
   done
   return 1

@@ -13,9 +13,11 @@ pub const POD_IDENTITY: &str = "PodIdentityAgentProblem";
 pub const READONLY: &str = "ReadonlyFilesystemProblem";
 pub const SYSTEMD: &str = "SystemdOfflineProblem";
 pub const PLEG: &str = "KubeletNotReadyPLEG";
+pub const UNREACHABLE: &str = "NodeUnreachable";
 
 pub struct BuiltIn {
     pub name: &'static str,
+    pub enabled: bool,
     /// What S12's message calls it.
     pub subject: &'static str,
     pub restart_after: Option<Period>,
@@ -32,6 +34,7 @@ const RESTART: Option<Period> = Some(Period::seconds(50));
 const REBOOT: Option<Period> = Some(Period::seconds(180));
 const PLAIN: BuiltIn = BuiltIn {
     name: "",
+    enabled: true,
     subject: "",
     restart_after: None,
     reboot_after: None,
@@ -108,6 +111,13 @@ pub const BUILT_IN: &[BuiltIn] = &[
     },
     BuiltIn { name: SYSTEMD, subject: "systemd", reboot_after: REBOOT, ..PLAIN },
     BuiltIn { name: PLEG, subject: "kubelet PLEG", reboot_after: REBOOT, ..PLAIN },
+    BuiltIn {
+        name: UNREACHABLE,
+        enabled: false,
+        subject: "unreachable node",
+        reboot_after: Some(Period::minutes(5)),
+        ..PLAIN
+    },
 ];
 
 pub fn built_in(name: &str) -> Option<&'static BuiltIn> {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use anyhow::Context;
 use reqwest::redirect::Policy;
-use reqwest::{Client, Method, RequestBuilder, Response};
+use reqwest::{Client, RequestBuilder, Response};
 
 use crate::config::Endpoint;
 use crate::plan::CALL_TIMEOUT;
@@ -41,11 +41,12 @@ pub async fn token(endpoint: &Endpoint) -> anyhow::Result<Option<String>> {
     Ok(Some(token.trim().into()))
 }
 
-/// A request to `path` under the endpoint's URL, with its token.
-pub async fn request(method: Method, endpoint: &Endpoint, path: &str) -> anyhow::Result<RequestBuilder> {
-    let base = if path.is_empty() { &endpoint.url } else { endpoint.url.trim_end_matches('/') };
-    let request = client()?.request(method, format!("{base}{path}"));
-    Ok(token(endpoint).await?.into_iter().fold(request, RequestBuilder::bearer_auth))
+/// The body of `path` under the endpoint's URL, asked for with its token.
+pub async fn get(endpoint: &Endpoint, path: &str) -> anyhow::Result<Vec<u8>> {
+    let request = client()?.get(format!("{}{path}", endpoint.url.trim_end_matches('/')));
+    let request = token(endpoint).await?.into_iter().fold(request, RequestBuilder::bearer_auth);
+    let reply = async { body(request.send().await?.error_for_status()?, 32 << 20).await };
+    reply.await.map_err(|error| anyhow::anyhow!(describe(error)))
 }
 
 /// The first `limit` bytes of the body.

@@ -13,6 +13,16 @@ pub fn clip(text: &str, limit: usize) -> String {
     clipped
 }
 
+/// Whether it can stand in a URL's host or path as it is.
+pub fn is_id(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+pub fn hex(bytes: impl AsRef<[u8]>) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes.as_ref().iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+}
+
 /// Sixteen hex digits that stand for `parts`. Stored objects depend on this staying the same.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let mut hash = Sha256::new();
@@ -20,7 +30,7 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
         hash.update(part);
         hash.update([0]);
     }
-    format!("{:016x}", hash.finalize()[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    hex(&hash.finalize()[..8])
 }
 
 /// A valid object name that reads like `stem` and is made unique by `parts`.

@@ -56,7 +56,8 @@ fn the_policy_reference_has_every_key_and_built_in_fault() {
         let [restart, reboot] = ["restartAfter", "rebootAfter"].map(|key| policy[key].as_str().unwrap().to_owned());
         let (name, units, aliases) =
             (fault.name, [fault.units, fault.containers, fault.paths].concat().join(", "), fault.aliases.join(", "));
-        writeln!(faults, "| `{name}` | {restart} | {reboot} | {units} | {aliases} |").unwrap();
+        let off = if fault.enabled { "" } else { " (off)" };
+        writeln!(faults, "| `{name}`{off} | {restart} | {reboot} | {units} | {aliases} |").unwrap();
     }
     let page = std::fs::read_to_string("docs/policy.md").unwrap();
     golden("docs/policy.md", &with_section(&with_section(&page, "keys", &keys), "faults", &faults));

@@ -52,7 +52,7 @@ scrapes kubelet 127.0.0.2:10250
 amtool check-config "$ALERTMANAGER_CONFIG"
 
 for fault in CNIProblem KubeletProblem CRIProblem KubeProxyProblem PodIdentityAgentProblem \
-  ReadonlyFilesystemProblem SystemdOfflineProblem KubeletNotReadyPLEG; do
+  ReadonlyFilesystemProblem SystemdOfflineProblem KubeletNotReadyPLEG NodeUnreachable; do
   routes nodemend alertname="$fault" fault="$fault" node=a nodemend=fault
 done
 routes nodemend alertname=KubeletProblem fault=KubeletProblem node=a nodemend=fault severity=critical

@@ -18,6 +18,12 @@ token:
   # A Secret whose key `token` holds the webhook's bearer token. Without it, one is made in the cluster.
   existingSecret: ""
 
+# Secrets of yours for the cloud reboot methods; docs/clouds.md has their keys. A change needs no restart.
+credentials:
+  huaweiSecret: ""
+  # Prefer a role, by Pod Identity or through controller.serviceAccountAnnotations.
+  awsSecret: ""
+
 crds:
   # false: you apply `nodemend crds` yourself.
   enabled: true
@@ -34,7 +40,7 @@ controller:
   podLabels: {}
   podAnnotations: {}
   serviceAccountAnnotations: {}
-  # For cloud credentials, and the token files that the policy names.
+  # For the token files that the policy names.
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []

@@ -5,13 +5,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use axum::{Json, Router, routing::post};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::{net::TcpListener, sync::mpsc, time::sleep};
 
 use crate::{
     cri_proxy::CriProxy,
     lab::{
         api::{NODES, items, name, text, time},
+        net::Task,
         objects::Marks,
     },
     observe::{Incident, Row, eventually, state},
@@ -26,6 +28,7 @@ const POD_IDENTITY: &str = "PodIdentityAgentProblem";
 const READONLY: &str = "ReadonlyFilesystemProblem";
 const SYSTEMD: &str = "SystemdOfflineProblem";
 const PLEG: &str = "KubeletNotReadyPLEG";
+const UNREACHABLE: &str = "NodeUnreachable";
 
 const RESTART_AFTER: u64 = 10;
 /// Long enough that a restart which was going to happen has happened.
@@ -46,12 +49,13 @@ pub enum Drill {
     SystemdFrozen,
     Pleg,
     SurvivesReboot,
+    Frozen,
     Idle,
     KubeletNeedsReboot,
 }
 
 impl Drill {
-    pub fn policy(self) -> Value {
+    pub fn policy(self, stage: &Stage) -> Value {
         let mut policy = json!({
             "startupGrace": "0s",
             "reboot": {"enabled": true, "cooldown": "1s"},
@@ -71,6 +75,10 @@ impl Drill {
         policy["drain"] = json!({"minTimeout": "15s", "maxTimeout": "15s"});
         policy["verify"] = json!({"stableFor": "10s", "quietFor": "10s"});
         policy["pools"] = json!({"dry": {"dryRun": true}, "doomed": {"verify": {"timeout": "3m"}}});
+        policy["pools"]["virtual"] = json!({
+            "faults": {UNREACHABLE: {"enabled": true, "rebootAfter": "40s"}},
+            "reboot": {"methods": ["agent", "webhook"], "webhook": {"url": stage.hypervisor.url()}},
+        });
         policy
     }
 
@@ -92,6 +100,7 @@ impl Drill {
             Self::SystemdFrozen => reboot(stage.cause(SYSTEMD, "kill -SEGV 1").await, "by sysrq").await,
             Self::Pleg => pleg(stage).await,
             Self::SurvivesReboot => survives_reboot(stage).await,
+            Self::Frozen => frozen(stage).await,
             Self::Idle => idle(stage).await,
             Self::KubeletNeedsReboot => kubelet_needs_reboot(stage).await,
         }
@@ -257,6 +266,30 @@ async fn survives_reboot(stage: &Stage) -> Row {
     assert_eq!(stage.boot_id().await, boot_id);
     move_to_pool(stage, None).await;
     incident.left("nothing; the reboot fails and blocks the pool until the node is mended")
+}
+
+/// Nothing on the node can act, so the reboot has to come from outside.
+async fn frozen(stage: &Stage) -> Row {
+    move_to_pool(stage, Some("virtual")).await;
+    stage.check_memory().await;
+    let (asked, mut requests) = mpsc::unbounded_channel();
+    let routes = Router::new().route("/", post(async move |Json(request): Json<Value>| asked.send(request).unwrap()));
+    let listener = TcpListener::bind(stage.hypervisor.addr).await.unwrap();
+    let _hypervisor = Task::spawn(async { axum::serve(listener, routes).await.unwrap() });
+
+    let mut incident = stage.cause(UNREACHABLE, "sync; kill -STOP $(pidof kubelet nodemend)").await;
+    incident.opened().await;
+    let request = eventually("the reboot request", async || requests.try_recv().ok()).await;
+    assert_eq!((text(&request["node"]), text(&request["bootId"])), (NODE, incident.boot_id.as_str()));
+    stage.guest.reset().await;
+    let record = incident.ended("Reboot", "Succeeded").await;
+    let attempts = items(&record["attempts"]).iter().map(|it| (text(&it["method"]), text(&it["outcome"])));
+    assert_eq!(attempts.collect::<Vec<_>>(), [("agent", "Skipped"), ("webhook", "Accepted")]);
+    assert!(stage.boot_id().await != incident.boot_id && requests.is_empty());
+    let row = incident.recovered("reset of the virtual machine by a webhook, after the agent was passed over");
+    stage.settle().await;
+    move_to_pool(stage, None).await;
+    row
 }
 
 async fn idle(stage: &Stage) -> Row {

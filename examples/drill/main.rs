@@ -51,10 +51,10 @@ async fn main() -> ExitCode {
 
 async fn run(stage: &mut Stage, drills: &[Drill]) {
     let began = Instant::now();
-    stage.join(&drills[0].policy()).await;
+    stage.join(&drills[0].policy(stage)).await;
     println!("\n| Drill | Fault | Healed by | Detected | Recovered |\n|---|---|---|--:|--:|");
     for drill in drills {
-        stage.set_policy(&drill.policy()).await;
+        stage.set_policy(&drill.policy(stage)).await;
         stage.settle().await;
         let row = drill.run(stage).await;
         stage.check_memory().await;

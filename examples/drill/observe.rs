@@ -134,6 +134,15 @@ impl Incident<'_> {
         self.detected.get_or_insert(self.began.elapsed());
     }
 
+    /// Waits until the controller has opened the fault.
+    pub async fn opened(&mut self) {
+        eventually(&format!("{} to open", self.fault), async || {
+            self.stage.cluster.api.faults(NODE).await.into_iter().find(|fault| fault["name"] == self.fault)
+        })
+        .await;
+        self.detected.get_or_insert(self.began.elapsed());
+    }
+
     /// The `NodeRepair` records made for this fault since it was caused.
     pub async fn records(&self, action: &str) -> Vec<Value> {
         let mut records = self.stage.cluster.api.repairs(NODE).await;

@@ -33,6 +33,8 @@ const STATIC_BINARY: &str = "target/x86_64-unknown-linux-gnu/release/nodemend";
 
 pub struct Stage {
     pub guest: Guest,
+    /// Where a drill may take the reboot webhook.
+    pub hypervisor: net::Port,
     pub peak_mib: Cell<f64>,
     policy: Value,
     running: Option<(Monitoring, Controller)>,
@@ -53,7 +55,14 @@ impl Stage {
         let token = net::random_id();
         pack(&base, &cluster, &token).await;
         let guest = Guest::start(&base, cluster.dir(), &token, &[AGENT_PORT, RUNTIME_PORT, NPD_PORT, KUBELET_PORT]);
-        Self { guest, peak_mib: Cell::default(), policy: Value::Null, running: None, cluster }
+        Self {
+            guest,
+            hypervisor: net::Port::reserve(),
+            peak_mib: Cell::default(),
+            policy: Value::Null,
+            running: None,
+            cluster,
+        }
     }
 
     /// Loads the images, installs the chart, and starts the controller under the chart's service account.

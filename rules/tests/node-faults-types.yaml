@@ -85,3 +85,17 @@ tests:
         exp_alerts:
           - exp_labels: {nodemend: fault, fault: KubeletNotReadyPLEG, node: a}
             exp_annotations: {summary: The PLEG of the kubelet on a has stalled}
+
+  - name: a node is unreachable while Ready is unknown, and not when it is false
+    interval: 10s
+    input_series:
+      - {values: 1 1 0, series: 'kube_node_status_condition{node="a", condition="Ready", status="unknown"}'}
+      - {values: 1 1 1, series: 'kube_node_status_condition{node="b", condition="Ready", status="false"}'}
+      - {values: 1 1 1, series: 'kube_node_status_condition{node="b", condition="DiskPressure", status="unknown"}'}
+    alert_rule_test:
+      - alertname: NodeUnreachable
+        eval_time: 10s
+        exp_alerts:
+          - exp_labels: {nodemend: fault, fault: NodeUnreachable, node: a}
+            exp_annotations: {summary: The control plane hears nothing from a}
+      - {alertname: NodeUnreachable, eval_time: 20s, exp_alerts: []}

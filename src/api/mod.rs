@@ -24,6 +24,8 @@ pub const EXCLUDE_LABEL: &str = "nodemend.io/exclude";
 pub const REPAIR_ANNOTATION: &str = "nodemend.io/repair";
 /// Lists what that repair added, so that only this is undone.
 pub const ADDED_ANNOTATION: &str = "nodemend.io/added";
+/// Names a node's cloud instance, in place of its provider ID.
+pub const INSTANCE_ANNOTATION: &str = "nodemend.io/instance-id";
 /// Keeps an object that a running repair depends on from being deleted under it.
 pub const FINALIZER: &str = "nodemend.io/repair-in-progress";
 

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
 use super::Kind;
-use crate::api::{ADDED_ANNOTATION, EXCLUDE_LABEL, REPAIR_ANNOTATION, STATE_LABEL};
+use crate::api::{ADDED_ANNOTATION, EXCLUDE_LABEL, INSTANCE_ANNOTATION, REPAIR_ANNOTATION, STATE_LABEL};
 use crate::config::{Labels, Policy, PoolPolicy, Selector};
-use crate::fault::{PLEG, Reason};
+use crate::fault::{PLEG, Reason, UNREACHABLE};
 use crate::period;
 use crate::plan::{Condition, Hold, Marks, Node, Table, Taint, World};
 use crate::text::clip;
@@ -154,6 +154,7 @@ impl Kind for NodeObject {
             uid,
             pool: pool.into(),
             provider_id: spec.provider_id,
+            instance_id: annotations.get(INSTANCE_ANNOTATION).map(|id| id.trim().into()).unwrap_or_default(),
             addresses: status.addresses.into_iter().map(|address| address.address).collect(),
             created_at: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             boot_id,
@@ -196,8 +197,9 @@ impl NodeCondition {
     fn as_fault(&self, policy: &PoolPolicy) -> Option<Condition> {
         let fault = match (self.r#type.as_str(), self.status.as_str()) {
             ("Ready", "False") if self.message.contains("PLEG is not healthy") => PLEG,
+            ("Ready", "Unknown") if policy.fault(UNREACHABLE).is_some() => UNREACHABLE,
             ("Ready", _) => return None,
-            (kind, "True") => policy.fault_called(kind)?,
+            (kind, "True") => policy.fault_called(kind).filter(|fault| *fault != UNREACHABLE)?,
             _ => return None,
         };
         let heartbeat = self.last_heartbeat_time.or(self.last_transition_time)?;
@@ -280,6 +282,14 @@ mod tests {
             Some("weave.works/kured-reboot-in-progress")
         );
         assert_eq!(taken(json!({"spec": {"taints": [{"key": "node.kubernetes.io/unreachable"}]}})), None);
+    }
+
+    #[test]
+    fn a_silent_node_is_a_fault_only_where_that_is_switched_on() {
+        let unknown = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": "2026-12-25T07:44:59Z"});
+        for (policy, faults) in [("", 0), ("faults: {NodeUnreachable: {enabled: true}}", 1)] {
+            assert_eq!(read(policy, json!({"status": {"conditions": [unknown]}})).conditions.len(), faults);
+        }
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! Refuses a policy that is well formed but cannot be what its author meant.
 
 use super::yaml::{Mistake, nearest};
-use super::{Endpoint, Policy, PoolPolicy};
+use super::{Policy, PoolPolicy, Reboot};
 use crate::api::Method;
 use crate::fault::{self, BUILT_IN};
 use crate::period::Period;
+use crate::text::is_id;
 
 type Checked = Result<(), Mistake>;
 
@@ -27,7 +28,7 @@ pub fn policy(policy: &Policy) -> Checked {
     let fix = format!("is below alerts.freshFor; write {} or more", alerts.fresh_for);
     require(alerts.expire_after >= alerts.fresh_for, &["alerts", "expireAfter"], fix)?;
     for (index, alertmanager) in alerts.alertmanagers.iter().enumerate() {
-        under(&["alerts", "alertmanagers", &index.to_string()], endpoint(alertmanager))?;
+        url(&alertmanager.url, &["alerts", "alertmanagers", &index.to_string(), "url"])?;
     }
     positive(probes.period, &["probes", "period"])?;
     positive(probes.timeout, &["probes", "timeout"])?;
@@ -63,15 +64,38 @@ fn pool(pool: &PoolPolicy) -> Checked {
         format!("is {}, above drain.maxTimeout ({}); lower it or raise that", drain.min_timeout, drain.max_timeout);
     require(drain.min_timeout <= drain.max_timeout, &["drain", "minTimeout"], fix)?;
 
-    let methods = ["reboot", "methods"];
-    require(!reboot.methods.is_empty(), &methods, "is empty; list a method, such as `agent`")?;
-    for (index, method) in reboot.methods.iter().enumerate() {
-        require(!reboot.methods[..index].contains(method), &methods, format!("lists `{method}` twice; remove one"))?;
+    under(&["reboot"], methods(reboot))
+}
+
+fn methods(Reboot { methods, webhook, huawei, aws, .. }: &Reboot) -> Checked {
+    require(!methods.is_empty(), &["methods"], "is empty; list a method, such as `agent`")?;
+    for (index, method) in methods.iter().enumerate() {
+        require(!methods[..index].contains(method), &["methods"], format!("lists `{method}` twice; remove one"))?;
     }
-    if !reboot.webhook.url.is_empty() {
-        return under(&["reboot", "webhook"], endpoint(&reboot.webhook));
+    for (text, path) in [
+        (&webhook.url, ["webhook", "url"]),
+        (&huawei.endpoint, ["huawei", "endpoint"]),
+        (&huawei.cce_endpoint, ["huawei", "cceEndpoint"]),
+        (&aws.endpoint, ["aws", "endpoint"]),
+    ] {
+        if !text.is_empty() {
+            url(text, &path)?;
+        }
     }
-    require(!reboot.methods.contains(&Method::Webhook), &methods, "lists `webhook`; set reboot.webhook.url too")
+    for (text, path) in [
+        (&huawei.region, ["huawei", "region"]),
+        (&huawei.project_id, ["huawei", "projectId"]),
+        (&huawei.cluster_id, ["huawei", "clusterId"]),
+        (&aws.region, ["aws", "region"]),
+    ] {
+        require(text.is_empty() || is_id(text), &path, "is not an ID; write it with letters, digits and `-` only")?;
+    }
+    let needs = |method, set: bool, key| {
+        require(set || !methods.contains(&method), &["methods"], format!("lists `{method}`; set reboot.{key} too"))
+    };
+    needs(Method::Webhook, !webhook.url.is_empty(), "webhook.url")?;
+    let endpoints = !huawei.endpoint.is_empty() && (huawei.cluster_id.is_empty() || !huawei.cce_endpoint.is_empty());
+    needs(Method::Huawei, endpoints || !huawei.region.is_empty(), "huawei.region")
 }
 
 fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
@@ -121,6 +145,8 @@ fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
         &["paths"],
         format!("only {} has paths; remove it", fault::READONLY),
     )?;
+    let restartable = name != fault::UNREACHABLE || policy.restart_after.0.is_none();
+    require(restartable, &["restartAfter"], "nothing can be restarted on a silent node; remove it")?;
     for (threshold, key) in [(policy.restart_after, "restartAfter"), (policy.reboot_after, "rebootAfter")] {
         threshold.0.map_or(Ok(()), |period| positive(period, &[key]))?;
     }
@@ -132,8 +158,8 @@ fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
     Ok(())
 }
 
-fn endpoint(endpoint: &Endpoint) -> Checked {
-    let url = reqwest::Url::parse(&endpoint.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    require(url.is_some(), &["url"], "is not a URL; write one like `https://host:port/path`")?;
-    require(url.is_some_and(|url| url.password().is_none()), &["url"], "holds a password; use tokenFile instead")
+fn url(text: &str, path: &[&str]) -> Checked {
+    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    require(url.is_some(), path, "is not a URL; write one like `https://host:port/path`")?;
+    require(url.is_some_and(|url| url.password().is_none()), path, "holds a password; keep credentials in a file")
 }

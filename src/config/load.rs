@@ -27,6 +27,7 @@ fn resolve(file: Value) -> Result<Policy, Mistake> {
     let mut top = json!({"faults": {}});
     for fault in BUILT_IN {
         top["faults"][fault.name] = json!(FaultPolicy {
+            enabled: fault.enabled,
             restart_after: Threshold(fault.restart_after),
             reboot_after: Threshold(fault.reboot_after),
             units: strings(fault.units),

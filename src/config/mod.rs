@@ -180,7 +180,7 @@ section! {
     Reboot {
         /// Reboot nodes. A reboot evicts or interrupts every pod on the node, so workloads need replicas elsewhere.
         pub enabled: bool = false,
-        /// How to reboot, tried in order.
+        /// How to reboot, tried in order: `agent`, `webhook`, `huawei`, `aws`.
         pub methods: Vec<Method> = vec![Method::Agent],
         /// With no new boot ID after this long, try the next method.
         pub method_timeout: Period = Period::minutes(5),
@@ -193,15 +193,35 @@ section! {
         /// Reboot repairs start only inside one of these. With none, at any time.
         pub windows: Vec<Window> = Vec::new(),
         pub webhook: Endpoint = Endpoint::default(),
-        /// Reserved for a cloud method. It must be empty.
-        huawei: Reserved = Reserved {},
-        /// Reserved for a cloud method. It must be empty.
-        aws: Reserved = Reserved {},
+        pub huawei: Huawei = Huawei::default(),
+        pub aws: Aws = Aws::default(),
     }
 }
 
 section! {
-    Reserved {}
+    Huawei {
+        /// Such as `ap-southeast-3`.
+        pub region: String = String::new(),
+        /// The region's project. Without it, `HUAWEICLOUD_SDK_PROJECT_ID` from beside the keys.
+        pub project_id: String = String::new(),
+        /// On CCE, the cluster's ID.
+        pub cluster_id: String = String::new(),
+        /// The ECS API. Without it, Huawei Cloud's for the region.
+        pub endpoint: String = String::new(),
+        /// The CCE API. Without it, Huawei Cloud's for the region.
+        pub cce_endpoint: String = String::new(),
+        /// Holds the keys, in files named like the SDK's variables. If it does not exist, the variables are used.
+        pub credentials_dir: PathBuf = "/etc/nodemend/huawei".into(),
+    }
+}
+
+section! {
+    Aws {
+        /// Without it, the region of the zone in the node's provider ID, or else `AWS_REGION`.
+        pub region: String = String::new(),
+        /// The EC2 API. Without it, AWS's for the region.
+        pub endpoint: String = String::new(),
+    }
 }
 
 section! {
@@ -279,6 +299,11 @@ section! {
 impl Policy {
     pub fn pool(&self, name: &str) -> &PoolPolicy {
         self.pools.get(name).unwrap_or(&self.base)
+    }
+
+    /// Whether a Node condition is enough to open the fault.
+    pub fn opens_on_condition(&self, fault: &str) -> bool {
+        self.node_conditions.enabled || fault == fault::UNREACHABLE
     }
 }
 

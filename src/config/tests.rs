@@ -77,8 +77,17 @@ fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
             "line 1: reboot.webhook.url: is not a URL; write one like `https://host:port/path`",
         ),
         (
-            "reboot: {aws: {region: x}}",
-            "line 1: reboot.aws.region: unknown key; this release has no keys here, so remove it",
+            "reboot: {aws: {region: eu west}}",
+            "line 1: reboot.aws.region: is not an ID; write it with letters, digits and `-` only",
+        ),
+        ("reboot: {methods: [huawei]}", "line 1: reboot.methods: lists `huawei`; set reboot.huawei.region too"),
+        (
+            "reboot: {huawei: {endpoint: ecs.example}}",
+            "line 1: reboot.huawei.endpoint: is not a URL; write one like `https://host:port/path`",
+        ),
+        (
+            "faults: {NodeUnreachable: {restartAfter: 1m}}",
+            "line 1: faults.NodeUnreachable.restartAfter: nothing can be restarted on a silent node; remove it",
         ),
         ("probes: {failures: 1}", "line 1: probes.failures: one failed probe is never a fault; write 2 or more"),
         (

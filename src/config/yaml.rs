@@ -120,7 +120,6 @@ fn advise(complaint: &str) -> String {
         };
         return match nearest(given, known.iter().copied()) {
             Some(meant) => format!("{what}; did you mean `{meant}`?"),
-            None if known.is_empty() => format!("{what}; this release has no keys here, so remove it"),
             None => format!("{what}; use one of {}", known.join(", ")),
         };
     }

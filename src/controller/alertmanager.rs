@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use futures::future::join_all;
 use regex_lite::Regex;
 use serde::Deserialize;
@@ -11,11 +11,10 @@ use serde_json::value::RawValue;
 use super::Shared;
 use crate::config::Endpoint;
 use crate::intake::{self, Alert};
+use crate::outbound::get;
+use crate::period;
 use crate::plan::AlertmanagerView;
 use crate::plan::silence::{Matcher, Silence};
-use crate::{outbound, period};
-
-const MAX_REPLY: usize = 32 << 20;
 
 #[derive(Deserialize)]
 struct Listed {
@@ -92,10 +91,4 @@ fn matcher(listed: ListedMatcher) -> Option<Matcher> {
     let pattern = if listed.is_regex { listed.value } else { regex_lite::escape(&listed.value) };
     let pattern = Regex::new(&format!("^(?:{pattern})$")).ok()?;
     Some(Matcher { label: listed.name, pattern, equal: listed.is_equal.unwrap_or(true) })
-}
-
-async fn get(endpoint: &Endpoint, path: &str) -> anyhow::Result<Vec<u8>> {
-    let request = outbound::request(reqwest::Method::GET, endpoint, path).await?;
-    let reply = async { outbound::body(request.send().await?.error_for_status()?, MAX_REPLY).await };
-    reply.await.map_err(|error| anyhow!(outbound::describe(error)))
 }

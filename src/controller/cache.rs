@@ -59,6 +59,7 @@ impl Cache {
 
     pub fn set_policy(&mut self, policy: Policy) {
         (self.policy, self.nodes_outdated) = (Arc::new(policy), true);
+        self.world.lookups.clear();
     }
 
     pub fn ready(&self) -> bool {
@@ -105,6 +106,9 @@ impl Cache {
             }
             if spec.is_none_or(|spec| spec.repair.is_none()) {
                 self.world.replies.remove(name);
+            }
+            if spec.is_none_or(|spec| spec.repair.is_none() && spec.faults.is_empty()) {
+                self.world.lookups.remove(name);
             }
         }
     }

@@ -6,9 +6,9 @@ use futures::future::try_join_all;
 use tracing::{info, warn};
 
 use super::{Shared, alertmanager};
-use crate::api::{NodeHealth, NodeRepair, RepairPool};
+use crate::api::{NodeHealth, NodeRepair, Outcome, RepairPool};
 use crate::cluster::{self, describe, lost_race, write};
-use crate::plan::{Change, Confirm, Eviction, Key, RebootCall, Request, Step, Version};
+use crate::plan::{Call, Change, Confirm, Eviction, Key, Request, Step, Version};
 use crate::{period, reboot};
 
 /// `Ok` means that the snapshot has moved on, whether by this step or by someone else's write.
@@ -18,7 +18,7 @@ pub async fn step(shared: &Arc<Shared>, step: Step) -> Result<(), String> {
             Request::Confirm(confirm) if !confirmed(shared, &confirm).await? => break,
             Request::Write { key, version, change } if !put(shared, &key, version, &change).await? => break,
             Request::Confirm(_) | Request::Write { .. } => {}
-            Request::Reboot(call) => drop(tokio::spawn(order_reboot(shared.clone(), call))),
+            Request::Reboot(call) => drop(tokio::spawn(order_reboot(shared.clone(), *call))),
             Request::Publish(event) => {
                 info!(node = event.node, reason = event.reason, "{}", event.message);
                 // Events are a courtesy. The record has the same, so a full queue drops them.
@@ -29,6 +29,7 @@ pub async fn step(shared: &Arc<Shared>, step: Step) -> Result<(), String> {
                 shared.cache().world.evictions.insert(uid, Eviction { at: period::now(), refusal });
             }
             Request::AskAlertmanager => alertmanager::ask(shared).await,
+            Request::AskCloud(call) => ask_cloud(shared, *call).await,
         }
     }
     Ok(())
@@ -73,11 +74,28 @@ async fn put(shared: &Shared, key: &Key, version: Option<Version>, change: &Chan
     Ok(result.is_ok())
 }
 
-async fn order_reboot(shared: Arc<Shared>, call: RebootCall) {
-    let reply = reboot::send(&call, &shared.policy().pool(&call.target.pool).reboot).await;
-    if reply.outcome != crate::api::Outcome::Accepted {
-        warn!(node = call.target.node, method = %call.method, error = reply.message, "the reboot was not accepted");
+async fn order_reboot(shared: Arc<Shared>, call: Call) {
+    let answer = reboot::send(&call, &shared.policy().pool(&call.target.pool).reboot).await;
+    if answer.outcome != Outcome::Accepted {
+        let (node, method) = (&call.target.node, call.attempt.label());
+        warn!(node, method, request = answer.request_id, error = answer.message, "the reboot was not accepted");
     }
-    shared.cache().world.replies.insert(call.target.node, reply);
+    shared.cache().world.note_answer(call, answer, period::now());
     shared.wake.notify_one();
+}
+
+async fn ask_cloud(shared: &Shared, call: Call) {
+    let policy = shared.policy();
+    let settings = &policy.pool(&call.target.pool).reboot;
+    if call.is_lookup() {
+        let instance = reboot::locate(call.attempt.method, &call.target, settings).await;
+        let mut cache = shared.cache();
+        // An edit of the policy may have pointed the method at another account.
+        if Arc::ptr_eq(&policy, &cache.policy) {
+            cache.world.note_lookup(call, instance, period::now());
+        }
+    } else {
+        let answer = reboot::follow(&call, settings).await;
+        shared.cache().world.note_answer(call, answer, period::now());
+    }
 }

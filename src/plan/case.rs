@@ -33,7 +33,7 @@ impl<'a> Case<'a> {
         health: Option<&'a Stored<Health>>,
     ) -> Option<Self> {
         let stored = health.map(|health| &health.value);
-        let reported = pass.policy.node_conditions.enabled && !node.value.conditions.is_empty();
+        let reported = node.value.conditions.iter().any(|condition| pass.policy.opens_on_condition(&condition.fault));
         let involved = node.value.marks.repair.is_some() || pass.claims.iter().any(|slot| slot.node == name);
         if !reported && !involved && stored.is_none_or(is_quiet) {
             return None;

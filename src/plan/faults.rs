@@ -47,7 +47,7 @@ impl<'a> Case<'a> {
         let (now, alerts) = (self.pass.now, &self.pass.policy.alerts);
         let known = self.spec.fault(name);
         let probed = self.probe(name).filter(|probe| probe.state == ProbeState::Faulty).map(|probe| probe.since);
-        let conditions = self.pass.policy.node_conditions.enabled.then(|| self.conditions(name).map(|c| c.since));
+        let conditions = self.pass.policy.opens_on_condition(name).then(|| self.conditions(name).map(|c| c.since));
         // These times come from the node's clock, so they count no more than an alert's `startsAt` does.
         let opened_at = known.map_or(now, |fault| fault.opened_at);
         let believable = |since: Timestamp| match known {

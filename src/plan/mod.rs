@@ -4,7 +4,9 @@
 //! snapshot is stale, when a write is lost, and when two controllers run it at once.
 
 mod breaker;
+mod call;
 mod case;
+mod cloud;
 mod drain;
 mod faults;
 pub mod gates;
@@ -30,9 +32,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use self::case::Case;
-pub use self::reboot::CALL_TIMEOUT;
 use self::slots::Slots;
-pub use self::{step::*, world::*};
+pub use self::{call::*, step::*, world::*};
 use crate::api::{BreakerState, Slot};
 use crate::config::Policy;
 use crate::ledger;
@@ -148,7 +149,7 @@ impl<'a> Pass<'a> {
 struct Extras {
     confirm: BTreeSet<Key>,
     events: Vec<Event>,
-    then: Option<RebootCall>,
+    then: Option<Box<Call>>,
 }
 
 impl Extras {

@@ -69,6 +69,7 @@ impl<'a> Case<'a> {
         };
         let pods = self.pass.pods(self.name).ok_or(Stop::Busy)?;
         self.no_blocking_pod(pods)?;
+        self.instances_known()?;
 
         if self.policy.dry_run {
             let message = "dry run: the node would have been marked, drained and rebooted";

@@ -1,14 +1,14 @@
 //! Ordering the reboot (S10), and moving from one method to the next.
 
+use jiff::Timestamp;
+
 use super::case::Case;
 use super::witness::ANSWER_WITHIN;
-use super::{Key, RebootCall, Target, Wait};
+use super::{Answer, Call, Key, Obstacle, Target, Wait};
 use crate::api::{Attempt, Method, Outcome, Phase, RebootOrder, Repair, pool_object};
-use crate::fault::Reason;
+use crate::fault::{Reason, UNREACHABLE};
 use crate::period::Period;
 
-/// How long one request to an outside method may take.
-pub const CALL_TIMEOUT: Period = Period::seconds(10);
 /// With no reply by then, the controller that sent the request is gone.
 const REPLY_LOST: Period = Period::seconds(15);
 const FIRST_RETRY: Period = Period::seconds(1);
@@ -16,10 +16,16 @@ const FIRST_RETRY: Period = Period::seconds(1);
 const ORDER_LIFE: Period = Period::minutes(5);
 
 impl Case<'_> {
-    fn can_use(&self, method: Method) -> Result<(), String> {
-        match method {
-            Method::Agent => self.agent().map(drop).ok_or("no agent answers on the node".into()),
-            Method::Webhook => Ok(()),
+    /// The node's instance, if the method needs one and it has been looked up.
+    fn can_use(&self, method: Method) -> Result<String, String> {
+        if method == Method::Agent && self.agent().is_none() {
+            return Err("no agent answers on the node".into());
+        }
+        match self.lookup(method).map(|lookup| lookup.instance.clone()) {
+            Some(Err(Obstacle::Hypernode)) => Err("the node is part of a hypernode".into()),
+            Some(Err(Obstacle::Other(why))) => Err(why),
+            Some(Ok(instance)) => Ok(instance),
+            None => Ok(String::new()),
         }
     }
 
@@ -30,6 +36,13 @@ impl Case<'_> {
                 Reason::NoRebootMethod,
                 "the node reports no boot ID, so a reboot could not be verified",
             ));
+        }
+        for (method, lookup) in self.policy.reboot.methods.iter().filter_map(|m| Some((*m, self.lookup(*m)?))) {
+            if lookup.instance == Err(Obstacle::Hypernode) {
+                let message = format!("{method} shows it to be part of a hypernode, so a person has to mend it");
+                return Err(Wait::new(Reason::Hypernode, message));
+            }
+            self.look_up(method);
         }
         let obstacle = |method: &Method| self.can_use(*method).err().map(|why| format!("{method}: {why}"));
         match self.policy.reboot.methods.iter().map(obstacle).collect::<Option<Vec<_>>>() {
@@ -53,7 +66,7 @@ impl Case<'_> {
         if attempt.outcome == Outcome::Sent {
             return self.take_reply(repair, &attempt);
         }
-        if matches!(attempt.outcome, Outcome::Refused | Outcome::Skipped) && !attempt.uncertain
+        if matches!(attempt.outcome, Outcome::Refused | Outcome::Skipped | Outcome::Failed) && !attempt.uncertain
             || pass.due(attempt.at + self.policy.reboot.method_timeout)
         {
             return self.next_method(repair);
@@ -67,6 +80,8 @@ impl Case<'_> {
         {
             repair.status.attempts.pop();
             self.send(repair, attempt);
+        } else if attempt.method.is_cloud() {
+            self.follow_at_cloud(repair, &attempt);
         }
     }
 
@@ -74,46 +89,57 @@ impl Case<'_> {
         let pass = self.pass;
         let claimed = self.last_report().filter(|report| report.claimed == repair.id);
         let reply = pass.world.replies.get(self.name).filter(|reply| reply.sent_at == sent.sent_at);
-        let (outcome, message) = match (sent.method, claimed, reply) {
+        let answer = match (sent.method, claimed, reply) {
             (Method::Agent, Some(report), _) => {
                 repair.status.evidence.extend(report.evidence.iter().cloned());
-                (Outcome::Accepted, "the agent took the order".into())
+                Answer::new(Outcome::Accepted, "the agent took the order")
             }
             (Method::Agent, None, _) if pass.due(sent.sent_at + ANSWER_WITHIN) => {
                 self.spec.reboot_order = None;
-                (Outcome::Refused, format!("the agent did not take the order within {ANSWER_WITHIN}"))
+                Answer::new(Outcome::Refused, format!("the agent did not take the order within {ANSWER_WITHIN}"))
             }
             (Method::Agent, None, _) => return,
-            (_, _, Some(reply)) => (reply.outcome, reply.message.clone()),
-            (_, _, None) if pass.due(sent.sent_at + REPLY_LOST) => (Outcome::Unknown, "the reply was lost".into()),
+            (_, _, Some(reply)) => reply.answer.clone(),
+            (_, _, None) if pass.due(sent.sent_at + REPLY_LOST) => Answer::new(Outcome::Unknown, "the reply was lost"),
             (_, _, None) => return,
         };
-        repair.status.message = match outcome {
-            Outcome::Accepted => format!("waiting for a new boot ID ({}: {message})", sent.method),
-            _ => format!("{}: {message}", sent.method),
-        };
-        repair.status.attempts.pop();
-        let uncertain = sent.uncertain || outcome == Outcome::Unknown;
-        repair.status.attempts.push(Attempt { outcome, uncertain, message, ..sent.clone() });
+        self.note_outcome(repair, answer, reply.map_or(pass.now, |reply| reply.at));
+    }
+
+    pub fn note_outcome(&self, repair: &mut Repair, answer: Answer, at: Timestamp) {
+        let Some(attempt) = repair.status.attempts.last_mut() else { return };
+        let said = format!("{}: {}", attempt.label(), answer.message);
+        repair.status.message =
+            if answer.outcome == Outcome::Accepted { format!("waiting for a new boot ID ({said})") } else { said };
+        attempt.uncertain |= answer.outcome == Outcome::Unknown;
+        (attempt.outcome, attempt.message, attempt.replied_at) = (answer.outcome, answer.message, Some(at));
+        (attempt.request_id, attempt.job) = (answer.request_id, answer.job);
     }
 
     fn next_method(&mut self, repair: &mut Repair) {
         let now = self.pass.now;
         for &method in &self.policy.reboot.methods {
-            if repair.status.attempts.iter().any(|attempt| attempt.method == method) {
-                continue;
+            let mut attempt =
+                Attempt { method, at: now, sent_at: now, outcome: Outcome::Skipped, ..Attempt::default() };
+            match repair.status.attempts.iter().rfind(|earlier| earlier.method == method) {
+                None => {}
+                // What refused an orderly reboot would refuse a forced one too.
+                Some(soft) if method.has_hard_reboot() && !soft.hard && soft.may_have_acted() => attempt.hard = true,
+                Some(_) => continue,
             }
             // An operator who pauses wants no further reboot call. `verify.timeout` still ends the repair.
-            if self.still_allowed(repair).is_err() {
+            if self.still_allowed(repair).is_err() || !self.look_up(method) {
                 return;
             }
-            let (outcome, message) = (Outcome::Skipped, String::new());
-            let attempt = Attempt { method, at: now, sent_at: now, sends: 0, outcome, uncertain: false, message };
             match self.can_use(method) {
                 Err(message) => repair.status.attempts.push(Attempt { message, ..attempt }),
-                Ok(()) => {
-                    self.log(repair, "RebootOrdered", &format!("reboot ordered through {method}"));
-                    return self.send(repair, attempt);
+                Ok(_) if method == Method::Agent && repair.fault == UNREACHABLE => {
+                    let message = "a silent node is rebooted only from outside".into();
+                    repair.status.attempts.push(Attempt { message, ..attempt });
+                }
+                Ok(instance) => {
+                    self.log(repair, "RebootOrdered", &format!("reboot ordered through {}", attempt.label()));
+                    return self.send(repair, Attempt { instance, ..attempt });
                 }
             }
         }
@@ -122,29 +148,28 @@ impl Case<'_> {
         }
     }
 
+    pub fn target(&self, repair: &Repair) -> Target {
+        let Repair { id, boot_id, pool, fault, .. } = repair.clone();
+        Target { id, boot_id, pool, fault, ..Target::of(self.name, self.node) }
+    }
+
     fn send(&mut self, repair: &mut Repair, attempt: Attempt) {
-        let (now, method) = (self.pass.now, attempt.method);
-        repair.status.attempts.push(Attempt {
-            sent_at: now,
-            sends: attempt.sends + 1,
-            outcome: Outcome::Sent,
-            ..attempt
-        });
+        let now = self.pass.now;
+        let attempt = Attempt { sent_at: now, sends: attempt.sends + 1, outcome: Outcome::Sent, ..attempt };
+        repair.status.attempts.push(attempt.clone());
         // Nothing is rebooted on a stale view: the boot ID, the marks and the pauses are read again.
         self.extras.confirm.extend([Key::Node(self.name.into()), Key::Pool(pool_object(&repair.pool)), Key::Cluster]);
         let peers =
             self.pass.world.nodes.iter().filter(|(_, node)| self.node.control_plane && node.value.control_plane);
         self.extras.confirm.extend(peers.map(|(name, _)| Key::Node(name.clone())));
-        let (id, fault, node_uid, boot_id) =
-            (repair.id.clone(), repair.fault.clone(), self.node.uid.clone(), repair.boot_id.clone());
+        let target = self.target(repair);
         self.spec.reboot_order = None;
-        if method == Method::Agent {
+        if attempt.method == Method::Agent {
+            let Target { id, fault, node_uid, boot_id, .. } = target;
             let order = RebootOrder { repair: id, fault, node_uid, boot_id, expires_at: now + ORDER_LIFE };
             self.spec.reboot_order = Some(Box::new(order));
         } else {
-            let (node, provider_id, pool) = (self.name.into(), self.node.provider_id.clone(), repair.pool.clone());
-            let target = Target { id, node, node_uid, provider_id, boot_id, pool, fault };
-            self.extras.then = Some(RebootCall { method, sent_at: now, target });
+            self.extras.then = Some(Box::new(Call { target, attempt }));
         }
     }
 }
@@ -152,7 +177,7 @@ impl Case<'_> {
 /// Each method's cause of failure, unless one of them accepted.
 pub fn none_accepted(repair: &Repair) -> Option<String> {
     let cause = |attempt: &Attempt| {
-        (attempt.outcome != Outcome::Accepted).then(|| format!("{}: {}", attempt.method, attempt.message))
+        (attempt.outcome != Outcome::Accepted).then(|| format!("{}: {}", attempt.label(), attempt.message))
     };
     let causes = repair.status.attempts.iter().map(cause).collect::<Option<Vec<_>>>()?;
     Some(format!("no reboot method accepted ({})", causes.join("; ")))

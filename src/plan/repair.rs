@@ -150,7 +150,7 @@ impl Case<'_> {
 
         // The drain goes on while a witness is being fetched, but not when the agent disagrees.
         let needs_witness = !marked || repair.drained || faults.iter().all(|fault| self.disputed(&fault.name));
-        let mut go = self.may_reboot(breaker);
+        let mut go = self.may_reboot(breaker).and_then(|()| self.instances_known());
         if go.is_ok() && needs_witness {
             go = self.lasting(repair, faults).and_then(|faults| Ok(self.first_witnessed(&faults).map(drop)?));
         }

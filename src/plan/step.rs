@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use serde::Serialize;
 
-use super::{Key, Marks, Version};
+use super::{Call, Key, Marks, Version};
 use crate::api::{Method, NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec, RepairStatus};
 use crate::fault::Reason;
 
@@ -49,8 +48,15 @@ impl Wait {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Write(Box<Write>),
-    Evict { namespace: String, name: String, uid: String, confirm: Confirm },
+    Evict {
+        namespace: String,
+        name: String,
+        uid: String,
+        confirm: Confirm,
+    },
     AskAlertmanager,
+    /// A question that changes nothing.
+    AskCloud(Box<Call>),
 }
 
 /// Objects to read afresh before a step. The step is dropped unless they are as the planner saw them.
@@ -67,7 +73,7 @@ pub struct Write {
     /// To be published once the write has succeeded.
     pub events: Vec<Event>,
     /// To be sent once the write, which stores the intent, has succeeded.
-    pub then: Option<RebootCall>,
+    pub then: Option<Box<Call>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,26 +94,6 @@ pub struct Event {
     pub message: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct RebootCall {
-    pub method: Method,
-    pub sent_at: Timestamp,
-    pub target: Target,
-}
-
-/// The machine to reboot. This is also the body of the reboot webhook.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Target {
-    pub id: String,
-    pub node: String,
-    pub node_uid: String,
-    pub provider_id: String,
-    pub boot_id: String,
-    pub pool: String,
-    pub fault: String,
-}
-
 impl Write {
     pub fn plain(key: Key, version: Option<Version>, change: Change) -> Self {
         Self { key, version, change, confirm: Vec::new(), events: Vec::new(), then: None }
@@ -120,16 +106,18 @@ pub enum Lane {
     Object(Key),
     Pod(String),
     Alertmanager,
+    Cloud(String, Method),
 }
 
 /// One thing that an executor asks of the outside.
 pub enum Request {
     Confirm(Confirm),
-    Write { key: Key, version: Option<Version>, change: Change },
-    Reboot(RebootCall),
+    Write { key: Key, version: Option<Version>, change: Box<Change> },
+    Reboot(Box<Call>),
     Publish(Event),
     Evict { namespace: String, name: String, uid: String },
     AskAlertmanager,
+    AskCloud(Box<Call>),
 }
 
 impl Step {
@@ -138,6 +126,7 @@ impl Step {
             Self::Write(write) => Lane::Object(write.key.clone()),
             Self::Evict { uid, .. } => Lane::Pod(uid.clone()),
             Self::AskAlertmanager => Lane::Alertmanager,
+            Self::AskCloud(call) => Lane::Cloud(call.target.node.clone(), call.attempt.method),
         }
     }
 
@@ -146,7 +135,7 @@ impl Step {
         match self {
             Self::Write(write) => {
                 let Write { key, version, change, confirm, events, then } = *write;
-                let intent = [Request::Confirm(confirm), Request::Write { key, version, change }];
+                let intent = [Request::Confirm(confirm), Request::Write { key, version, change: Box::new(change) }];
                 let act = then.map(Request::Reboot);
                 intent.into_iter().chain(act).chain(events.into_iter().map(Request::Publish)).collect()
             }
@@ -154,6 +143,7 @@ impl Step {
                 vec![Request::Confirm(confirm), Request::Evict { namespace, name, uid }]
             }
             Self::AskAlertmanager => vec![Request::AskAlertmanager],
+            Self::AskCloud(call) => vec![Request::AskCloud(call)],
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::case::Case;
 use super::reboot::none_accepted;
-use crate::api::{Outcome, Phase, ProbeState, Repair};
+use crate::api::{Attempt, Outcome, Phase, ProbeState, Repair};
 use crate::fault::PLEG;
 
 #[derive(PartialEq)]
@@ -78,11 +78,7 @@ impl Case<'_> {
 
     fn is_clear(&self, repair: &Repair) -> bool {
         // If no reboot can have been set off, a person may mend the failed node without one.
-        let ordered = repair
-            .status
-            .attempts
-            .iter()
-            .any(|a| a.uncertain || matches!(a.outcome, Outcome::Sent | Outcome::Accepted));
+        let ordered = repair.status.attempts.iter().any(Attempt::may_have_acted);
         let needs_boot = ordered || repair.status.phase != Phase::Failed;
         // An agent that found a fault and then fell silent has not shown a recovery. After a reboot the alerts' quiet
         // may stand in for it, but not for a fault that they never reported.

@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use super::Wait;
 use super::case::Case;
 use crate::api::{AgentReport, Ask, Probe, ProbeState};
-use crate::fault::Reason;
+use crate::fault::{Reason, UNREACHABLE};
 use crate::ledger;
 use crate::period::Period;
+use crate::text::clock;
 
 /// An agent that takes longer to answer counts as absent.
 pub const ANSWER_WITHIN: Period = Period::seconds(30);
@@ -36,6 +37,9 @@ impl<'a> Case<'a> {
     }
 
     pub fn disputed(&self, fault: &str) -> bool {
+        if fault == UNREACHABLE {
+            return self.conditions(fault).next().is_none() || self.agent().is_some();
+        }
         self.probe(fault).is_some_and(|probe| probe.state == ProbeState::Healthy)
             && self.policy.fault(fault).is_some_and(|policy| !policy.trust_alerts)
     }
@@ -96,16 +100,47 @@ impl<'a> Case<'a> {
         }
     }
 
+    fn ask_every(&mut self, period: Period) {
+        self.answered_since(self.pass.now - period + Period::millis(1));
+        self.spec.ask.as_ref().map(|ask| self.pass.due(ask.at + period));
+    }
+
+    /// Only the Node can show that a machine is silent, and an agent that answers shows that it is not.
+    fn witness_silence(&mut self, breaker_closed: Option<Timestamp>) -> Result<(), Wait> {
+        let fresh_for = self.pass.policy.alerts.fresh_for;
+        if self.conditions(UNREACHABLE).next().is_none() {
+            return Err(Wait::new(
+                Reason::Disputed,
+                "the Node's Ready condition is not Unknown; check the alert's rule",
+            ));
+        }
+        if self.agent().is_some() {
+            self.ask_every(fresh_for);
+            let message = "the agent answered when last asked, so the machine is up; check the kubelet's log";
+            return Err(Wait::new(Reason::Disputed, message));
+        }
+        // After a network outage nodes come back one by one, and the last must not be taken for dead.
+        match breaker_closed.map(|at| at + fresh_for) {
+            Some(until) if !self.pass.due(until) => {
+                let message = format!("the breaker has just closed, so the node has until {} to return", clock(until));
+                Err(Wait::new(Reason::Unconfirmed, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn witness(&mut self, fault: &str) -> Result<(), Wait> {
         let pass = self.pass;
         let breaker_closed = pass.stored_breaker().and_then(|breaker| breaker.closed_at);
+        if fault == UNREACHABLE {
+            return self.witness_silence(breaker_closed);
+        }
         let oldest_fresh = pass.now - pass.policy.alerts.fresh_for + Period::millis(1);
         let floor = oldest_fresh.max(breaker_closed.unwrap_or(Timestamp::MIN));
         let reported = self.last_reported(fault).is_some_and(|at| at >= floor);
 
         if self.disputed(fault) {
-            self.answered_since(pass.now - RECHECK_DISPUTE + Period::millis(1));
-            self.spec.ask.as_ref().map(|ask| pass.due(ask.at + RECHECK_DISPUTE));
+            self.ask_every(RECHECK_DISPUTE);
             let message =
                 format!("the agent finds it healthy; to act on the alert alone, set faults.{fault}.trustAlerts");
             return Err(Wait::new(Reason::Disputed, message));

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::silence::Silence;
-use crate::api::{self, AgentReport, NodeHealthSpec, Outcome, RepairClusterSpec, RepairPoolSpec, RepairStatus};
+use super::{Lookup, Reply};
+use crate::api::{self, AgentReport, Method, NodeHealthSpec, RepairClusterSpec, RepairPoolSpec, RepairStatus};
 use crate::config::Labels;
 use crate::fault::Reason;
 use crate::ledger::Heard;
@@ -41,8 +42,10 @@ pub struct World {
     pub heard: BTreeMap<String, Heard>,
     /// The last answer to an eviction, by pod UID.
     pub evictions: BTreeMap<String, Eviction>,
-    /// The reply to the last reboot request, by node name.
+    /// The latest word on the last reboot request, by node name.
     pub replies: BTreeMap<String, Reply>,
+    /// What each cloud said of a faulty node's instance, by node name.
+    pub lookups: BTreeMap<String, BTreeMap<Method, Lookup>>,
     pub alertmanager: Option<AlertmanagerView>,
 }
 
@@ -104,6 +107,8 @@ pub struct Node {
     pub uid: String,
     pub pool: String,
     pub provider_id: String,
+    /// The annotation that overrides it.
+    pub instance_id: String,
     pub addresses: Vec<String>,
     pub created_at: Timestamp,
     pub boot_id: String,
@@ -201,14 +206,6 @@ pub struct Toleration {
 pub struct Eviction {
     pub at: Timestamp,
     pub refusal: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Reply {
-    /// Ties the reply to its request.
-    pub sent_at: Timestamp,
-    pub outcome: Outcome,
-    pub message: String,
 }
 
 /// What the configured Alertmanagers said when last asked.

@@ -6,9 +6,10 @@ use super::machine::Cure;
 use super::{Seen, Sim};
 use crate::agent::mind::{Decisions, Mind, Write};
 use crate::agent::probe::{Component, Learned, Verdict};
+use crate::api::{Attempt, Outcome};
 use crate::fault;
 use crate::period::Period;
-use crate::plan::{Change, Key, Target};
+use crate::plan::{Call, Change, Key, Target};
 
 /// Probes that have not made a fault of a failure by then never will.
 const SETTLES_IN: Period = Period::minutes(11);
@@ -87,7 +88,7 @@ impl Sim {
         // The longest that the agent may have to wait for something with nothing changing.
         let mut patience = Period::ZERO;
         for (name, fault) in policy.faults.iter().filter(|(_, fault)| fault.enabled) {
-            let probed = fault::built_in(name).is_some() || !fault.units.is_empty();
+            let probed = fault::built_in(name).is_some() && name != fault::UNREACHABLE || !fault.units.is_empty();
             let verdict = match machine.faults.contains_key(name) {
                 _ if !probed => Verdict::Unknown,
                 true => Verdict::Fail,
@@ -148,7 +149,9 @@ impl Sim {
         }
         if let Some(order) = order {
             let (id, node_uid, boot_id) = (order.repair, order.node_uid, order.boot_id);
-            self.seen.push(Seen::RebootAsked(Target { id, node: node.into(), node_uid, boot_id, ..Target::default() }));
+            let target = Target { id, node: node.into(), node_uid, boot_id, ..Target::default() };
+            self.seen
+                .push(Seen::RebootAsked(Box::new(Call { target, attempt: Attempt::default() }), Outcome::Accepted));
             if !self.mishap() {
                 return self.reboot(node);
             }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::agent::Agent;
 use super::{Seen, Sim};
 use crate::api::Outcome;
-use crate::fault::{CRI, KUBELET, PLEG};
+use crate::fault::{CRI, KUBELET, PLEG, UNREACHABLE};
 use crate::period::Period;
-use crate::plan::{Node, Pod, Target};
+use crate::plan::{Call, Condition, Node, Pod};
 
 /// How long the control plane takes to notice that a kubelet has stopped.
 const NOT_READY_AFTER: Period = Period::seconds(50);
@@ -57,7 +57,7 @@ pub struct Machine {
 
 impl Machine {
     pub fn kubelet_works(&self) -> bool {
-        !self.down && !self.faults.contains_key(KUBELET)
+        !self.down && !self.faults.contains_key(KUBELET) && !self.faults.contains_key(UNREACHABLE)
     }
 
     pub fn runs_pods(&self) -> bool {
@@ -101,7 +101,9 @@ impl Sim {
         }
         self.machine(node).faults.insert(name.clone(), fault);
         self.seen.push(Seen::Broke { node: node.into(), fault: name.clone() });
-        if !self.machine(node).down {
+        if name == UNREACHABLE {
+            self.machine(node).agent = None;
+        } else if !self.machine(node).down {
             self.fire(node, &name);
         }
         self.changed(node);
@@ -133,8 +135,16 @@ impl Sim {
         let (now, machine, node) = (self.now, &self.machines[name], &self.store.world.nodes[name].value);
         let ready = machine.is_ready() || node.ready && !overdue && !machine.kubelet_works();
         let boot_id = Some(machine.boot_id.clone()).filter(|id| machine.kubelet_works() && *id != node.boot_id);
-        if ready != node.ready || boot_id.is_some() {
+        let silent = !ready && !machine.kubelet_works() && self.policy.pool(&node.pool).fault(UNREACHABLE).is_some();
+        if ready != node.ready || boot_id.is_some() || silent == node.conditions.is_empty() {
             let node = self.store.node(name);
+            let message = "the kubelet has stopped reporting".into();
+            node.conditions = Vec::from_iter(silent.then(|| Condition {
+                fault: UNREACHABLE.into(),
+                since: now,
+                heartbeat: now,
+                message,
+            }));
             (node.ready, node.ready_changed_at) = (ready, Some(now));
             if let Some(boot_id) = boot_id {
                 (node.boot_id, node.booted_at) = (boot_id, Some(now));
@@ -144,8 +154,8 @@ impl Sim {
     }
 
     /// An outside reboot method. By mishap it refuses, errs after acting, or accepts and does nothing.
-    pub(super) fn ask_for_reboot(&mut self, target: &Target) -> Outcome {
-        self.seen.push(Seen::RebootAsked(target.clone()));
+    pub(super) fn ask_for_reboot(&mut self, call: &Call) -> Outcome {
+        let target = &call.target;
         let (outcome, acts) = match if self.mishap() { self.below(5) } else { 5 } {
             0 => (Outcome::Refused, false),
             1 => (Outcome::Deferred, false),
@@ -153,10 +163,11 @@ impl Sim {
             3 | 4 => (Outcome::Accepted, false),
             _ => (Outcome::Accepted, true),
         };
+        self.seen.push(Seen::RebootAsked(Box::new(call.clone()), outcome));
         let Some(machine) = self.machines.get_mut(&target.node).filter(|machine| machine.uid == target.node_uid) else {
             return Outcome::Refused;
         };
-        if acts && !machine.rebooted_for.contains(&target.id) {
+        if acts && (call.attempt.method.is_cloud() || !machine.rebooted_for.contains(&target.id)) {
             machine.rebooted_for.push(target.id.clone());
             self.reboot(&target.node);
         } else if !acts && outcome == Outcome::Accepted {
@@ -184,7 +195,11 @@ impl Sim {
         (machine.down, machine.boot_id, machine.booted_at) =
             (false, format!("boot-{}", now.as_millisecond()), Some(now));
         for (name, fault) in machine.faults.clone() {
-            if fault.cure == Cure::Nothing { self.fire(node, &name) } else { self.mend(node, &name) }
+            match fault.cure {
+                Cure::Nothing if name == UNREACHABLE => {}
+                Cure::Nothing => self.fire(node, &name),
+                Cure::Restart | Cure::Reboot => self.mend(node, &name),
+            }
         }
         self.changed(node);
     }

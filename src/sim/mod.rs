@@ -21,9 +21,10 @@ use self::machine::Machine;
 use self::replica::Replica;
 pub use self::scenario::Scenario;
 use self::store::Store;
+use crate::api::Outcome;
 use crate::config::Policy;
 use crate::period::Period;
-use crate::plan::{Event, Key, Pod, Target};
+use crate::plan::{Call, Event, Key, Pod};
 
 type Happening = Box<dyn FnOnce(&mut Sim)>;
 
@@ -50,7 +51,7 @@ enum Seen {
         pod: Pod,
     },
     /// A controller has called an outside method, or an agent has taken a step of its ladder.
-    RebootAsked(Target),
+    RebootAsked(Box<Call>, Outcome),
     WentDown {
         node: String,
     },

@@ -6,9 +6,12 @@ use std::mem::{Discriminant, discriminant};
 use jiff::Timestamp;
 
 use super::{Seen, Sim};
+use crate::api::Outcome;
 use crate::ledger::{self, Report};
 use crate::period::Period;
-use crate::plan::{self, AlertmanagerView, Change, Eviction, Key, Lane, Reply, Request, Table, Version, World};
+use crate::plan::{
+    self, AlertmanagerView, Answer, Change, Eviction, Key, Lane, Obstacle, Request, Table, Version, World,
+};
 
 #[derive(Default)]
 pub struct Replica {
@@ -195,10 +198,21 @@ impl Sim {
                 return written && answered;
             }
             Request::Reboot(call) => {
-                let reply =
-                    Reply { sent_at: call.sent_at, outcome: self.ask_for_reboot(&call.target), message: String::new() };
+                let answer = Answer::new(self.ask_for_reboot(&call), "");
                 self.maybe_crash(who);
-                self.alive(who).map(|replica| replica.view.replies.insert(call.target.node, reply));
+                self.alive(who)
+                    .into_iter()
+                    .for_each(|replica| replica.view.note_answer((*call).clone(), answer.clone(), now));
+            }
+            Request::AskCloud(call) if call.is_lookup() => {
+                let instance =
+                    if self.mishap() { Err(Obstacle::Other("no reply".into())) } else { Ok(call.target.node.clone()) };
+                self.replicas[who.0].view.note_lookup(*call, instance, now);
+            }
+            Request::AskCloud(call) => {
+                let down = self.machines.get(&call.target.node).is_some_and(|machine| machine.down);
+                let outcome = if down { Outcome::Accepted } else { call.attempt.outcome };
+                self.replicas[who.0].view.note_answer(*call, Answer::new(outcome, ""), now);
             }
             Request::Evict { uid, .. } => {
                 let eviction = Eviction { at: now, refusal: self.evict(&uid) };

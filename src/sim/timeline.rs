@@ -41,7 +41,7 @@ impl Timeline {
                 (node, Some("the machine reboots".into()))
             }
             Seen::Changed(Key::Node(node)) => (node, None),
-            Seen::Changed(_) | Seen::PodDeleted { .. } | Seen::RebootAsked(_) => return,
+            Seen::Changed(_) | Seen::PodDeleted { .. } | Seen::RebootAsked(..) => return,
         };
         let machine = &sim.machines[&node];
         if machine.down || !machine.faults.is_empty() || sim.store.world.nodes[&node].value.marks.state.is_some() {

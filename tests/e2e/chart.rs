@@ -256,6 +256,21 @@ async fn rendering_is_repeatable_and_every_image_follows_the_registry() {
 }
 
 #[tokio::test]
+async fn cloud_keys_are_mounted_where_the_controller_looks_and_reach_no_agent() {
+    let objects = render(json!({"credentials": {"huaweiSecret": "hw-keys", "awsSecret": "aws-keys"}})).await;
+    let pod = &find(&objects, "Deployment")["spec"]["template"]["spec"];
+    let mount = |secret: &str| {
+        let volume = items(&pod["volumes"]).iter().find(|volume| volume["secret"]["secretName"] == secret).unwrap();
+        let mut mounts = items(&pod["containers"][0]["volumeMounts"]).iter();
+        text(&mounts.find(|mount| mount["name"] == volume["name"]).unwrap()["mountPath"])
+    };
+    assert_eq!(Path::new(mount("hw-keys")), nodemend::config::Huawei::default().credentials_dir);
+    let file = json!({"name": "AWS_SHARED_CREDENTIALS_FILE", "value": format!("{}/credentials", mount("aws-keys"))});
+    assert!(items(&pod["containers"][0]["env"]).contains(&file));
+    assert!(!find(&objects, "DaemonSet").to_string().contains("-keys"));
+}
+
+#[tokio::test]
 async fn a_typo_is_refused_at_any_depth() {
     let values = json!({
         "agent": {"apiServer": {"host": "example.com"}},

@@ -5,6 +5,7 @@ mod lab;
 
 mod agent;
 mod chart;
+mod cloud;
 mod constraints;
 mod crashes;
 mod drain;

@@ -110,3 +110,14 @@ async fn dry_run_names_the_pods_and_changes_nothing() {
     assert_eq!(lab.repairs("worker").await.len(), 1);
     assert_eq!(lab.rebooter.calls(), []);
 }
+
+#[tokio::test]
+async fn a_node_that_the_control_plane_finds_silent_is_rebooted_from_outside() {
+    let lab = Lab::start(json!({"faults": {"NodeUnreachable": {"enabled": true, "rebootAfter": "1s"}}})).await;
+    lab.fleet.add("worker", "a").await.set(Condition::KubeletDown);
+    let unknown =
+        json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now())});
+    lab.patch(NODES, "worker/status", json!({"status": {"conditions": [unknown]}})).await;
+    assert_eq!(lab.wait_repair("worker", "Succeeded").await["spec"]["fault"], "NodeUnreachable");
+    assert_eq!(lab.machine("worker").reboots(), 1);
+}

@@ -29,10 +29,7 @@ async fn follower_takes_alerts_vouches_for_them_and_finishes_the_repair_when_the
 /// A lab whose controller takes itself for the pod `leader` on the node `home`.
 async fn controller_at_home() -> Lab {
     let mut lab = Lab::start(json!({})).await;
-    assert!(lab.controller.terminate().await.success());
-    lab.controller.env.push(("POD_NAME", "leader".into()));
-    lab.controller.start().await;
-    lab.controller.wait_metric("nodemend_leader", &[], 1).await;
+    lab.set_env([("POD_NAME", "leader".into())]).await;
     lab.fleet.add("home", "a").await;
     lab.run_pod("home", "leader", json!([])).await;
     lab.run_pod("home", "web", json!([])).await;

@@ -55,8 +55,12 @@ impl Fleet {
 
     /// Joins a healthy machine to the cluster.
     pub async fn add(&self, node: &str, pool: &str) -> Machine {
+        self.add_instance(node, pool, &format!("lab://{node}")).await
+    }
+
+    pub async fn add_instance(&self, node: &str, pool: &str, provider_id: &str) -> Machine {
         let machine = Machine::new();
-        let kubelet = Kubelet::start(&self.api, node, pool, &machine).await;
+        let kubelet = Kubelet::start(&self.api, node, pool, provider_id, &machine).await;
         let mut machines = self.machines.0.lock().unwrap();
         machines.insert(node.into(), (machine.clone(), kubelet));
         machine

@@ -28,11 +28,11 @@ pub struct Kubelet {
 
 impl Kubelet {
     /// Returns once the Node is `Ready`.
-    pub async fn start(api: &Api, node: &str, pool: &str, machine: &Machine) -> Task {
+    pub async fn start(api: &Api, node: &str, pool: &str, provider_id: &str, machine: &Machine) -> Task {
         let labels = json!({"kubernetes.io/hostname": node, "nodemend.io/pool": pool});
         let object = json!({
             "metadata": {"name": node, "labels": labels},
-            "spec": {"providerID": format!("lab://{node}")},
+            "spec": {"providerID": provider_id},
         });
         api.create(NODES, object).await;
         let lease = json!({"metadata": {"name": node}, "spec": {"holderIdentity": node}});

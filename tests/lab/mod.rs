@@ -65,6 +65,14 @@ impl Lab {
         proxy
     }
 
+    /// Replaces the controller with one that has these variables too.
+    pub async fn set_env(&mut self, env: impl IntoIterator<Item = (&'static str, String)>) {
+        assert!(self.controller.terminate().await.success());
+        self.controller.env.extend(env);
+        self.controller.start().await;
+        self.controller.wait_metric("nodemend_leader", &[], 1).await;
+    }
+
     /// Another replica, not yet started.
     pub fn replica(&self) -> Controller {
         Controller::new(self.cluster.dir(), &self.cluster.kubeconfig, &self.policy.path)

@@ -31,7 +31,16 @@ pub fn tool(name: &str) -> Command {
 /// The built binary. Cargo puts tests and examples one directory below it.
 pub fn nodemend() -> Command {
     let this = env::current_exe().unwrap();
-    command(&this.ancestors().nth(2).unwrap().join("nodemend"))
+    let mut nodemend = command(&this.ancestors().nth(2).unwrap().join("nodemend"));
+    // No test may find the credentials of whoever runs it, or ask a metadata address for some.
+    for (name, _) in env::vars_os() {
+        if ["AWS_", "HUAWEICLOUD_"].iter().any(|cloud| name.to_string_lossy().starts_with(cloud)) {
+            nodemend.env_remove(name);
+        }
+    }
+    nodemend.env("AWS_EC2_METADATA_DISABLED", "true");
+    nodemend.env("AWS_CONFIG_FILE", "/dev/null").env("AWS_SHARED_CREDENTIALS_FILE", "/dev/null");
+    nodemend
 }
 
 /// The kernel kills the child when the *thread* that spawned it ends, however that happens. So

@@ -349,6 +349,15 @@ spec:
                               description: When it was first used.
                               format: date-time
                               type: string
+                            hard:
+                              description: This is the forced reboot that follows an orderly one.
+                              type: boolean
+                            instance:
+                              description: The cloud's name for the machine.
+                              type: string
+                            job:
+                              description: The provider's job that carries out the reboot.
+                              type: string
                             message:
                               description: The reply, or the cause of the failure.
                               type: string
@@ -357,6 +366,8 @@ spec:
                               enum:
                               - agent
                               - webhook
+                              - huawei
+                              - aws
                               type: string
                             outcome:
                               description: What came of the last request.
@@ -367,6 +378,15 @@ spec:
                               - Unknown
                               - Refused
                               - Skipped
+                              - Failed
+                              type: string
+                            repliedAt:
+                              description: When that was heard.
+                              format: date-time
+                              nullable: true
+                              type: string
+                            requestId:
+                              description: The provider's ID for the last request, which its support will ask for.
                               type: string
                             sends:
                               description: How often it was sent.
@@ -709,6 +729,15 @@ spec:
                       description: When it was first used.
                       format: date-time
                       type: string
+                    hard:
+                      description: This is the forced reboot that follows an orderly one.
+                      type: boolean
+                    instance:
+                      description: The cloud's name for the machine.
+                      type: string
+                    job:
+                      description: The provider's job that carries out the reboot.
+                      type: string
                     message:
                       description: The reply, or the cause of the failure.
                       type: string
@@ -717,6 +746,8 @@ spec:
                       enum:
                       - agent
                       - webhook
+                      - huawei
+                      - aws
                       type: string
                     outcome:
                       description: What came of the last request.
@@ -727,6 +758,15 @@ spec:
                       - Unknown
                       - Refused
                       - Skipped
+                      - Failed
+                      type: string
+                    repliedAt:
+                      description: When that was heard.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    requestId:
+                      description: The provider's ID for the last request, which its support will ask for.
                       type: string
                     sends:
                       description: How often it was sent.

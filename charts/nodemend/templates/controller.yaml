@@ -2,6 +2,7 @@
 {{- $values := .Values.controller }}
 {{- $selector := include "nodemend.selector" . | fromYaml | merge (dict "app.kubernetes.io/component" "controller") | toJson }}
 {{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) | toJson }}
+{{- $secrets := dict "huawei" .Values.credentials.huaweiSecret "aws" .Values.credentials.awsSecret }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "nodemend.metadata" (list . "") }}
@@ -58,6 +59,9 @@ spec:
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- if $secrets.aws }}
+            - {name: AWS_SHARED_CREDENTIALS_FILE, value: /etc/nodemend/aws/credentials}
+            {{- end }}
             {{- with $values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - {name: http, containerPort: 8080}
@@ -75,12 +79,19 @@ spec:
           volumeMounts:
             - {name: policy, mountPath: /etc/nodemend/policy, readOnly: true}
             - {name: token, mountPath: /etc/nodemend/token, readOnly: true}
+            {{- range $cloud, $secret := $secrets }}{{ if $secret }}
+            - {name: {{ $cloud }}-credentials, mountPath: /etc/nodemend/{{ $cloud }}, readOnly: true}
+            {{- end }}{{ end }}
             {{- with $values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: policy
           configMap: {name: {{ $name }}-policy}
         - name: token
           secret: {secretName: {{ include "nodemend.tokenSecret" . | quote }}}
+        {{- range $cloud, $secret := $secrets }}{{ if $secret }}
+        - name: {{ $cloud }}-credentials
+          secret: {secretName: {{ quote $secret }}}
+        {{- end }}{{ end }}
         {{- with $values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 ---
 apiVersion: v1

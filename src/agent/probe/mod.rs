@@ -11,7 +11,7 @@ pub use self::component::runtime;
 use super::host::Host;
 use super::systemd::Systemd;
 use crate::config::FaultPolicy;
-use crate::fault::{PLEG, READONLY, SYSTEMD};
+use crate::fault::{PLEG, READONLY, SYSTEMD, UNREACHABLE};
 use crate::period::Period;
 use crate::plan::Node;
 
@@ -88,6 +88,7 @@ impl Prober {
             READONLY => self.disk.probe(inputs).await,
             SYSTEMD => systemd(&mut self.learned, inputs).await,
             PLEG => pleg(inputs).await,
+            UNREACHABLE => Verdict::Unknown.because("only the control plane can tell"),
             _ => component::probe(fault, &mut self.learned, inputs).await,
         }
     }

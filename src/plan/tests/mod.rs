@@ -1,6 +1,7 @@
 //! The planner alone, with the real default durations, on a clock that jumps between its deadlines.
 
 mod agent;
+mod cloud;
 mod constraints;
 mod drain;
 mod limits;
@@ -10,6 +11,7 @@ mod races;
 mod reboot;
 mod records;
 mod restart;
+mod unreachable;
 mod verify;
 mod witness;
 
@@ -40,6 +42,11 @@ struct Bench {
     protected: BTreeSet<String>,
     /// How the reboot methods reply. `None`: the controller dies before it hears.
     reply: Option<Outcome>,
+    /// What a cloud says of a node's instance, which job it begins, and what it says later.
+    instance: Result<String, Obstacle>,
+    job: String,
+    progress: Option<Answer>,
+    cloud_asked: Vec<u64>,
     /// Seconds and node.
     reboots: Vec<(u64, String)>,
     /// Seconds and pod.
@@ -58,6 +65,10 @@ impl Bench {
             live_agents: BTreeSet::new(),
             protected: BTreeSet::new(),
             reply: Some(Outcome::Accepted),
+            instance: Ok("instance".into()),
+            job: String::new(),
+            progress: None,
+            cloud_asked: Vec::new(),
             reboots: Vec::new(),
             evicted: Vec::new(),
             events: Vec::new(),
@@ -202,10 +213,22 @@ impl Bench {
             {
                 self.writes += 1;
                 self.events.extend(write.events);
-                if let Some(RebootCall { sent_at, target, .. }) = write.then {
-                    self.reboots.push((seconds, target.node.clone()));
-                    let reply = self.reply.map(|outcome| Reply { sent_at, outcome, message: "its reply".into() });
-                    self.store.world.replies.extend(reply.map(|reply| (target.node, reply)));
+                if let Some(call) = write.then {
+                    self.reboots.push((seconds, call.target.node.clone()));
+                    if let Some(outcome) = self.reply {
+                        let answer = Answer { job: self.job.clone(), ..Answer::new(outcome, "its reply") };
+                        self.store.world.note_answer(*call, answer, now);
+                    }
+                }
+            }
+            Step::AskCloud(call) => {
+                self.cloud_asked.push(seconds);
+                if call.is_lookup() {
+                    self.store.world.note_lookup(*call, self.instance.clone(), now);
+                } else {
+                    let answer =
+                        self.progress.clone().unwrap_or(Answer::new(call.attempt.outcome, &call.attempt.message));
+                    self.store.world.note_answer(*call, Answer { job: self.job.clone(), ..answer }, now);
                 }
             }
             Step::Write(_) => {}

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use crate::api::{Action, DrainMode, Phase, Repair, TAINT};
+use crate::api::{Action, DrainMode, Method, Outcome, Phase, Repair, TAINT};
 use crate::fault::{CNI, CRI, KUBELET};
 use crate::period::Period;
-use crate::plan::{Hold, Key, Pod, Target};
+use crate::plan::{Call, Hold, Key, Pod};
 use crate::sim::pods::BUDGETED;
 use crate::sim::{Seen, Sim};
 
@@ -66,6 +66,8 @@ pub struct Checks {
     machines: BTreeMap<String, History>,
     /// By pool: the repairs that failed while they held its slot.
     failures: BTreeMap<String, usize>,
+    /// The requests that a cloud may have acted on: repair, method, and whether hard.
+    delivered: BTreeSet<(String, Method, bool)>,
     /// More nodes than the breaker allows have an alert.
     crowded: Since,
 }
@@ -98,7 +100,7 @@ impl Checks {
             }
             Seen::Restarted { node, fault } => self.restarted(sim, node, fault),
             Seen::PodDeleted { node, pod } => self.pod_deleted(sim, node, pod),
-            Seen::RebootAsked(target) => self.reboot_asked(sim, target),
+            Seen::RebootAsked(call, outcome) => self.reboot_asked(sim, call, *outcome),
             Seen::WentDown { node } => self.history(sim, node).restarts.clear(),
             Seen::Broke { node, fault } => self.history(sim, node).restarts.retain(|other, _| other != fault),
             Seen::Mended { node, fault } => drop(self.history(sim, node).uncured.take_if(|uncured| uncured == fault)),
@@ -261,12 +263,17 @@ impl Checks {
         );
     }
 
-    fn reboot_asked(&mut self, sim: &Sim, target: &Target) {
+    fn reboot_asked(&mut self, sim: &Sim, Call { target, attempt }: &Call, outcome: Outcome) {
         let (name, now) = (&target.node, sim.now);
         let stored = sim.store.records.iter().find(|(id, ..)| *id == target.id).map(|(.., status)| status);
         let working = sim.store.world.healths.get(name).and_then(|health| health.value.spec.repair.as_ref());
         let status = working.filter(|repair| repair.id == target.id).map(|repair| &repair.status).or(stored);
         assert!(status.is_some_and(|status| !status.attempts.is_empty()), "{name} is rebooted with no stored intent");
+        if attempt.method.is_cloud() {
+            let request = (target.id.clone(), attempt.method, attempt.hard);
+            assert!(!self.delivered.contains(&request), "{name}'s cloud is asked again, with no idempotency key");
+            self.delivered.extend((outcome != Outcome::Deferred).then_some(request));
+        }
         if sim.machines.get(name).is_none_or(|machine| machine.uid != target.node_uid) {
             return;
         }

@@ -17,7 +17,7 @@ pub fn cluster(seed: u64) -> Sim {
     let mut sim = Sim::new(Policy::default(), START);
     sim.random = seed;
     sim.mishaps = sim.below(15);
-    sim.policy = sim.pick_policy();
+    sim.policy = sim.pick_policy(["aws", "huawei", "webhook", "webhook"][seed as usize % 4]);
     let control_plane = sim.below(3) == 0;
     let mut names = Vec::new();
     for pool in &["a", "b", "c"][..=sim.below(3) as usize] {
@@ -46,7 +46,7 @@ impl Sim {
         choices[self.below(choices.len() as u64) as usize].clone()
     }
 
-    fn pick_policy(&mut self) -> Policy {
+    fn pick_policy(&mut self, outside: &str) -> Policy {
         let off = serde_json::json!({"enabled": false});
         let policy = serde_json::json!({
             "probes": {"period": "20s"},
@@ -56,7 +56,8 @@ impl Sim {
             "restart": {"attempts": 1 + self.below(3)},
             "reboot": {
                 "enabled": true,
-                "methods": self.pick(&[&["webhook"][..], &["agent"], &["agent", "webhook"]]),
+                "methods": self.pick(&[&[outside][..], &["agent"], &["agent", outside]]),
+                "huawei": {"region": "test"},
                 "webhook": {"url": "http://bmc.test"},
                 "cooldown": self.pick(&["1m", "10m", "30m", "2h"]),
             },

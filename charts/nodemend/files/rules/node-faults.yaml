@@ -1,5 +1,5 @@
-# Turns node-problem-detector's (NPD's) and the kubelet's metrics into nodemend's eight faults.
-# Both need a `node` label and a scrape interval of at most 30s. docs/alerts.md has the reasoning.
+# Turns metrics of node-problem-detector (NPD), the kubelet and kube-state-metrics into nodemend's faults.
+# All need a `node` label and a scrape interval of at most 30s. docs/alerts.md has the reasoning.
 #
 # No alert has a `for`, because the controller does the timing. Each reads the last verdict recorded
 # in 75s: that outlasts one missed scrape, yet a healthy verdict takes effect at once.
@@ -105,3 +105,13 @@ groups:
         labels: {nodemend: fault, fault: KubeletNotReadyPLEG}
         annotations:
           summary: The PLEG of the kubelet on {{ $labels.node }} has stalled
+
+      # The controller believes this one only while the Node itself says the same.
+      - alert: NodeUnreachable
+        expr: |
+          max by (node) (last_over_time(
+            kube_node_status_condition{node!="", condition="Ready", status="unknown"}[75s]
+          )) == 1
+        labels: {nodemend: fault, fault: NodeUnreachable}
+        annotations:
+          summary: The control plane hears nothing from {{ $labels.node }}

@@ -1,0 +1,103 @@
+//! Calls to an outside reboot method, and what comes back.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Node, World};
+use crate::api::{Attempt, Outcome};
+use crate::period::Period;
+
+/// How long one request to an outside method may take.
+pub const CALL_TIMEOUT: Period = Period::seconds(10);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub target: Target,
+    /// The attempt to make or to follow. One that has never been sent asks for the node's instance.
+    pub attempt: Attempt,
+}
+
+/// The machine to reboot. This is also the body of the reboot webhook.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub id: String,
+    pub node: String,
+    pub node_uid: String,
+    pub provider_id: String,
+    #[serde(skip)]
+    pub instance_id: String,
+    pub boot_id: String,
+    pub pool: String,
+    pub fault: String,
+}
+
+impl Target {
+    /// The machine alone, with no repair.
+    pub fn of(name: &str, node: &Node) -> Self {
+        let Node { uid: node_uid, provider_id, instance_id, pool, .. } = node.clone();
+        Self { node: name.into(), node_uid, provider_id, instance_id, pool, ..Self::default() }
+    }
+}
+
+/// What a method says of a reboot.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Answer {
+    pub outcome: Outcome,
+    pub message: String,
+    pub request_id: String,
+    pub job: String,
+    /// Asking again would tell no more.
+    pub settled: bool,
+}
+
+impl Answer {
+    pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { outcome, message: message.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reply {
+    /// Ties the reply to its request.
+    pub sent_at: Timestamp,
+    pub at: Timestamp,
+    pub answer: Answer,
+}
+
+/// Why a cloud cannot reboot a node.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    Hypernode,
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lookup {
+    pub target: Target,
+    pub first_at: Timestamp,
+    pub at: Timestamp,
+    pub instance: Result<String, Obstacle>,
+}
+
+impl Call {
+    pub fn is_lookup(&self) -> bool {
+        self.attempt.sends == 0
+    }
+}
+
+impl World {
+    /// The answer about an earlier request may come late, and must not replace that to a later one.
+    pub fn note_answer(&mut self, call: Call, answer: Answer, at: Timestamp) {
+        let (node, sent_at) = (call.target.node, call.attempt.sent_at);
+        if self.replies.get(&node).is_none_or(|known| known.sent_at <= sent_at) {
+            self.replies.insert(node, Reply { sent_at, at, answer });
+        }
+    }
+
+    pub fn note_lookup(&mut self, Call { target, attempt }: Call, instance: Result<String, Obstacle>, at: Timestamp) {
+        let lookups = self.lookups.entry(target.node.clone()).or_default();
+        let first_at = lookups.get(&attempt.method).filter(|old| old.target == target).map_or(at, |old| old.first_at);
+        lookups.insert(attempt.method, Lookup { target, first_at, at, instance });
+    }
+}
