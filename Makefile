@@ -23,7 +23,7 @@ endif
 	cargo run --locked --example drill -- $(if $(filter 1,$(KEEP)),--keep) $(DRILL)
 
 test: tools
-	@scripts/tools.sh moto_server
+	@scripts/tools.sh moto_server chromedriver
 	tests/rules.sh
 	tests/tools.sh
 	cargo test --locked

@@ -6,7 +6,7 @@ readonly KUBERNETES_VERSION=1.34.3 ETCD_VERSION=3.5.21 HELM_VERSION=3.19.0
 readonly PROMETHEUS_VERSION=3.5.0 ALERTMANAGER_VERSION=0.28.1 MOTO_VERSION=5.2.7
 readonly DEFAULT_TOOLS=(etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
   prometheus promtool alertmanager amtool helm)
-readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy moto_server)
+readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy moto_server chromedriver)
 readonly POLICY=/usr/sbin/policy-rc.d
 
 bin=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools/bin
@@ -50,6 +50,8 @@ debian_package() {
     promtool) if apt-cache show promtool 2>/dev/null | grep '^Package:' >/dev/null; then echo promtool; else echo prometheus; fi ;;
     alertmanager | amtool) echo prometheus-alertmanager ;;
     shellcheck) echo shellcheck ;;
+    # It brings Chromium with it.
+    chromedriver) echo chromium-driver ;;
   esac
 }
 

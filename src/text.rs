@@ -2,9 +2,13 @@
 
 use sha2::{Digest, Sha256};
 
+/// Whether a terminal would act on it, or it would reorder what is shown.
+pub fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// At most `limit` characters, with nothing that a terminal would act on.
 pub fn clip(text: &str, limit: usize) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut chars = text.trim().chars().map(|c| if steers(c) { ' ' } else { c });
     let mut clipped: String = chars.by_ref().take(limit).collect();
     if chars.next().is_some() {
@@ -43,6 +47,37 @@ pub fn object_name<'a>(stem: &str, parts: impl IntoIterator<Item = &'a str>) -> 
 /// A time of day for a message, to the second.
 pub fn clock(at: jiff::Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// How long ago, in the one unit that tells most.
+pub fn age(at: jiff::Timestamp, now: jiff::Timestamp) -> String {
+    match now.duration_since(at).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// The first few of the names, and how many more there are.
+pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    let mut names = names.into_iter();
+    let first: Vec<_> = names.by_ref().take(5).map(|name| name.as_ref().to_owned()).collect();
+    match names.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}
+
+/// Lines whose columns are aligned.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| clip(&cell, 1000))).collect();
+    let widths: [_; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max());
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:0$}  ", width.unwrap_or(0)));
+        format!("{}\n", cells.collect::<String>().trim_end())
+    };
+    rows.iter().map(line).collect()
 }
 
 #[cfg(test)]

@@ -81,6 +81,11 @@ fn the_chart_has_the_rule_files_and_no_others() {
     assert_eq!(names("charts/nodemend/files/rules"), names("rules"));
 }
 
+#[test]
+fn the_chart_has_the_dashboard() {
+    golden("charts/nodemend/files/dashboard.json", &std::fs::read_to_string("dashboards/nodemend.json").unwrap());
+}
+
 /// A value must have the type of its default. A map takes only its default's keys, unless it has none.
 fn value_schema(key: &str, default: &Value) -> Value {
     match default {

@@ -39,8 +39,10 @@ tmp=$(mktemp -d)
 trap 'rm -rf "$tmp"' EXIT
 pod='__meta_kubernetes_namespace: kube-system, __meta_kubernetes_pod_name: node-problem-detector-x'
 pod+=', __meta_kubernetes_pod_ip: 127.0.0.2, __meta_kubernetes_pod_node_name: worker-1'
+pod+=', __meta_kubernetes_pod_label_app_kubernetes_io_name: nodemend, __meta_kubernetes_pod_container_name: agent'
+pod+=', __meta_kubernetes_pod_container_port_name: http'
 sed -e 's/kubernetes_sd_configs/static_configs/' \
-  -e "s/role: pod/{targets: ['127.0.0.2'], labels: {$pod}}/" \
+  -e "s/role: pod/{targets: ['127.0.0.2:80'], labels: {$pod}}/" \
   -e "s/role: node/{targets: ['127.0.0.2:10250'], labels: {__meta_kubernetes_node_name: worker-1}}/" \
   rules/examples/prometheus.yaml >"$tmp/prometheus.yaml"
 # A full check would look for the service account's files, which only a pod has.
@@ -48,6 +50,7 @@ promtool check config --syntax-only "$tmp/prometheus.yaml"
 scrapes node-problem-detector 127.0.0.2:20257
 scrapes cce-node-problem-detector 127.0.0.2:19901
 scrapes kubelet 127.0.0.2:10250
+scrapes nodemend 127.0.0.2:80
 
 amtool check-config "$ALERTMANAGER_CONFIG"
 

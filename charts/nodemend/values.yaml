@@ -66,11 +66,15 @@ agent:
   extraEnv: []
 
 monitoring:
-  # The name of your kube-prometheus-stack release. Setting it adds the rules, the monitors and the route.
+  # The name of your kube-prometheus-stack release. Setting it adds the rules, monitors, route and dashboard.
   release: ""
   # For a Prometheus Operator that selects by other labels: set this, and `labels`.
   enabled: false
   labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: true
+  # Where your on-call engineers can read docs/runbook.md. Each alert about nodemend links to a section of it.
+  runbookUrl: docs/runbook.md
   npd:
     enabled: true
     # Whoever can run a matching pod in this namespace can report faults.

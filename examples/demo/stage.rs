@@ -10,7 +10,7 @@ use crate::lab::{
     kubelet::is_ready,
     machine::Machine,
     monitoring::Monitoring,
-    process::tool,
+    process::{nodemend, repo_file},
     wait::wait_until,
 };
 
@@ -20,7 +20,7 @@ pub const REPLICAS: usize = 8;
 const NODES: [(&str, &str); 4] = [("blue-1", "blue"), ("blue-2", "blue"), ("green-1", "green"), ("green-2", "green")];
 
 pub struct Stage {
-    monitoring: Monitoring,
+    pub monitoring: Monitoring,
     pub lab: Lab,
     began: Instant,
 }
@@ -95,15 +95,17 @@ impl Stage {
     /// Tells a person how to take over.
     pub fn invite(&self) {
         let Self { lab, monitoring, .. } = self;
-        let kubectl = tool("kubectl");
+        let binary = std::path::PathBuf::from(nodemend().get_program());
         println!(
             "
 The cluster stays up until you press Ctrl-C.
 
-  export KUBECONFIG={kubeconfig}
-  {kubectl} get nodes,nodehealths,noderepairs,repairpools
+  export KUBECONFIG={kubeconfig} PATH={binaries}:{tools}:$PATH
+  nodemend status
+  nodemend explain green-2
+  nodemend doctor
 
-  nodemend      {metrics}
+  Status page   {page}
   Prometheus    {prometheus}
   Alertmanager  {alertmanager}
   Log           {log}
@@ -114,10 +116,11 @@ Cure green-1, which lifts the block and lets green-2 be repaired:
   curl -X POST http://{fleet}/green-1/healthy
 
 In place of `healthy`, break a node with `read-only`, `kubelet-down` or `bad-disk` (which outlasts a reboot).
-A repaired node is in its cooldown; set `reboot.cooldown: 10s` in the policy to repair it again.",
+The emulated nodes run no agent and no NPD pod, which `doctor` will tell you.",
             kubeconfig = lab.cluster.kubeconfig.display(),
-            kubectl = kubectl.get_program().display(),
-            metrics = lab.controller.url("/metrics"),
+            binaries = binary.parent().unwrap().display(),
+            tools = repo_file(".tools/bin").display(),
+            page = lab.controller.url("/"),
             prometheus = monitoring.prometheus.url(),
             alertmanager = monitoring.alertmanager.url(),
             log = lab.controller.log_file.display(),

@@ -1,13 +1,11 @@
 //! What the demo does, checks and says.
 
-use crate::{
-    lab::{
-        api::{items, text, time},
-        machine::Condition,
-        objects::Marks,
-        wait::wait_until,
-    },
-    stage::{REPLICAS, Stage, VERIFY_TIMEOUT},
+use super::stage::{REPLICAS, Stage, VERIFY_TIMEOUT};
+use crate::lab::{
+    api::{items, text, time},
+    machine::Condition,
+    objects::Marks,
+    wait::wait_until,
 };
 
 pub async fn tell(stage: &Stage) {
@@ -101,21 +99,13 @@ async fn failed_repair(stage: &Stage) {
 }
 
 async fn results(stage: &Stage) {
-    let (cluster, controller) = (&stage.lab.cluster, &stage.lab.controller);
+    let controller = &stage.lab.controller;
     let (repairs, blocked) = ("nodemend_repairs_total", "nodemend_pool_blocked");
     controller.wait_metric(repairs, &[("outcome", "succeeded")], 2).await;
     controller.wait_metric(repairs, &[("outcome", "failed")], 1).await;
     controller.wait_metric(blocked, &[("pool", "green")], 1).await;
 
-    for what in ["nodes -L nodemend.io/state", "noderepairs", "nodehealths", "repairpools"] {
-        let args: Vec<_> = ["get"].into_iter().chain(what.split(' ')).collect();
-        print!("\n$ kubectl get {what}\n{}", cluster.kubectl(&args).await);
-    }
-    println!("\nFrom /metrics:");
-    let shown = [repairs, blocked, "nodemend_node_waiting"];
-    for line in controller.metrics().await.lines() {
-        if shown.iter().any(|name| line.starts_with(name)) && !line.ends_with(" 0") {
-            println!("{line}");
-        }
+    for command in ["status", "explain green-2", "explain green-1"] {
+        print!("\n$ nodemend {command}\n{}", stage.lab.nodemend(command).await);
     }
 }

@@ -6,6 +6,7 @@ global:
 
 rule_files:
   - ../node-faults.yaml
+  - ../nodemend.yaml
 
 alerting:
   alertmanagers:
@@ -72,3 +73,19 @@ scrape_configs:
       - source_labels: [__name__]
         regex: kubelet_pleg_last_seen_seconds
         action: keep
+
+  # The controller and the agents. Only an agent gets a node label: the controller's own names the node that waits.
+  - job_name: nodemend
+    kubernetes_sd_configs:
+      - role: pod
+    relabel_configs:
+      - source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_name, __meta_kubernetes_pod_container_port_name]
+        regex: nodemend;http
+        action: keep
+      - source_labels: [__meta_kubernetes_pod_container_name, __meta_kubernetes_pod_node_name]
+        regex: agent;(.*)
+        target_label: node
+      - source_labels: [__meta_kubernetes_pod_container_name]
+        regex: agent
+        target_label: job
+        replacement: nodemend-agent

@@ -1,6 +1,5 @@
 //! `nodemend check`: one round of probes, and no action.
 
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use futures::future::join_all;
@@ -42,8 +41,7 @@ pub async fn run(options: Options) -> anyhow::Result<(String, bool)> {
         .iter()
         .map(async |fault| if *fault == CRI { runtime.clone() } else { probe(fault, socket.clone()).await.0 });
 
-    let width = faults.iter().map(|fault| fault.len()).max().unwrap_or(0);
-    let (mut table, mut failed) = (format!("{:width$}  RESULT   DETAIL\n", "FAULT"), false);
+    let (mut rows, mut failed) = (vec![["FAULT", "RESULT", "DETAIL"].map(String::from)], false);
     for (fault, finding) in faults.iter().zip(join_all(round).await) {
         let result = match finding.verdict {
             Verdict::Pass => "Healthy",
@@ -51,7 +49,7 @@ pub async fn run(options: Options) -> anyhow::Result<(String, bool)> {
             Verdict::Alive | Verdict::Masked | Verdict::Unknown => "Unknown",
         };
         failed |= result == "Faulty";
-        writeln!(table, "{fault:width$}  {result:7}  {}", finding.message)?;
+        rows.push([fault.to_string(), result.into(), finding.message]);
     }
-    Ok((table, failed))
+    Ok((crate::text::table(rows), failed))
 }

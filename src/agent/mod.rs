@@ -12,7 +12,6 @@ mod report;
 mod state;
 mod systemd;
 mod view;
-mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -36,7 +35,7 @@ use self::host::Host;
 use self::mind::Mind;
 use self::probe::{Finding, Inputs, Prober};
 use crate::api::{CLUSTER, NodeHealth, RepairCluster, RepairPool, pool_object};
-use crate::cluster::{self, Access, Kind, NodeObject};
+use crate::cluster::{self, Access, Kind, NodeObject, watch};
 use crate::config::{Policy, Watched};
 use crate::fault::CRI;
 use crate::period::{self, Period};

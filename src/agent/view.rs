@@ -42,7 +42,7 @@ impl View {
     pub fn may_restart(&self, policy: &Policy, fault: &str, booted_at: Option<Timestamp>, now: Timestamp) -> bool {
         let Some(node) = self.free_node(policy, now) else { return false };
         let held = |spec: &NodeHealthSpec| {
-            spec.repair.is_some() || spec.fault(fault).is_some_and(|f| gates::held_by_hand(f).is_err())
+            spec.repair.is_some() || spec.fault(fault).is_some_and(|f| gates::held_by_hand("", f).is_err())
         };
         now >= gates::grace_ends(policy, node, booted_at)
             && node.marks.repair.is_none()

@@ -3,6 +3,7 @@
 //! Objects that an earlier release stored must stay readable: give a new field a default, and rename nothing.
 
 mod agent;
+mod controller;
 mod health;
 mod repair;
 mod slots;
@@ -13,7 +14,7 @@ use kube::CustomResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{agent::*, health::*, repair::*, slots::*};
+pub use self::{agent::*, controller::*, health::*, repair::*, slots::*};
 
 /// On a node under a reboot repair.
 pub const TAINT: &str = "nodemend.io/repairing";
@@ -26,6 +27,10 @@ pub const REPAIR_ANNOTATION: &str = "nodemend.io/repair";
 pub const ADDED_ANNOTATION: &str = "nodemend.io/added";
 /// Names a node's cloud instance, in place of its provider ID.
 pub const INSTANCE_ANNOTATION: &str = "nodemend.io/instance-id";
+/// On the `RepairCluster`: a new value asks the controller for its part of `nodemend doctor`.
+pub const CHECKUP_ANNOTATION: &str = "nodemend.io/checkup";
+/// The name of the leader's Lease.
+pub const LEASE: &str = "nodemend";
 /// Keeps an object that a running repair depends on from being deleted under it.
 pub const FINALIZER: &str = "nodemend.io/repair-in-progress";
 
@@ -54,10 +59,12 @@ impl Pause {
 }
 
 pub fn definitions() -> [CustomResourceDefinition; 4] {
-    // A record has one writer and is written whole, so its status is no subresource.
-    let mut record = NodeRepair::crd();
-    record.spec.versions.iter_mut().for_each(|version| version.subresources = None);
-    [NodeHealth::crd(), record, RepairPool::crd(), RepairCluster::crd()]
+    // Only a `NodeHealth` has a status that someone with fewer rights writes.
+    let whole = |mut crd: CustomResourceDefinition| {
+        crd.spec.versions.iter_mut().for_each(|version| version.subresources = None);
+        crd
+    };
+    [NodeHealth::crd(), whole(NodeRepair::crd()), RepairPool::crd(), whole(RepairCluster::crd())]
 }
 
 /// The definitions as one YAML stream.
@@ -66,6 +73,6 @@ pub fn definitions_yaml() -> anyhow::Result<String> {
     Ok(documents.into_iter().collect::<Result<_, _>>()?)
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Pause, is_default};
+use super::{ControllerStatus, Pause, is_default};
 use crate::text::object_name;
 
 /// The name of the only `RepairCluster`.
@@ -43,7 +43,8 @@ pub struct RepairPoolSpec {
     version = "v1alpha1",
     kind = "RepairCluster",
     plural = "repairclusters",
-    category = "nodemend"
+    category = "nodemend",
+    status = "ControllerStatus"
 )]
 #[kube(printcolumn = r#"{"name":"Repairing","type":"string","jsonPath":".spec.slots[0].node"}"#)]
 #[kube(printcolumn = r#"{"name":"Breaker open","type":"boolean","jsonPath":".spec.breaker.open"}"#)]

@@ -1,19 +1,25 @@
 //! The command line.
 
+mod cleanup;
+mod look;
+mod operate;
 mod token;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
 use tracing_subscriber::EnvFilter;
 
+use self::look::Output;
+use self::operate::Operator;
 use crate::cluster::Access;
 use crate::config::Policy;
+use crate::period::Period;
 use crate::sim::Scenario;
-use crate::{agent, api, controller};
+use crate::{agent, api, controller, text};
 
 /// Heals broken Kubernetes nodes
 #[derive(Parser)]
@@ -36,6 +42,56 @@ enum LogFormat {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the pools, the open faults and the repairs
+    Status {
+        /// Show it again every few seconds
+        #[arg(short, long)]
+        watch: bool,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Say why a node was repaired or why it has not been, and what happens next
+    Explain {
+        node: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Check the whole chain from NPD to the reboot methods, and say how to mend each break
+    Doctor {
+        /// An Alertmanager whose route to check, besides those of the policy
+        #[arg(long, value_name = "URL")]
+        alertmanager: Option<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Hold every action, and call off repairs that have not reached their reboot
+    Pause {
+        #[command(flatten)]
+        scope: operate::Scope,
+        /// End the pause after this long, such as 2h
+        #[arg(long = "for", value_name = "DURATION")]
+        duration: Option<Period>,
+        /// Why, for whoever finds it paused
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// End a pause
+    Resume(operate::Scope),
+    /// Free a pool from a failed repair; the failed node stays marked
+    Unblock { pool: String },
+    /// Allow a node one more repair after a failure, whatever its cooldown and the daily limits say
+    Retry { node: String },
+    /// Let a node's reboot go ahead, where reboot.approval is on
+    Approve { node: String },
+    /// Pause, end every repair, withdraw its orders and remove its marks; it needs no controller
+    Cleanup {
+        /// Only this node
+        #[arg(long)]
+        node: Option<String>,
+        /// Only say what would be done
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Take alerts, and repair nodes
     Controller(controller::Options),
     /// Probe this node, and restart what has failed
@@ -54,6 +110,8 @@ enum Command {
         /// A YAML file of pools, faults and what cures each
         scenario: PathBuf,
     },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Put a random webhook token in a Secret that has none
     #[command(hide = true)]
     InitToken(token::Options),
@@ -77,7 +135,7 @@ impl Cli {
             _ => Builder::new_current_thread().enable_all().build(),
         };
         let run = |runtime: Runtime| {
-            let result = runtime.block_on(self.dispatch());
+            let result = runtime.block_on(Box::pin(self.dispatch()));
             // A write that is stuck on a dead disk must not keep the process from ending.
             runtime.shutdown_background();
             result
@@ -92,7 +150,26 @@ impl Cli {
     }
 
     async fn dispatch(self) -> anyhow::Result<()> {
+        let client = self.access.connect();
         match self.command {
+            Command::Status { watch, output } => look::status(&client.await?, watch, output).await,
+            Command::Explain { node, output } => look::explain(&client.await?, &node, output).await,
+            Command::Doctor { alertmanager, output } => look::doctor(&client.await?, alertmanager, output).await,
+            Command::Pause { scope, duration, reason } => {
+                Operator::new(client.await?).await.pause(&scope, duration, reason).await
+            }
+            Command::Resume(scope) => Operator::new(client.await?).await.resume(&scope).await,
+            Command::Unblock { pool } => Operator::new(client.await?).await.unblock(&pool).await,
+            Command::Retry { node } => Operator::new(client.await?).await.retry(&node).await,
+            Command::Approve { node } => Operator::new(client.await?).await.approve(&node).await,
+            Command::Cleanup { node, dry_run } => {
+                cleanup::run(&Operator::new(client.await?).await, node, dry_run).await
+            }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "nodemend", &mut script);
+                print(&String::from_utf8(script)?)
+            }
             Command::Controller(options) => controller::run(options, &self.access).await,
             Command::Agent(options) => agent::run(options, &self.access).await,
             Command::Check(options) => {
@@ -114,8 +191,9 @@ impl Cli {
     }
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// Text from the cluster stays text. A reader that has seen enough, such as `head`, is no error.
 fn print(text: &str) -> anyhow::Result<()> {
+    let text = text.replace(|c| text::steers(c) && c != '\n', " ");
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

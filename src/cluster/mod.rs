@@ -1,7 +1,10 @@
 //! The API server, as the planner's plain types: reading objects into facts, and writing changes back.
 
+pub mod event;
 mod node;
 mod pod;
+mod snapshot;
+pub mod watch;
 pub mod write;
 
 use std::fmt::{Debug, Display};
@@ -19,6 +22,7 @@ use tracing::{error, warn};
 
 pub use self::node::NodeObject;
 pub use self::pod::{evict, pod_facts};
+pub use self::snapshot::{Snapshot, each};
 use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairClusterSpec, RepairPool, RepairPoolSpec};
 use crate::config::Policy;
 use crate::period::Period;

@@ -3,53 +3,65 @@
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use kube::{Api, Client};
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::node::marks_patch;
 use super::{Kind, NodeObject, timed};
-use crate::api::{
-    AgentReport, CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, NodeRepairSpec, RepairCluster,
-    RepairClusterSpec, RepairPool, RepairPoolSpec, RepairStatus,
-};
-use crate::plan::{Marks, Version};
+use crate::api::{AgentReport, CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, RepairCluster, RepairPool};
+use crate::plan::{Change, Key, Marks, Version};
 
 /// An object's name, and its version if it exists.
 pub type At<'a> = (&'a str, Option<Version>);
 
+/// Takes the objects that writes return.
+pub trait Sink: Sync {
+    fn absorb<K: Kind>(&self, object: K);
+}
+
+pub async fn apply(
+    client: &Client,
+    key: &Key,
+    version: Option<Version>,
+    change: &Change,
+    sink: &impl Sink,
+) -> kube::Result<()> {
+    let at = (key.name(), version);
+    match (change, key) {
+        (Change::Marks { from, to }, _) => sink.absorb(marks(client, at, from, to).await?),
+        (Change::Health(spec), _) => sink.absorb(health(client, at, spec).await?),
+        (Change::Pool(spec), _) => {
+            sink.absorb(put::<RepairPool>(client, at, json!({"spec": spec}), spec.in_use()).await?)
+        }
+        (Change::Cluster(spec), _) => {
+            sink.absorb(put::<RepairCluster>(client, at, json!({"spec": spec}), spec.in_use()).await?)
+        }
+        (Change::Record(spec, status), _) => {
+            let content =
+                if version.is_none() { json!({"spec": spec, "status": status}) } else { json!({"status": status}) };
+            sink.absorb(put::<NodeRepair>(client, at, content, false).await?);
+        }
+        (Change::Delete, Key::Health(_)) => delete::<NodeHealth>(client, at).await?,
+        (Change::Delete, Key::Pool(_)) => delete::<RepairPool>(client, at).await?,
+        (Change::Delete, Key::Record(_)) => delete::<NodeRepair>(client, at).await?,
+        (Change::Delete, Key::Node(_) | Key::Cluster) => {
+            return Err(kube::Error::Service("this object is never deleted".into()));
+        }
+    }
+    Ok(())
+}
+
+/// A merge patch to the `RepairCluster`, for the parts that no decision rests on.
+pub async fn note_on_cluster(client: &Client, patch: Value) -> kube::Result<RepairCluster> {
+    timed(Api::all(client.clone()).patch(CLUSTER, &PatchParams::default(), &Patch::Merge(patch))).await
+}
+
 pub async fn health(client: &Client, at: At<'_>, spec: &NodeHealthSpec) -> kube::Result<NodeHealth> {
-    put_spec(client, at, spec, spec.in_use()).await
+    put(client, at, json!({"spec": spec}), spec.in_use()).await
 }
 
 pub async fn report(client: &Client, (name, version): At<'_>, report: &AgentReport) -> kube::Result<NodeHealth> {
     let patch = setting(json!({"status": report}), version.unwrap_or(1))?;
     timed(Api::all(client.clone()).patch_status(name, &PatchParams::default(), &patch)).await
-}
-
-pub async fn pool(client: &Client, at: At<'_>, spec: &RepairPoolSpec) -> kube::Result<RepairPool> {
-    put_spec(client, at, spec, spec.in_use()).await
-}
-
-pub async fn cluster(
-    client: &Client,
-    version: Option<Version>,
-    spec: &RepairClusterSpec,
-) -> kube::Result<RepairCluster> {
-    put_spec(client, (CLUSTER, version), spec, spec.in_use()).await
-}
-
-pub async fn record(
-    client: &Client,
-    at: At<'_>,
-    spec: &NodeRepairSpec,
-    status: &RepairStatus,
-) -> kube::Result<NodeRepair> {
-    let content = if at.1.is_none() { json!({"spec": spec, "status": status}) } else { json!({"status": status}) };
-    put(client, at, content, false).await
-}
-
-async fn put_spec<K: Kind>(client: &Client, at: At<'_>, spec: &impl Serialize, in_use: bool) -> kube::Result<K> {
-    put(client, at, json!({"spec": spec}), in_use).await
 }
 
 /// Replaces the top-level fields in `content`, and leaves labels and annotations to whoever set them.
@@ -79,13 +91,13 @@ fn setting(mut content: Value, version: Version) -> kube::Result<Patch<()>> {
     serde_json::from_value(operations).map(Patch::Json).map_err(kube::Error::SerdeError)
 }
 
-pub async fn marks(client: &Client, (name, version): At<'_>, from: &Marks, to: &Marks) -> kube::Result<NodeObject> {
+async fn marks(client: &Client, (name, version): At<'_>, from: &Marks, to: &Marks) -> kube::Result<NodeObject> {
     let mut patch = marks_patch(from, to);
     patch["metadata"]["resourceVersion"] = version.unwrap_or(1).to_string().into();
     timed(Api::all(client.clone()).patch(name, &PatchParams::default(), &Patch::Merge(patch))).await
 }
 
-pub async fn delete<K: Kind>(client: &Client, (name, version): At<'_>) -> kube::Result<()> {
+async fn delete<K: Kind>(client: &Client, (name, version): At<'_>) -> kube::Result<()> {
     let only_if = Preconditions { resource_version: version.map(|version| version.to_string()), uid: None };
     timed(Api::<K>::all(client.clone()).delete(name, &DeleteParams::default().preconditions(only_if))).await.map(drop)
 }

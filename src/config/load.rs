@@ -63,6 +63,15 @@ fn merge(base: &mut Value, over: Value) {
     }
 }
 
+fn hide_urls(value: &mut Value) {
+    match value {
+        Value::String(text) if text.contains("://") => *text = "http://hidden.invalid".into(),
+        Value::Array(items) => items.iter_mut().for_each(hide_urls),
+        Value::Object(entries) => entries.values_mut().for_each(hide_urls),
+        _ => {}
+    }
+}
+
 /// A policy file that may be edited. Content is compared, since a mounted ConfigMap changes by swapping a link.
 pub struct Watched {
     path: PathBuf,
@@ -88,6 +97,14 @@ impl Watched {
             self.loaded = self.last_read.clone();
             self.parse()
         })
+    }
+
+    /// The loaded file as JSON that others may read. A URL may hold a secret.
+    pub fn outline(&self) -> String {
+        let document = self.loaded.as_deref().and_then(|bytes| Document::parse(bytes).ok());
+        let mut outline = document.map(|document| document.value()).unwrap_or_default();
+        hide_urls(&mut outline);
+        outline.to_string()
     }
 
     fn parse(&self) -> anyhow::Result<Policy> {

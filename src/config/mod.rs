@@ -301,6 +301,11 @@ impl Policy {
         self.pools.get(name).unwrap_or(&self.base)
     }
 
+    /// The policy of each pool that has its own, and that of the rest.
+    pub fn all_pools(&self) -> impl Iterator<Item = &PoolPolicy> {
+        [&self.base].into_iter().chain(self.pools.values())
+    }
+
     /// Whether a Node condition is enough to open the fault.
     pub fn opens_on_condition(&self, fault: &str) -> bool {
         self.node_conditions.enabled || fault == fault::UNREACHABLE

@@ -170,3 +170,15 @@ fn an_edit_counts_only_once_it_has_settled() {
     let seen = ["", "dryRun: true", "dryRun: true", "dryRun: 3", "dryRun: 3", "dryRun: 3", "{}", "{}"].map(&mut after);
     assert_eq!(seen, [None, None, None, None, Some(None), None, None, Some(Some(false))]);
 }
+
+#[test]
+fn the_outline_hides_urls_and_is_still_the_same_policy() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for text in
+        ["", "pools: {a: {reboot: {enabled: true, methods: [webhook], webhook: {url: 'https://bmc/?key=k3y'}}}}"]
+    {
+        std::fs::write(&file, text).unwrap();
+        let outline = Watched::open(file.path()).unwrap().0.outline();
+        assert_eq!(parse(&outline), parse(&text.replace("https://bmc/?key=k3y", "http://hidden.invalid")));
+    }
+}

@@ -14,6 +14,7 @@ use tracing::warn;
 
 use super::Shared;
 use crate::api::{CLUSTER, NodeHealth, NodeRepair, RepairCluster, RepairPool};
+use crate::cluster::write::Sink;
 use crate::cluster::{self, Kind, NodeObject, timed};
 use crate::config::Policy;
 use crate::intake::Addresses;
@@ -123,16 +124,18 @@ fn is<A: 'static, B: 'static>() -> bool {
     TypeId::of::<A>() == TypeId::of::<B>()
 }
 
-impl Shared {
+impl Sink for Shared {
     /// Takes in the reply to a request, unless the watch is already past it: the object may be gone by now.
-    pub(super) fn absorb<K: Kind>(&self, object: K) {
+    fn absorb<K: Kind>(&self, object: K) {
         let mut cache = self.cache();
         let ahead = cache.watched.get(&TypeId::of::<K>()) < Some(&cluster::version(object.meta()));
         if ahead && cache.is_news(&object) && cache.put(object) {
             self.wake.notify_one();
         }
     }
+}
 
+impl Shared {
     /// Reads an object afresh, and returns its version.
     pub(super) async fn refresh(&self, key: &Key) -> kube::Result<Option<Version>> {
         match key {

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use tracing::{info, warn};
 
 use super::{Shared, alertmanager};
-use crate::api::{NodeHealth, NodeRepair, Outcome, RepairPool};
+use crate::api::Outcome;
 use crate::cluster::{self, describe, lost_race, write};
 use crate::plan::{Call, Change, Confirm, Eviction, Key, Request, Step, Version};
 use crate::{period, reboot};
@@ -43,22 +43,8 @@ async fn confirmed(shared: &Shared, confirm: &Confirm) -> Result<bool, String> {
 
 /// Returns whether this write won the race for the object.
 async fn put(shared: &Shared, key: &Key, version: Option<Version>, change: &Change) -> Result<bool, String> {
-    let client = &shared.client;
-    let at = (key.name(), version);
     let had_ended = shared.cache().world.records.get(key.name()).is_some_and(|record| record.value.ended_at.is_some());
-    let result = match (change, key) {
-        (Change::Marks { from, to }, _) => write::marks(client, at, from, to).await.map(|new| shared.absorb(new)),
-        (Change::Health(spec), _) => write::health(client, at, spec).await.map(|new| shared.absorb(new)),
-        (Change::Pool(spec), _) => write::pool(client, at, spec).await.map(|new| shared.absorb(new)),
-        (Change::Cluster(spec), _) => write::cluster(client, version, spec).await.map(|new| shared.absorb(new)),
-        (Change::Record(spec, status), _) => {
-            write::record(client, at, spec, status).await.map(|new| shared.absorb(new))
-        }
-        (Change::Delete, Key::Health(_)) => write::delete::<NodeHealth>(client, at).await,
-        (Change::Delete, Key::Pool(_)) => write::delete::<RepairPool>(client, at).await,
-        (Change::Delete, Key::Record(_)) => write::delete::<NodeRepair>(client, at).await,
-        (Change::Delete, Key::Node(_) | Key::Cluster) => return Err("this object is never deleted".into()),
-    };
+    let result = write::apply(&shared.client, key, version, change, shared).await;
     match (&result, change) {
         (Ok(()), Change::Record(spec, status)) if !had_ended => shared.metrics.count_if_ended(spec, status),
         (Err(error), _) if !lost_race(error) => return Err(describe(error)),

@@ -10,25 +10,20 @@ use axum::routing::{get, post};
 use tokio::net::TcpListener;
 use tracing::error;
 
-use super::{Shared, metrics, webhook};
+use super::{Shared, metrics, status, webhook};
 
 pub async fn serve(shared: Arc<Shared>, listener: TcpListener) {
     let routes = Router::new()
         .route("/webhook", post(webhook::receive))
         .route("/metrics", get(scrape))
         .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready))
+        .route("/readyz", get(status::ready))
+        .route("/", get(status::page))
+        .route("/api/v1/status", get(status::json))
         .with_state(shared);
     if let Err(error) = axum::serve(listener, routes).await {
         error!(%error, "the HTTP server stopped");
     }
-}
-
-async fn ready(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    if shared.cache().ready() {
-        return (StatusCode::OK, "ok\n");
-    }
-    (StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet; the log says why\n")
 }
 
 async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {

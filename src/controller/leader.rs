@@ -16,10 +16,10 @@ use kube::runtime::watcher::{self, Event, watcher};
 use tracing::{info, warn};
 
 use super::Shared;
+use crate::api::LEASE;
 use crate::cluster::{self, timed};
 use crate::{period, service};
 
-const LEASE: &str = "nodemend";
 const LEASE_SECONDS: u8 = 15;
 const RENEW_EVERY: Duration = Duration::from_secs(4);
 /// How long the others have to take a Lease that is offered to them.

@@ -154,7 +154,17 @@ fn cluster_gauges(cache: &Cache, scrape: &Registry) -> Result<()> {
     let in_progress = gauge("nodemend_repairs_in_progress", "Reboot repairs under way.", &["pool", "phase"])?;
     let blocked = gauge("nodemend_pool_blocked", "1 while a failed repair blocks the pool.", &["pool"])?;
     let breaker = add(scrape, IntGauge::new("nodemend_breaker_open", "1 while too many nodes look faulty."))?;
+    let pauses = gauge("nodemend_pauses", "Pauses in force.", &["scope"])?;
+    let agents = gauge("nodemend_agents", "Nodes that should have an agent, by whether it has reported.", &["state"])?;
 
+    let (world, now) = (&cache.world, crate::period::now());
+    for scope in ["cluster", "pool", "node"] {
+        pauses.with_label_values(&[scope]).set(world.pauses(now).filter(|(of, ..)| *of == scope).count() as i64);
+    }
+    let [reporting, missing] = ["reporting", "missing"].map(|state| agents.with_label_values(&[state]));
+    world
+        .agents(&cache.policy, now)
+        .for_each(|(_, report)| if report.is_some() { reporting.inc() } else { missing.inc() });
     breaker.set(cache.world.cluster().is_some_and(|cluster| cluster.breaker.open).into());
     for pool in cache.world.pools.values().map(|pool| &pool.value) {
         blocked.with_label_values(&[&pool.pool]).set((!pool.blocks.is_empty()).into());

@@ -1,36 +1,40 @@
 //! The controller: keeps a snapshot of the cluster, runs the planner when something changes, and carries out its steps.
 
 mod alertmanager;
+mod announce;
 mod cache;
 mod drive;
-mod events;
 mod execute;
 mod http;
 mod leader;
 mod metrics;
 mod pods;
+mod status;
 mod tokens;
 mod webhook;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
 use kube::Client;
 use tokio::net::TcpListener;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tracing::{error, info};
 
 use self::cache::Cache;
 use self::metrics::Metrics;
 use self::tokens::Tokens;
-use crate::cluster::Access;
+use crate::api::ControllerStatus;
+use crate::cluster::{Access, event};
 use crate::config::{Policy, Watched};
 use crate::plan::Event;
 use crate::service;
+
+const EVENT_QUEUE: usize = 256;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("auth").required(true).args(["token_file", "insecure_no_auth"])))]
@@ -67,6 +71,10 @@ struct Shared {
     tokens: Tokens,
     metrics: Metrics,
     events: mpsc::Sender<Event>,
+    /// What this replica would say of itself as the leader.
+    account: watch::Sender<ControllerStatus>,
+    first_notification_at: OnceLock<jiff::Timestamp>,
+    last_status: status::Last,
 }
 
 impl Shared {
@@ -88,9 +96,16 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     info!(%address, version = env!("CARGO_PKG_VERSION"), "controller started");
 
-    let (events, queued_events) = mpsc::channel(events::QUEUE);
+    let (events, queued_events) = mpsc::channel(EVENT_QUEUE);
+    let namespace = options.namespace.unwrap_or_else(|| client.default_namespace().into());
+    let account = ControllerStatus {
+        version: env!("CARGO_PKG_VERSION").into(),
+        namespace: namespace.clone(),
+        policy: policy_file.outline(),
+        ..ControllerStatus::default()
+    };
     let shared = Arc::new(Shared {
-        namespace: options.namespace.unwrap_or_else(|| client.default_namespace().into()),
+        namespace,
         client,
         cache: Mutex::new(Cache::new(policy)),
         wake: Notify::new(),
@@ -100,13 +115,17 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         tokens,
         metrics: Metrics::new()?,
         events,
+        account: watch::Sender::new(account),
+        first_notification_at: OnceLock::new(),
+        last_status: status::Last::default(),
     });
     let election = leader::Election::new(shared.clone(), address.port());
 
     // None of these ends. If one does, it has panicked, and a restart is safer than limping on.
     let mut tasks = tokio::task::JoinSet::new();
     cache::spawn_watches(&shared, &mut tasks);
-    tasks.spawn(events::publish(shared.clone(), queued_events));
+    tasks.spawn(publish(shared.clone(), queued_events));
+    tasks.spawn(announce::run(shared.clone()));
     tasks.spawn(reload(shared.clone(), policy_file));
     tasks.spawn(drive::run(shared.clone()));
     tasks.spawn(http::serve(shared.clone(), listener));
@@ -121,12 +140,22 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     Ok(())
 }
 
+async fn publish(shared: Arc<Shared>, mut queue: mpsc::Receiver<Event>) {
+    while let Some(next) = queue.recv().await {
+        event::on_node(&shared.client, next).await;
+    }
+}
+
 async fn reload(shared: Arc<Shared>, mut file: Watched) {
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
         shared.tokens.reload();
         let Some(edit) = file.edited() else { continue };
         shared.metrics.config_valid.set(edit.is_ok().into());
+        shared.account.send_modify(|account| match &edit {
+            Ok(_) => (account.policy, account.policy_error) = (file.outline(), String::new()),
+            Err(error) => account.policy_error = crate::text::clip(&error.to_string(), 500),
+        });
         match edit {
             Ok(policy) => {
                 info!("policy reloaded");

@@ -15,7 +15,8 @@ use tracing::warn;
 
 use super::Shared;
 use crate::api::NodeHealthSpec;
-use crate::cluster::{self, write};
+use crate::cluster;
+use crate::cluster::write::{self, Sink};
 use crate::intake::{self, Miss, Notification};
 use crate::ledger::{self, Report};
 use crate::period;
@@ -50,6 +51,7 @@ pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Res
     let result = take(&shared, request).await;
     match &result {
         Ok(receipt) => {
+            shared.first_notification_at.get_or_init(period::now);
             shared.metrics.count_alerts("taken", receipt.taken as u64);
             shared.metrics.count_alerts("ignored", receipt.ignored.len() as u64);
         }

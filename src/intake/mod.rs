@@ -83,8 +83,7 @@ pub fn identify(
     }
     let spellings = || FAULT_LABELS.into_iter().filter_map(|label| alert.label(label));
     let no_fault = || Miss::Other(format!("none of the labels {} names a known fault", FAULT_LABELS.join(", ")));
-    let mut all_pools = [&policy.base].into_iter().chain(policy.pools.values());
-    if !all_pools.any(|pool| spellings().any(|spelling| pool.fault_called(spelling).is_some())) {
+    if !policy.all_pools().any(|pool| spellings().any(|spelling| pool.fault_called(spelling).is_some())) {
         return Err(no_fault());
     }
 

@@ -28,7 +28,7 @@ pub fn assess(pass: &Pass, cases: &[Case]) -> BreakerState {
 /// A breaker that is closing still holds, until the time after which witnesses count has been stored.
 pub fn closed(pass: &Pass, breaker: &BreakerState) -> Result<(), Wait> {
     if breaker.open || pass.stored_breaker().is_some_and(|stored| stored.open) {
-        let message = "too many nodes look faulty at once; check the network and the monitoring, or see limits.breaker";
+        let message = "too many nodes look faulty at once; check the network and the monitoring, and if the faults are real, raise limits.breaker.nodes";
         return Err(Wait::new(Reason::BreakerOpen, message));
     }
     Ok(())

@@ -70,15 +70,16 @@ impl<'a> Case<'a> {
 
     /// What the sources say of the open faults, for the record.
     pub fn evidence(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for OpenFault { name, .. } in &self.spec.faults {
-            let alerts: BTreeSet<_> = ledger::firing(&self.spec, name).map(|alert| &alert.summary).collect();
-            lines.extend(alerts.into_iter().map(|summary| format!("{name}: alert {summary}")));
-            lines.extend(self.conditions(name).map(|condition| format!("{name}: condition {}", condition.message)));
-            let probe = self.probe(name).map(|probe| format!("{name}: probe {} {}", probe.state, probe.message));
-            lines.extend(probe.map(|line| line.trim_end().into()));
-        }
-        lines
+        let of_fault = |name| self.evidence_of(name).into_iter().map(move |line| format!("{name}: {line}"));
+        self.spec.faults.iter().flat_map(|fault| of_fault(&fault.name)).collect()
+    }
+
+    pub fn evidence_of(&self, fault: &str) -> Vec<String> {
+        let alerts: BTreeSet<_> =
+            ledger::firing(&self.spec, fault).map(|alert| format!("alert {}", alert.summary)).collect();
+        let conditions = self.conditions(fault).map(|condition| format!("condition {}", condition.message));
+        let probe = self.probe(fault).map(|probe| format!("probe {} {}", probe.state, probe.message).trim_end().into());
+        alerts.into_iter().chain(conditions).chain(probe).collect()
     }
 
     /// For a node with no repair: restarts what is due, and lists in `due` the faults that call for a reboot.
@@ -91,7 +92,7 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn weigh(&mut self, fault: &OpenFault, breaker: &BreakerState) -> Result<(), Stop> {
+    pub fn weigh(&mut self, fault: &OpenFault, breaker: &BreakerState) -> Result<(), Stop> {
         self.off_limits()?;
         let (name, policy) = (&fault.name, &self.policy.faults[&fault.name]);
         // A masked runtime takes the kubelet down with it, and a reboot would not bring either back.
@@ -111,7 +112,7 @@ impl<'a> Case<'a> {
             self.prepare(name, at);
         }
         if let Some(at) = restart_at {
-            below_threshold(self, "a restart", at)?;
+            below_threshold(self, at, || format!("a restart is due at {} (faults.{name}.restartAfter)", clock(at)))?;
             self.may_act(fault)?;
             let after_restart = self.restart(fault, breaker)?;
             let more_to_try = after_restart.reason == Reason::RestartPending;
@@ -120,22 +121,26 @@ impl<'a> Case<'a> {
             }
         }
         let Some(at) = reboot_at else {
-            let message = format!("no action is switched on for it; see restart.enabled and faults.{name}");
+            let message =
+                format!("no action is switched on for it; set restart.enabled to true, or faults.{name}.rebootAfter");
             return Err(Wait::new(Reason::RebootDisabled, message).into());
         };
-        below_threshold(self, "a reboot", at)?;
+        let off = if rebooting.is_none() { ", but reboot.enabled is false" } else { "" };
+        below_threshold(self, at, || format!("a reboot is due at {} (faults.{name}.rebootAfter){off}", clock(at)))?;
         if rebooting.is_none() {
-            return Err(
-                Wait::new(Reason::RebootDisabled, "reboots are off for this pool; set reboot.enabled to true").into()
-            );
+            return Err(Wait::new(
+                Reason::RebootDisabled,
+                format!("reboots are off; set pools.{}.reboot.enabled to true", self.node.pool),
+            )
+            .into());
         }
         Ok(self.may_act(fault)?)
     }
 }
 
-fn below_threshold(case: &Case, action: &str, at: Timestamp) -> Result<(), Wait> {
+fn below_threshold(case: &Case, at: Timestamp, then: impl Fn() -> String) -> Result<(), Wait> {
     if case.pass.due(at) {
         return Ok(());
     }
-    Err(Wait::new(Reason::BelowThreshold, format!("if it lasts, {action} is due at {}", clock(at))))
+    Err(Wait::new(Reason::BelowThreshold, format!("if it lasts, {}", then())))
 }

@@ -14,14 +14,20 @@ pub fn off_limits(node: &Node) -> Result<(), Wait> {
     let Some(reason) = node.off_limits else { return Ok(()) };
     Err(match reason {
         Reason::Excluded => Wait::new(reason, format!("the node has opted out; remove its label {EXCLUDE_LABEL}")),
-        _ => Wait::new(reason, "nodes of this kind are never healed; a person has to mend it"),
+        _ => Wait::new(
+            reason,
+            "by its labels it is of a kind that is never healed, so mend it by hand; if that is wrong, see docs/policy.md#nodes-that-are-never-healed",
+        ),
     })
 }
 
 /// A node that a person or another controller is working on.
 pub fn in_other_hands(policy: &Policy, node: &Node) -> Result<(), Wait> {
     if let Some(sign) = node.taken_by {
-        return Err(Wait::new(Reason::OtherController, format!("another controller is at work on the node ({sign})")));
+        return Err(Wait::new(
+            Reason::OtherController,
+            format!("another controller is at work on the node ({sign}); it waits while the Node shows that sign"),
+        ));
     }
     let cordoned = node.marks.holds.contains(&Hold::Cordon) && !node.marks.added.contains(&Hold::Cordon);
     if cordoned && !policy.limits.cordoned_nodes {
@@ -35,23 +41,30 @@ pub fn grace_ends(policy: &Policy, node: &Node, booted_at: Option<Timestamp>) ->
     booted_at.map_or(node.created_at, |at| at.max(node.created_at)) + policy.startup_grace
 }
 
-fn paused(scope: &str, pause: Option<&Pause>, now: Timestamp) -> Result<(), Wait> {
-    let Some(pause) = pause.filter(|pause| pause.holds(now)) else { return Ok(()) };
+/// Who paused, why, and how to undo it. `name` is that of the pool or node.
+pub fn describe_pause(scope: &str, name: &str, pause: &Pause) -> String {
     let why = if pause.reason.is_empty() { String::new() } else { format!(" ({})", clip(&pause.reason, 200)) };
     let until = pause.until.map(|until| format!(" until {}", clock(until))).unwrap_or_default();
-    Err(Wait::new(Reason::Paused, format!("{} paused the {scope}{until}{why}", clip(&pause.by, 100))))
+    let (what, flag) = match scope {
+        "cluster" => ("the cluster".into(), String::new()),
+        _ => (format!("{scope} {name}"), format!(" --{scope} {name}")),
+    };
+    format!("{} paused {what}{until}{why}; `nodemend resume{flag}` ends that", clip(&pause.by, 100))
 }
 
 /// What a person did about this one fault.
-pub fn held_by_hand(fault: &OpenFault) -> Result<(), Wait> {
+pub fn held_by_hand(node: &str, fault: &OpenFault) -> Result<(), Wait> {
     if fault.interrupted {
-        return Err(Wait::new(
-            Reason::Paused,
-            "someone removed its repair's marks, so it is left to them until it ends",
-        ));
+        let message = format!(
+            "someone removed its repair's marks, so it is left to them; `nodemend resume --node {node}` ends that"
+        );
+        return Err(Wait::new(Reason::Paused, message));
     }
     if fault.silenced {
-        return Err(Wait::new(Reason::Silenced, "an Alertmanager silence covers it; expire the silence"));
+        return Err(Wait::new(
+            Reason::Silenced,
+            "an Alertmanager silence covers it; expire the silence, as with `amtool silence expire`",
+        ));
     }
     Ok(())
 }
@@ -64,20 +77,20 @@ impl Case<'_> {
     pub fn paused(&self, pool: &str) -> Result<(), Wait> {
         let world = self.pass.world;
         let pauses = [
-            ("cluster", world.cluster().and_then(|cluster| cluster.pause.as_ref())),
-            ("pool", world.pool(pool).and_then(|pool| pool.pause.as_ref())),
-            ("node", self.spec.pause.as_deref()),
+            ("cluster", "", world.cluster().and_then(|cluster| cluster.pause.as_ref())),
+            ("pool", pool, world.pool(pool).and_then(|pool| pool.pause.as_ref())),
+            ("node", self.name, self.spec.pause.as_deref()),
         ];
-        pauses.into_iter().try_for_each(|(scope, pause)| {
-            pause.and_then(|pause| pause.until).map(|until| self.pass.due(until));
-            paused(scope, pause, self.pass.now)
-        })
+        let holds = |pause: &&Pause| pause.until.is_none_or(|until| !self.pass.due(until));
+        let first =
+            pauses.into_iter().find_map(|(scope, name, pause)| Some(describe_pause(scope, name, pause.filter(holds)?)));
+        first.map_or(Ok(()), |message| Err(Wait::new(Reason::Paused, message)))
     }
 
     pub fn may_act(&self, fault: &OpenFault) -> Result<(), Wait> {
         in_other_hands(self.pass.policy, self.node)?;
         self.paused(&self.node.pool)?;
-        held_by_hand(fault)?;
+        held_by_hand(self.name, fault)?;
         // A node's clock may run ahead, and a boot in the future would hold it for good.
         let booted = self.last_report().and_then(|report| report.booted_at).filter(|at| *at <= self.pass.now);
         let until = grace_ends(self.pass.policy, self.node, booted.max(self.spec.booted_at));

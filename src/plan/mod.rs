@@ -6,8 +6,10 @@
 mod breaker;
 mod call;
 mod case;
+mod cleanup;
 mod cloud;
 mod drain;
+pub mod explain;
 mod faults;
 pub mod gates;
 mod marks;
@@ -27,11 +29,12 @@ mod witness;
 mod world;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
 use self::case::Case;
+pub use self::cleanup::clean_up;
 use self::slots::Slots;
 pub use self::{call::*, step::*, world::*};
 use crate::api::{BreakerState, Slot};
@@ -39,37 +42,11 @@ use crate::config::Policy;
 use crate::ledger;
 
 pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
-    let pool_slots = world.pools.values().flat_map(|pool| &pool.value.slot);
-    let claims = pool_slots.chain(world.cluster().into_iter().flat_map(|cluster| &cluster.slots)).collect();
-    let pass = Pass {
-        policy,
-        world,
-        now,
-        claims,
-        wake_at: Cell::default(),
-        steps: RefCell::default(),
-        watch_pods: RefCell::default(),
-    };
-    let mut pools = BTreeMap::<&str, usize>::new();
-    let mut cases = Vec::new();
-
-    // Both tables are in name order, so one walk pairs them.
-    let mut healths = world.healths.iter().peekable();
-    for (name, node) in &world.nodes {
-        *pools.entry(&node.value.pool).or_default() += 1;
-        while let Some((orphan, health)) = healths.next_if(|(other, _)| *other < name) {
-            repair::node_gone(&pass, orphan, health);
-        }
-        match healths.next_if(|(other, _)| *other == name).map(|(_, health)| health) {
-            Some(health) if health.value.spec.node_uid != node.value.uid => repair::node_gone(&pass, name, health),
-            health => cases.extend(Case::open(&pass, name, node, health)),
-        }
-    }
-    healths.for_each(|(orphan, health)| repair::node_gone(&pass, orphan, health));
-
+    let pass = Pass::new(policy, world, now);
+    let mut cases = pass.open_cases();
     cases.iter_mut().for_each(Case::list_faults);
     let breaker = breaker::assess(&pass, &cases);
-    let mut slots = Slots::reconcile(&pass, &cases, pools.keys().copied(), breaker.clone());
+    let mut slots = Slots::reconcile(&pass, &cases, world.pool_sizes().into_keys(), breaker.clone());
     cases.iter_mut().for_each(|case| case.advance(&breaker));
     queue::serve(&mut cases, &mut slots, &breaker);
 
@@ -79,7 +56,6 @@ pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
     Plan {
         steps: pass.steps.into_inner(),
         faults,
-        pools: pools.into_iter().map(|(pool, nodes)| (pool.into(), nodes)).collect(),
         watch_pods: pass.watch_pods.into_inner(),
         wake_at: pass.wake_at.get(),
     }
@@ -110,6 +86,31 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
+    fn new(policy: &'a Policy, world: &'a World, now: Timestamp) -> Self {
+        let pool_slots = world.pools.values().flat_map(|pool| &pool.value.slot);
+        let claims = pool_slots.chain(world.cluster().into_iter().flat_map(|cluster| &cluster.slots)).collect();
+        let (wake_at, steps, watch_pods) = Default::default();
+        Self { policy, world, now, claims, wake_at, steps, watch_pods }
+    }
+
+    /// The nodes that need thought. What is left of a deleted node is wound up here.
+    fn open_cases(&'a self) -> Vec<Case<'a>> {
+        let mut cases = Vec::new();
+        // Both tables are in name order, so one walk pairs them.
+        let mut healths = self.world.healths.iter().peekable();
+        for (name, node) in &self.world.nodes {
+            while let Some((orphan, health)) = healths.next_if(|(other, _)| *other < name) {
+                repair::node_gone(self, orphan, health);
+            }
+            match healths.next_if(|(other, _)| *other == name).map(|(_, health)| health) {
+                Some(health) if health.value.spec.node_uid != node.value.uid => repair::node_gone(self, name, health),
+                health => cases.extend(Case::open(self, name, node, health)),
+            }
+        }
+        healths.for_each(|(orphan, health)| repair::node_gone(self, orphan, health));
+        cases
+    }
+
     /// Whether `deadline` has come. If not, the planner asks to be woken then, so no deadline can be slept through.
     fn due(&self, deadline: Timestamp) -> bool {
         if self.now < deadline {

@@ -129,7 +129,11 @@ impl<'a> Case<'a> {
         within_daily_limit(self, self.spec.disruptions.iter().copied(), limit, "rebootsPerNodePerDay")?;
         match self.spec.cooldown_from.map(|from| from + self.policy.reboot.cooldown) {
             Some(until) if !self.spec.retry && !self.pass.due(until) => {
-                let message = format!("the node was rebooted lately; reboot.cooldown ends at {}", clock(until));
+                let message = format!(
+                    "the node was rebooted lately; reboot.cooldown ends at {}, or `nodemend retry {}` skips it",
+                    clock(until),
+                    self.name
+                );
                 Err(Wait::new(Reason::Cooldown, message))
             }
             _ => Ok(()),
@@ -150,7 +154,10 @@ impl<'a> Case<'a> {
         if !self.policy.reboot.approval || self.policy.dry_run || due.iter().any(covers) {
             return Ok(());
         }
-        Err(Wait::new(Reason::AwaitingApproval, "reboot.approval is on; docs/runbook.md says how to approve"))
+        Err(Wait::new(
+            Reason::AwaitingApproval,
+            format!("reboot.approval is on; `nodemend approve {}` lets it go ahead", self.name),
+        ))
     }
 
     fn no_blocking_pod(&self, pods: &[Pod]) -> Result<(), Wait> {

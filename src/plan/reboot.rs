@@ -46,9 +46,10 @@ impl Case<'_> {
         }
         let obstacle = |method: &Method| self.can_use(*method).err().map(|why| format!("{method}: {why}"));
         match self.policy.reboot.methods.iter().map(obstacle).collect::<Option<Vec<_>>>() {
-            Some(all) => {
-                Err(Wait::new(Reason::NoRebootMethod, format!("none of reboot.methods can work ({})", all.join("; "))))
-            }
+            Some(all) => Err(Wait::new(
+                Reason::NoRebootMethod,
+                format!("none of reboot.methods can work ({}); mend one, or add another", all.join("; ")),
+            )),
             None => Ok(()),
         }
     }

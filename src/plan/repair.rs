@@ -5,6 +5,7 @@
 use jiff::Timestamp;
 
 use super::case::Case;
+use super::explain::RUNBOOK;
 use super::{Change, Extras, Health, Key, Pass, Pod, Stop, Stored, Wait, drain, gates, records, slots};
 use crate::api::{BreakerState, DrainMode, OpenFault, Phase, Repair, RepairStatus, RepairStep};
 use crate::fault::{Reason, failure_prefix};
@@ -207,7 +208,7 @@ impl Case<'_> {
     }
 
     fn after_failure(&mut self, repair: &mut Repair) {
-        let message = format!("{}; a person has to look (see docs/runbook.md)", repair.status.message);
+        let message = format!("{}; follow {RUNBOOK}, or run `nodemend retry {}`", repair.status.message, self.name);
         self.all_wait(Some(&Wait::new(Reason::RepairFailed, message)));
         if self.spec.retry {
             self.log(repair, "RetryAllowed", "an operator allowed one more repair");

@@ -21,18 +21,26 @@ impl Case<'_> {
                 return Ok(Wait::new(Reason::DryRun, "it would have been restarted; set dryRun to false"));
             }
             Some(RestartProgress::Spent) => {
-                return Ok(Wait::new(Reason::RestartsSpent, "restarts did not heal it; a person has to look"));
+                return Ok(Wait::new(
+                    Reason::RestartsSpent,
+                    format!("restarts did not heal it; mend it by hand, or set faults.{name}.rebootAfter"),
+                ));
             }
             Some(RestartProgress::Unhealed) => {
                 return Ok(pending("a restart did not heal it; the agent will try again"));
             }
             _ if fault.restart_skipped && self.agent().is_none() => {
-                return Ok(Wait::new(Reason::RestartsSpent, "there is no agent on the node to restart it"));
+                return Ok(Wait::new(
+                    Reason::RestartsSpent,
+                    format!(
+                        "no agent is there to restart it; start one, mend it by hand, or set faults.{name}.rebootAfter"
+                    ),
+                ));
             }
             _ => {}
         }
         if breaker.faults.contains(name) {
-            let message = "it is open on too many nodes at once to be a fault of theirs; see limits.breaker";
+            let message = "it is open on too many nodes at once to be a fault of theirs; look for a shared cause, or raise limits.breaker.nodes";
             return Err(Wait::new(Reason::BreakerOpen, message).into());
         }
         if !policy.dry_run && self.agent().is_some() && (probed || fault.restart_ordered_at.is_some()) {

@@ -59,6 +59,11 @@ impl Case<'_> {
             let message = format!("silences cannot be checked, as none of alerts.alertmanagers answers: {error}");
             return Err(Wait::new(Reason::Silenced, message).into());
         }
-        Ok(self.spec.faults.iter().filter(|fault| fault.silenced).try_for_each(super::gates::held_by_hand)?)
+        Ok(self
+            .spec
+            .faults
+            .iter()
+            .filter(|fault| fault.silenced)
+            .try_for_each(|fault| super::gates::held_by_hand(self.name, fault))?)
     }
 }

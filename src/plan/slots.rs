@@ -124,8 +124,10 @@ impl<'a> Slots<'a> {
     pub fn unblocked(&self, case: &Case) -> Result<(), Wait> {
         let (pool, _) = &self.pools[case.node.pool.as_str()];
         if let Some(Failure { node, .. }) = pool.blocks.first() {
-            let message =
-                format!("the repair of {node} failed; the pool is free once that node recovers or is deleted");
+            let message = format!(
+                "the repair of {node} failed; mend or delete that node, or run `nodemend unblock {}`",
+                pool.pool
+            );
             return Err(Wait::new(Reason::PoolBlocked, message));
         }
         let limit = self.pass.policy.limits.failures_per_pool_per_day;
@@ -139,7 +141,9 @@ impl<'a> Slots<'a> {
         if let Some(other) = holder.or(self.reserved.get(pool).copied()) {
             return Err(Wait::new(
                 Reason::PoolBusy,
-                format!("{other} is being repaired, and a pool repairs one node at a time"),
+                format!(
+                    "{other} is being repaired, and a pool repairs one node at a time; see `nodemend explain {other}`"
+                ),
             ));
         }
         let slots = &self.cluster.0.slots;
@@ -149,7 +153,7 @@ impl<'a> Slots<'a> {
         if !holds(slots, repair) && slots.len() >= self.pass.policy.limits.concurrent_reboots {
             return Err(Wait::new(
                 Reason::ClusterBusy,
-                "as many repairs are under way as limits.concurrentReboots allows",
+                "as many repairs are under way as limits.concurrentReboots allows; let one end, or raise that",
             ));
         }
         Ok(())
@@ -203,7 +207,11 @@ pub fn within_daily_limit(
 ) -> Result<(), Wait> {
     match times.rev().nth(limit - 1).map(|at| at + Period::DAY) {
         Some(until) if !case.spec.retry && !case.pass.due(until) => {
-            let message = format!("limits.{key} ({limit}) is used up until {}; a person has to look", clock(until));
+            let message = format!(
+                "limits.{key} ({limit}) is used up until {}; look for the cause, then `nodemend retry {}` allows one more",
+                clock(until),
+                case.name
+            );
             Err(Wait::new(Reason::RebootLimitReached, message))
         }
         _ => Ok(()),

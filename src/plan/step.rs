@@ -1,6 +1,6 @@
 //! What the planner returns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
@@ -14,8 +14,6 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Every open fault.
     pub faults: Vec<FaultState>,
-    /// The pools in use, with their numbers of nodes.
-    pub pools: BTreeMap<String, usize>,
     /// The nodes whose pods the planner needs to see.
     pub watch_pods: BTreeSet<String>,
     /// When to plan again if nothing changes first.

@@ -27,7 +27,7 @@ pub fn support(git_version: &str) -> Support {
 }
 
 /// Reads `vX.Y.Z` and CCE's `-rN` as numbers, since semver would put r100 below r60.
-fn parse(text: &str) -> Option<(u32, u32, u32, Option<u32>)> {
+pub fn parse(text: &str) -> Option<(u32, u32, u32, Option<u32>)> {
     let mut parts = text.trim().trim_start_matches('v').split(['-', '+']);
     let mut numbers = parts.next()?.split('.').map(|number| number.parse().ok());
     let revision = parts.next().and_then(|part| part.strip_prefix('r')?.parse().ok());

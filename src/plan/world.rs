@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::silence::Silence;
-use super::{Lookup, Reply};
-use crate::api::{self, AgentReport, Method, NodeHealthSpec, RepairClusterSpec, RepairPoolSpec, RepairStatus};
-use crate::config::Labels;
+use super::{Lookup, Reply, gates};
+use crate::api::{self, AgentReport, Method, NodeHealthSpec, Pause, RepairClusterSpec, RepairPoolSpec, RepairStatus};
+use crate::config::{Labels, Policy};
 use crate::fault::Reason;
 use crate::ledger::Heard;
 use crate::period::Period;
@@ -76,6 +76,40 @@ impl World {
 
     pub fn cluster(&self) -> Option<&RepairClusterSpec> {
         self.clusters.get(api::CLUSTER).map(|stored| &stored.value)
+    }
+
+    /// The pools in use, with their numbers of nodes.
+    pub fn pool_sizes(&self) -> BTreeMap<&str, usize> {
+        let mut sizes = BTreeMap::new();
+        self.nodes.values().for_each(|node| *sizes.entry(node.value.pool.as_str()).or_default() += 1);
+        sizes
+    }
+
+    /// The pauses in force, each with its scope and the name of its pool or node.
+    pub fn pauses(&self, now: Timestamp) -> impl Iterator<Item = (&'static str, &str, &Pause)> {
+        let cluster = self.cluster().and_then(|cluster| Some(("cluster", "", cluster.pause.as_ref()?)));
+        let pools =
+            self.pools.values().filter_map(|pool| Some(("pool", pool.value.pool.as_str(), pool.value.pause.as_ref()?)));
+        let nodes = self
+            .healths
+            .iter()
+            .filter_map(|(name, health)| Some(("node", name.as_str(), health.value.spec.pause.as_deref()?)));
+        cluster.into_iter().chain(pools).chain(nodes).filter(move |(.., pause)| pause.holds(now))
+    }
+
+    /// What the node's agent has reported in the node's present boot.
+    pub fn report(&self, name: &str) -> Option<&AgentReport> {
+        let (node, report) = (&self.nodes.get(name)?.value, self.healths.get(name)?.value.agent.as_ref()?);
+        (report.node_uid == node.uid && report.boot_id == node.boot_id).then_some(report)
+    }
+
+    /// The nodes that may be healed, each with its report. One that is still starting and has none is left out.
+    pub fn agents(&self, policy: &Policy, now: Timestamp) -> impl Iterator<Item = (&str, Option<&AgentReport>)> {
+        self.nodes.iter().filter(|(_, node)| node.value.off_limits.is_none()).filter_map(move |(name, node)| {
+            let (report, started) =
+                (self.report(name), now >= gates::grace_ends(policy, &node.value, node.value.booted_at));
+            (report.is_some() || started).then_some((name.as_str(), report))
+        })
     }
 }
 

@@ -296,7 +296,10 @@ async fn a_typo_is_refused_at_any_depth() {
 /// The operator is not run. The route is rewritten as it documents, with a matcher for the object's namespace.
 #[tokio::test]
 async fn the_operators_route_matches_every_fault_and_no_other_alert() {
-    let objects = render(json!({"monitoring": {"release": "stack"}})).await;
+    let objects = render(json!({"monitoring": {"release": "stack", "runbookUrl": "https://example.com/book"}})).await;
+    let dashboard = objects.iter().find(|object| object["metadata"]["labels"]["grafana_dashboard"] == "1").unwrap();
+    assert_eq!(dashboard["data"]["nodemend.json"], fs::read_to_string(repo_file("dashboards/nodemend.json")).unwrap());
+    assert!(find(&objects, "PrometheusRule").to_string().contains("https://example.com/book#a-repair-failed"));
     let monitoring = objects.iter().filter(|object| text(&object["apiVersion"]).starts_with("monitoring.coreos.com"));
     let releases: Vec<_> = monitoring.map(|object| &object["metadata"]["labels"]["release"]).collect();
     assert_eq!(releases, ["stack"; 5]);

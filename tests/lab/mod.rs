@@ -23,7 +23,7 @@ pub mod proxy;
 pub mod rebooter;
 pub mod wait;
 
-use std::ops::Deref;
+use std::{ops::Deref, process::Command};
 
 use serde_json::Value;
 
@@ -71,6 +71,18 @@ impl Lab {
         self.controller.env.extend(env);
         self.controller.start().await;
         self.controller.wait_metric("nodemend_leader", &[], 1).await;
+    }
+
+    /// A `nodemend` command, as the cluster's administrator.
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = process::nodemend();
+        command.args(args.split(' ')).env("KUBECONFIG", &self.cluster.kubeconfig);
+        command
+    }
+
+    /// The output of one that must succeed.
+    pub async fn nodemend(&self, args: &str) -> String {
+        process::stdout_of(self.command(args), "").await
     }
 
     /// Another replica, not yet started.

@@ -36,7 +36,7 @@ impl Monitoring {
         let (prometheus, alertmanager) = (Port::reserve(), Port::reserve());
         let config = alertmanager_config(controller);
         fs::write(dir.join("alertmanager.yaml"), config).unwrap();
-        let config = prometheus_config(targets, interval, &alertmanager);
+        let config = prometheus_config(targets, interval, &alertmanager, controller);
         fs::write(dir.join("prometheus.yaml"), config.to_string()).unwrap();
 
         let start = async |name: &str, port: &Port, args: &[&str]| {
@@ -64,7 +64,7 @@ impl Monitoring {
             alertmanager,
         };
         wait_until("Prometheus to scrape every machine", async || {
-            monitoring.query("up == 1").await.len() == targets.len()
+            monitoring.query("up == 1").await.len() == targets.len() + 1
         })
         .await;
         monitoring
@@ -79,12 +79,15 @@ impl Monitoring {
     }
 }
 
-fn prometheus_config(targets: &[Value], interval: &str, alertmanager: &Port) -> Value {
+fn prometheus_config(targets: &[Value], interval: &str, alertmanager: &Port, controller: &Controller) -> Value {
     json!({
         "global": {"scrape_interval": interval, "evaluation_interval": "1s"},
         "rule_files": [repo_file("rules/node-faults.yaml")],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.addr]}]}]},
-        "scrape_configs": [{"job_name": "node-problem-detector", "static_configs": targets}],
+        "scrape_configs": [
+            {"job_name": "node-problem-detector", "static_configs": targets},
+            {"job_name": "nodemend", "static_configs": [{"targets": [controller.addr()]}]},
+        ],
     })
 }
 

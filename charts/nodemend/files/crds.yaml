@@ -1111,6 +1111,64 @@ spec:
                   type: object
                 type: array
             type: object
+          status:
+            description: The leading controller's account of itself.
+            nullable: true
+            properties:
+              checkup:
+                default: ""
+                description: The last request of `nodemend doctor` that it has answered.
+                type: string
+              findings:
+                default: []
+                description: "Its answer: the checks that need its credentials or its network."
+                items:
+                  description: The result of one check.
+                  properties:
+                    check:
+                      description: What was checked.
+                      type: string
+                    fix:
+                      description: How to mend it.
+                      type: string
+                    level:
+                      description: A `Note` is something to know, or that could not be checked.
+                      enum:
+                      - Ok
+                      - Note
+                      - Problem
+                      type: string
+                    message:
+                      description: What was found.
+                      type: string
+                  required:
+                  - check
+                  - level
+                  - message
+                  type: object
+                type: array
+              firstNotificationAt:
+                description: When a notification first arrived.
+                format: date-time
+                nullable: true
+                type: string
+              namespace:
+                default: ""
+                description: The namespace of its Lease.
+                type: string
+              policy:
+                default: ""
+                description: The policy in force, as JSON, with every URL hidden.
+                type: string
+              policyError:
+                default: ""
+                description: Why the latest edit of the policy was refused.
+                type: string
+              version:
+                default: ""
+                description: Its version.
+                type: string
+            type: object
         required:
         - spec
         title: RepairCluster

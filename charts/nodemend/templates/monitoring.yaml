@@ -1,7 +1,7 @@
 {{- if or .Values.monitoring.release .Values.monitoring.enabled }}
 {{- $groups := list }}
 {{- range $path, $_ := .Files.Glob "files/rules/*.yaml" }}
-{{- $groups = concat $groups ($.Files.Get $path | fromYaml).groups }}
+{{- $groups = concat $groups ($.Files.Get $path | replace "runbook_url: docs/runbook.md" (print "runbook_url: " $.Values.monitoring.runbookUrl) | fromYaml).groups }}
 {{- end }}
 {{- /* The operator lets an AlertmanagerConfig match only alerts that carry its own namespace. */}}
 {{- range $group := $groups }}
@@ -53,6 +53,15 @@ spec:
       app.kubernetes.io/component: controller
   podMetricsEndpoints:
     - port: http
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "nodemend.monitoringMetadata" (list . "-dashboard") }}
+    grafana_dashboard: "1"
+data:
+  nodemend.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}
 {{- if .Values.agent.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -14,7 +14,7 @@ fn a_repair_is_told_step_by_step_and_a_wait_once() {
     bench.until(240).cure("a1", READONLY);
     let told: Vec<_> =
         bench.until(539).events.iter().map(|e| format!("{} {}: {}", e.node, e.reason, e.message)).collect();
-    let busy = "a2 Waiting: ReadonlyFilesystemProblem waits as PoolBusy: a1 is being repaired, and a pool repairs one node at a time";
+    let busy = "a2 Waiting: ReadonlyFilesystemProblem waits as PoolBusy: a1 is being repaired, and a pool repairs one node at a time; see `nodemend explain a1`";
     let steps = [
         "a1 Marked: marked for repair of ReadonlyFilesystemProblem; pods to evict: 1",
         "a1 Drained: the node is drained",
@@ -118,7 +118,7 @@ fn a_node_that_is_well_costs_no_write_and_its_pool_is_counted() {
     let mut bench = Bench::new("nodeConditions: {enabled: true}");
     bench.probe("a1", KUBELET, ProbeState::Healthy);
     bench.boot("a1");
-    assert_eq!(bench.settle().pools, [("a".into(), 3), ("b".into(), 2)].into());
+    assert_eq!(bench.until(0).store.world.pool_sizes(), [("a", 3), ("b", 2)].into());
     assert_eq!((bench.store.world.healths.len(), bench.spec("a1").booted_at), (1, None));
     bench.store.health("a1").spec.retry = true;
     assert!(!bench.until(1).spec("a1").retry, "it would apply to a fault that is yet to come");

@@ -1,4 +1,4 @@
-//! Follows the four objects that concern this node.
+//! Follows one object.
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -7,7 +7,7 @@ use kube::{Api, Client};
 
 use crate::cluster::{self, Kind};
 
-/// Long, since every node has these watches; short enough that a dead connection is noticed in two minutes.
+/// Long, since every agent has four of these; short enough that a dead connection is noticed in two minutes.
 const WATCH_SECONDS: u32 = 120;
 
 /// The object each time it changes, and `None` when it is found not to exist.

@@ -1,0 +1,97 @@
+# Alerts about nodemend itself, for people. None has the label nodemend="fault", so none is routed to its webhook.
+groups:
+  - name: nodemend
+    interval: 30s
+    rules:
+      - alert: NodemendRepairFailed
+        expr: sum by (pool, fault) (increase(nodemend_repairs_total{action="reboot", outcome="failed"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A reboot did not cure {{ $labels.fault }} in pool {{ $labels.pool }}
+          runbook_url: docs/runbook.md#a-repair-failed
+
+      - alert: NodemendPoolBlocked
+        expr: max by (pool) (nodemend_pool_blocked) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A failed repair stops every reboot in pool {{ $labels.pool }}
+          runbook_url: docs/runbook.md#a-pool-is-blocked
+
+      - alert: NodemendRestartsSpent
+        expr: max by (node, fault) (nodemend_node_waiting{reason="RestartsSpent"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Restarts did not heal {{ $labels.fault }} on {{ $labels.node }}
+          runbook_url: docs/runbook.md#restarts-are-spent
+
+      - alert: NodemendBudgetSpent
+        expr: max by (node, fault) (nodemend_node_waiting{reason="RebootLimitReached"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A daily limit keeps {{ $labels.node }} from being rebooted for {{ $labels.fault }}
+          runbook_url: docs/runbook.md#a-daily-limit-is-reached
+
+      - alert: NodemendBreakerOpen
+        expr: max(nodemend_breaker_open) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: So many nodes look faulty that none is rebooted
+          runbook_url: docs/runbook.md#the-breaker-is-open
+
+      - alert: NodemendRepairStuck
+        expr: max by (pool, phase) (nodemend_repairs_in_progress) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A repair in pool {{ $labels.pool }} has been {{ $labels.phase }} for an hour
+          runbook_url: docs/runbook.md#a-repair-is-stuck
+
+      # A `for` would start again each time that the reason changes. Two reasons have alerts of their own.
+      - alert: NodemendFaultWaiting
+        expr: |
+          max by (node, fault, reason) (nodemend_node_waiting{reason!~"RestartsSpent|RebootLimitReached"})
+          and on (node, fault) (count by (node, fault) (nodemend_node_waiting offset 30m))
+          and on (node, fault) (count by (node, fault) (nodemend_node_waiting offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.fault }} on {{ $labels.node }} has waited for 30 minutes, now as {{ $labels.reason }}'
+          runbook_url: docs/runbook.md#a-fault-waits
+
+      - alert: NodemendPauseForgotten
+        expr: max by (scope) (nodemend_pauses) > 0
+        for: 12h
+        labels: {severity: warning}
+        annotations:
+          summary: A {{ $labels.scope }} has been paused for 12 hours
+          runbook_url: docs/runbook.md#a-pause-was-forgotten
+
+      - alert: NodemendPolicyInvalid
+        expr: min(nodemend_config_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An edit of the policy was refused, and an earlier one is in force
+          runbook_url: docs/runbook.md#the-policy-is-refused
+
+      - alert: NodemendNoLeader
+        expr: absent(nodemend_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller leads, so no node is rebooted
+          runbook_url: docs/runbook.md#no-controller-leads
+
+      # A cluster with no agent at all has chosen that. One that dies after reporting shows only in its scrape.
+      - alert: NodemendAgentMissing
+        expr: |
+          max(nodemend_agents{state="missing"}) > 0 and on () max(nodemend_agents{state="reporting"}) > 0
+          or max by (node) (up{job="nodemend-agent"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No agent runs on {{ or $labels.node "some nodes" }}
+          runbook_url: docs/runbook.md#an-agent-is-missing

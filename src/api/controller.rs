@@ -1,0 +1,49 @@
+//! What the controller says of itself, as the status of the `RepairCluster`. The command line reads it from there.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// The leading controller's account of itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ControllerStatus {
+    /// Its version.
+    pub version: String,
+    /// The namespace of its Lease.
+    pub namespace: String,
+    /// The policy in force, as JSON, with every URL hidden.
+    pub policy: String,
+    /// Why the latest edit of the policy was refused.
+    pub policy_error: String,
+    /// When a notification first arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_notification_at: Option<Timestamp>,
+    /// The last request of `nodemend doctor` that it has answered.
+    pub checkup: String,
+    /// Its answer: the checks that need its credentials or its network.
+    pub findings: Vec<Finding>,
+}
+
+/// The result of one check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// What was checked.
+    pub check: String,
+    /// A `Note` is something to know, or that could not be checked.
+    pub level: Level,
+    /// What was found.
+    pub message: String,
+    /// How to mend it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fix: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
+pub enum Level {
+    Ok,
+    Note,
+    Problem,
+}

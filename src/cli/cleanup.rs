@@ -1,0 +1,56 @@
+//! `nodemend cleanup`.
+
+use anyhow::{bail, ensure};
+
+use super::operate::{Operator, Scope};
+use super::print;
+use crate::api::NodeRepair;
+use crate::cluster::{Snapshot, event};
+use crate::period;
+use crate::plan::{self, World};
+
+/// A clean-up takes five or so. The rest are for races with a controller that is still running.
+const ROUNDS: usize = 50;
+
+/// Each node that a repair holds, with what stands on it.
+fn held(world: &World, only: Option<&str>) -> Vec<(String, String)> {
+    let nodes = world.nodes.iter().filter(|(name, _)| only.is_none_or(|only| only == *name));
+    let held = nodes.filter_map(|(name, node)| {
+        let what = match world.healths.get(name).and_then(|health| health.value.spec.repair.as_ref()) {
+            Some(repair) if repair.status.phase == crate::api::Phase::Rebooting => {
+                "its repair (Rebooting; a reboot that has begun cannot be called back) and its marks".into()
+            }
+            Some(repair) => format!("its repair ({}) and its marks", repair.status.phase),
+            None => node.value.marks.repair.as_ref().map(|_| "its marks".to_owned())?,
+        };
+        Some((name.clone(), what))
+    });
+    held.collect()
+}
+
+pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> anyhow::Result<()> {
+    let (client, only) = (&operator.client, node.as_deref());
+    let world = Snapshot::with_nodes(client, None).await?.world;
+    ensure!(only.is_none_or(|node| world.nodes.contains_key(node)), "there is no node {}", only.unwrap_or_default());
+    let found = held(&world, only);
+    let list = |verb| found.iter().map(|(node, what)| format!("{node}: {verb} {what}.\n")).collect::<String>();
+    if dry_run {
+        return print(&format!("Would pause {}.\n{}", only.unwrap_or("the cluster"), list("would clear")));
+    }
+
+    operator.pause(&Scope { pool: None, node: node.clone() }, None, Some("cleanup".into())).await?;
+    for _ in 0..ROUNDS {
+        let mut snapshot = Snapshot::with_nodes(client, None).await?;
+        snapshot.load::<NodeRepair>(None).await?;
+        let writes = plan::clean_up(&snapshot.policy, &snapshot.world, period::now(), only, &operator.name);
+        if writes.is_empty() {
+            return print(&format!("{}No repair holds {}.\n", list("cleared"), only.unwrap_or("a node")));
+        }
+        for write in writes {
+            if snapshot.write(&write).await?.is_some() {
+                futures::future::join_all(write.events.into_iter().map(|next| event::on_node(client, next))).await;
+            }
+        }
+    }
+    bail!("the objects keep changing; run it again")
+}

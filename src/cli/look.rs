@@ -1,0 +1,90 @@
+//! The commands that only look: `status`, `explain` and `doctor`.
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use kube::Client;
+use serde::Serialize;
+
+use super::print;
+use crate::cluster::Snapshot;
+use crate::status::{self, Explanation, RECENT, Status};
+use crate::{doctor, period};
+
+const WATCH_EVERY: Duration = Duration::from_secs(2);
+const REPAIRS_EXPLAINED: usize = 5;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Output {
+    /// How to print it
+    #[arg(short, long, value_enum, default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Output {
+    fn render(self, shown: &(impl Display + Serialize)) -> anyhow::Result<String> {
+        Ok(if self.output == Format::Json { serde_json::to_string_pretty(shown)? + "\n" } else { shown.to_string() })
+    }
+}
+
+async fn warnings(snapshot: &Snapshot) -> Vec<String> {
+    let mut warnings = status::warnings(snapshot.controller.as_ref(), snapshot.is_led().await);
+    let unknown = |why| {
+        format!(
+            "The defaults are assumed, as the controller's policy cannot be read ({why}); use its version of nodemend"
+        )
+    };
+    warnings.extend(snapshot.policy_unknown.as_ref().map(unknown));
+    warnings
+}
+
+pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Result<()> {
+    let read = async || {
+        let snapshot = Snapshot::with_nodes(client, None).await?;
+        let (records, warnings) = (snapshot.records(None, RECENT).await?, warnings(&snapshot).await);
+        output.render(&Status::new(&snapshot.policy, &snapshot.world, records, warnings, period::now()))
+    };
+    if !watch {
+        return print(&read().await?);
+    }
+    loop {
+        let (began, shown, mut out) = (Instant::now(), read().await, std::io::stdout());
+        let clear = out.is_terminal() && output.output == Format::Text;
+        match shown {
+            Ok(_) if out.write_all(if clear { b"\x1b[H\x1b[2J" } else { b"\n" }).is_err() => return Ok(()),
+            Ok(shown) => print(&shown)?,
+            Err(error) => eprintln!("nodemend: {error:#}"),
+        }
+        // A large cluster is read less often, so that watching it is no load.
+        tokio::time::sleep(WATCH_EVERY.max(began.elapsed() * 5)).await;
+    }
+}
+
+pub async fn explain(client: &Client, node: &str, output: Output) -> anyhow::Result<()> {
+    let snapshot = Snapshot::with_nodes(client, Some(node)).await?;
+    let (records, warnings) = (snapshot.records(Some(node), REPAIRS_EXPLAINED).await?, warnings(&snapshot).await);
+    ensure!(!snapshot.world.nodes.is_empty() || !records.is_empty(), "there is no node {node}, and no record of one");
+    print(&output.render(&Explanation::new(
+        node,
+        &snapshot.policy,
+        &snapshot.world,
+        records,
+        warnings,
+        period::now(),
+    ))?)
+}
+
+pub async fn doctor(client: &Client, alertmanager: Option<String>, output: Output) -> anyhow::Result<()> {
+    let report = doctor::run(client, alertmanager).await?;
+    print(&output.render(&report)?)?;
+    ensure!(report.problems == 0, "problems found: {}", report.problems);
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! The commands by which a person holds a repair back or lets it go ahead. Each leaves an Event that says who ran it.
+
+use anyhow::{Context, bail, ensure};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::PostParams;
+use kube::{Api, Client};
+
+use super::print;
+use crate::api::{NodeHealthSpec, Pause, Phase, pool_object};
+use crate::cluster::{Snapshot, event, timed};
+use crate::fault::Reason;
+use crate::period::{self, Period};
+use crate::plan::gates::describe_pause;
+use crate::plan::{Change, Event, Key, World, Write};
+use crate::text::{clip, some_of};
+
+const TRIES: usize = 20;
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct Scope {
+    /// Only this pool [default: the whole cluster]
+    #[arg(long)]
+    pub pool: Option<String>,
+    /// Only this node
+    #[arg(long)]
+    pub node: Option<String>,
+}
+
+impl Scope {
+    /// The scope and the name, as a pause is described.
+    fn parts(&self) -> (&'static str, &str) {
+        match (&self.pool, &self.node) {
+            (Some(pool), _) => ("pool", pool),
+            (_, Some(node)) => ("node", node),
+            _ => ("cluster", ""),
+        }
+    }
+}
+
+pub struct Operator {
+    pub client: Client,
+    pub name: String,
+}
+
+fn edit_node(
+    world: &World,
+    name: &str,
+    edit: impl FnOnce(&mut NodeHealthSpec) -> anyhow::Result<()>,
+) -> anyhow::Result<(Key, Change)> {
+    let node = &world.nodes.get(name).with_context(|| format!("there is no node {name}"))?.value;
+    let mut spec = world.healths.get(name).map_or_else(|| node.blank_spec(), |health| health.value.spec.clone());
+    ensure!(
+        spec.node_uid == node.uid,
+        "the NodeHealth of {name} is still an earlier machine's; try again once the controller has removed it"
+    );
+    edit(&mut spec)?;
+    Ok((Key::Health(name.into()), Change::Health(spec)))
+}
+
+fn no_such_pool(world: &World, name: &str) -> String {
+    format!("there is no pool {name}; the pools are {}", some_of(world.pools.values().map(|pool| &pool.value.pool)))
+}
+
+/// Puts `pause` in place of the scope's. With none, a node's faults are also taken back from whoever interrupted them.
+fn set_pause(world: &World, scope: &Scope, pause: Option<Pause>) -> anyhow::Result<(Key, Change)> {
+    match scope.parts() {
+        ("node", name) => edit_node(world, name, |spec| {
+            spec.faults.iter_mut().for_each(|fault| fault.interrupted &= pause.is_some());
+            spec.pause = pause.map(Box::new);
+            Ok(())
+        }),
+        ("pool", name) => {
+            let mut spec = world.pool(name).with_context(|| no_such_pool(world, name))?.clone();
+            spec.pause = pause;
+            Ok((Key::Pool(pool_object(name)), Change::Pool(spec)))
+        }
+        _ => {
+            let mut spec = world.cluster().cloned().unwrap_or_default();
+            spec.pause = pause;
+            Ok((Key::Cluster, Change::Cluster(spec)))
+        }
+    }
+}
+
+impl Operator {
+    pub async fn new(client: Client) -> Self {
+        let (reviews, params) = (Api::<SelfSubjectReview>::all(client.clone()), PostParams::default());
+        let review = timed(reviews.create(&params, &SelfSubjectReview::default())).await.ok();
+        let name = review.and_then(|review| review.status?.user_info?.username).or_else(|| std::env::var("USER").ok());
+        Self { client, name: name.unwrap_or("someone".into()) }
+    }
+
+    /// Decides on a fresh read until the write wins, and returns that read. `said` becomes the Event and the output.
+    async fn change(
+        &self,
+        node: Option<&str>,
+        (reason, said): (&str, String),
+        decide: impl Fn(&World) -> anyhow::Result<(Key, Change)>,
+    ) -> anyhow::Result<World> {
+        for _ in 0..TRIES {
+            let snapshot = match node {
+                Some(_) => Snapshot::with_nodes(&self.client, node).await?,
+                None => Snapshot::open(&self.client).await?,
+            };
+            let (key, change) = decide(&snapshot.world)?;
+            let version = snapshot.world.version_of(&key);
+            let Some(object) = snapshot.write(&Write::plain(key, version, change)).await? else { continue };
+            print(&format!("{said}.\n"))?;
+            match snapshot.world.nodes.iter().next() {
+                Some((name, node)) => {
+                    let (node, node_uid) = (name.clone(), node.value.uid.clone());
+                    event::on_node(&self.client, Event { node, node_uid, reason: reason.into(), message: said }).await;
+                }
+                None => event::publish(&self.client, object, reason.into(), said).await,
+            }
+            return Ok(snapshot.world);
+        }
+        bail!("the object keeps changing; try again")
+    }
+
+    pub async fn pause(&self, scope: &Scope, duration: Option<Period>, reason: Option<String>) -> anyhow::Result<()> {
+        let (now, (kind, name)) = (period::now(), scope.parts());
+        let reason = clip(&reason.unwrap_or_default(), 200);
+        let pause =
+            Pause { by: self.name.clone(), reason, since: Some(now), until: duration.map(|duration| now + duration) };
+        let said = ("Paused", describe_pause(kind, name, &pause));
+        self.change(scope.node.as_deref(), said, |world| set_pause(world, scope, Some(pause.clone()))).await.map(drop)
+    }
+
+    pub async fn resume(&self, scope: &Scope) -> anyhow::Result<()> {
+        let (kind, name) = scope.parts();
+        let what = if name.is_empty() { "the cluster".into() } else { format!("{kind} {name}") };
+        let said = ("Resumed", format!("{} resumed {what}", self.name));
+        self.change(scope.node.as_deref(), said, |world| set_pause(world, scope, None)).await?;
+        // Whoever resumes expects repairs to go on, so say what still holds them.
+        let mut snapshot = Snapshot::open(&self.client).await?;
+        snapshot.load::<crate::api::NodeHealth>(None).await?;
+        let others = snapshot.world.pauses(period::now()).take(10);
+        print(
+            &others
+                .map(|(kind, name, pause)| format!("Still in force: {}.\n", describe_pause(kind, name, pause)))
+                .collect::<String>(),
+        )
+    }
+
+    pub async fn unblock(&self, pool: &str) -> anyhow::Result<()> {
+        let world = Snapshot::open(&self.client).await?.world;
+        let blocks = &world.pool(pool).with_context(|| no_such_pool(&world, pool))?.blocks;
+        ensure!(!blocks.is_empty(), "pool {pool} is not blocked; `nodemend status` shows what its faults wait for");
+        for block in blocks {
+            let said = (
+                "Unblocked",
+                format!("{} freed pool {pool} from the failed repair of {}, which stays marked", self.name, block.node),
+            );
+            let unblock = |spec: &mut NodeHealthSpec| {
+                spec.repair
+                    .iter_mut()
+                    .filter(|repair| repair.id == block.repair)
+                    .for_each(|repair| repair.unblocked = true);
+                Ok(())
+            };
+            self.change(Some(&block.node), said, |world| edit_node(world, &block.node, unblock)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn retry(&self, node: &str) -> anyhow::Result<()> {
+        let allow = |spec: &mut NodeHealthSpec| {
+            let failed = spec.repair.as_ref().is_some_and(|repair| repair.status.phase == Phase::Failed);
+            let limited = spec
+                .faults
+                .iter()
+                .any(|fault| matches!(fault.reason, Some(Reason::Cooldown | Reason::RebootLimitReached)));
+            ensure!(
+                failed || limited,
+                "{node} has no failed repair, and waits for no cooldown or daily limit; see `nodemend explain {node}`"
+            );
+            spec.retry = true;
+            Ok(())
+        };
+        let said = ("RetryRequested", format!("{} allowed {node} one more repair", self.name));
+        self.change(Some(node), said, |world| edit_node(world, node, allow)).await.map(drop)
+    }
+
+    pub async fn approve(&self, node: &str) -> anyhow::Result<()> {
+        let approve = |spec: &mut NodeHealthSpec| {
+            // An approval covers the faults that began before it, and this machine's clock may be behind.
+            let youngest = spec.faults.iter().map(|fault| fault.since).max();
+            spec.approved_at = Some(
+                youngest
+                    .with_context(|| format!("{node} has no open fault to approve a reboot for"))?
+                    .max(period::now()),
+            );
+            Ok(())
+        };
+        let said = ("Approved", format!("{} approved one reboot of {node}", self.name));
+        self.change(Some(node), said, |world| edit_node(world, node, approve)).await.map(drop)
+    }
+}

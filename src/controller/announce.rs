@@ -1,0 +1,63 @@
+//! Keeps the controller's account of itself on the `RepairCluster`, and answers `nodemend doctor` there.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::ResourceExt;
+use serde_json::json;
+use tracing::warn;
+
+use super::Shared;
+use crate::api::{CHECKUP_ANNOTATION, CLUSTER, ControllerStatus, RepairCluster};
+use crate::cluster::{self, watch, write};
+use crate::doctor::Checkup;
+
+/// Also the least time between two writes, should two leaders disagree.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+const AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+pub async fn run(shared: Arc<Shared>) {
+    let (mut changes, mut object) = (watch::object::<RepairCluster>(&shared.client, CLUSTER), None);
+    let mut ticks = tokio::time::interval(LOOK_EVERY);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            Some(change) = changes.next() => { object = change; continue }
+            _ = ticks.tick() => {}
+        }
+        let Some(cluster) = &object else { continue };
+        let (stored, wanted) = (cluster.status.clone().unwrap_or_default(), wanted(&shared, cluster).await);
+        if wanted == stored {
+            continue;
+        }
+        // Only what differs is sent, so that a follower cannot put back an old part of the leader's.
+        let (stored, mut patch) = (json!(stored), json!(wanted));
+        patch.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, value| stored[key] != *value));
+        match write::note_on_cluster(&shared.client, json!({"status": patch})).await {
+            Ok(written) if written.status.is_some() => object = Some(written),
+            failed => {
+                let error =
+                    failed.map_or_else(|error| cluster::describe(&error), |_| "the CRDs are out of date".into());
+                warn!(error, "cannot publish the controller's status");
+                tokio::time::sleep(AFTER_FAILURE).await;
+            }
+        }
+    }
+}
+
+async fn wanted(shared: &Shared, cluster: &RepairCluster) -> ControllerStatus {
+    let mut status = cluster.status.clone().unwrap_or_default();
+    status.first_notification_at = status.first_notification_at.or(shared.first_notification_at.get().copied());
+    if !shared.leading.load(Ordering::Relaxed) || !shared.cache().fit_to_plan() {
+        return status;
+    }
+    if let Some(asked) = cluster.annotations().get(CHECKUP_ANNOTATION).filter(|asked| **asked != status.checkup) {
+        let policy = shared.policy();
+        let checkup = Checkup::new(&policy, &shared.cache().world);
+        (status.checkup, status.findings) = (asked.clone(), Box::pin(checkup.run()).await);
+    }
+    let ControllerStatus { version, namespace, policy, policy_error, .. } = shared.account.borrow().clone();
+    ControllerStatus { version, namespace, policy, policy_error, ..status }
+}

@@ -1,0 +1,56 @@
+//! Checks the nodes: their pools, and their agents.
+
+use std::collections::BTreeMap;
+
+use super::{note, ok, problem};
+use crate::api::{Finding, ProbeState};
+use crate::cluster::Snapshot;
+use crate::period;
+use crate::text::some_of;
+
+pub fn pools(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
+    let sizes = world.pool_sizes();
+    let unlabelled: Vec<_> =
+        world.nodes.iter().filter(|(_, node)| node.value.pool == "default").map(|(name, _)| name).collect();
+    let mut findings = vec![if unlabelled.is_empty() {
+        ok("pools", format!("every node has a pool: {}", some_of(sizes.keys())))
+    } else {
+        let message =
+            format!("these have no pool label, so they take turns in the pool `default`: {}", some_of(unlabelled));
+        note("pools", message, "label them nodemend.io/pool=NAME, or add your label to poolLabels")
+    }];
+    for name in policy.pools.keys().filter(|name| !sizes.contains_key(name.as_str())) {
+        let fix = format!("unless it is scaled to zero, correct its name to one of {}", some_of(sizes.keys()));
+        findings.push(problem("pools", format!("the policy has settings for pool {name}, which no node is in"), fix));
+    }
+    findings
+}
+
+pub fn agents(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
+    let (mut missing, mut blind) = (Vec::new(), BTreeMap::<_, (&str, Vec<_>)>::new());
+    for (node, report) in world.agents(policy, period::now()) {
+        missing.extend(report.is_none().then_some(node));
+        // C28. Most nodes lack some component, and no probe can see a node's silence.
+        let unknown =
+            report.into_iter().flat_map(|report| &report.probes).filter(|probe| probe.state == ProbeState::Unknown);
+        for probe in unknown
+            .filter(|probe| !probe.message.starts_with("not installed") && probe.fault != crate::fault::UNREACHABLE)
+        {
+            blind.entry(&probe.fault).or_insert((&probe.message, Vec::new())).1.push(node);
+        }
+    }
+    let reported = if missing.is_empty() {
+        ok("agents", "each has reported since its node booted")
+    } else {
+        let message = format!("none has reported on {}, so nothing is restarted there", some_of(missing));
+        problem("agents", message, "look at the agent's pod on those nodes, or set the chart's agent.enabled")
+    };
+    let blind = blind.into_iter().map(|(fault, (why, nodes))| {
+        note(
+            "probes",
+            format!("{fault} cannot be told on {}: {why}", some_of(nodes)),
+            format!("see faults.{fault} and docs/agent.md#probes"),
+        )
+    });
+    [reported].into_iter().chain(blind).collect()
+}
