@@ -68,7 +68,11 @@ pub fn outlook(policy: &Policy, node: &str, repair: &Repair) -> String {
         (Phase::Draining, ..) => format!(
             "the reboot, once the pods have gone; at {} {}; `nodemend pause --node {node}` calls it off",
             clock(repair.drain_deadline),
-            if policy.drain.on_timeout == OnTimeout::Fail { "the repair fails" } else { "it goes ahead without that" },
+            if policy.drain.on_timeout == OnTimeout::Fail {
+                "the repair fails"
+            } else {
+                "it goes ahead even if some remain"
+            },
         ),
         (Phase::Rebooting, ..) => {
             let gives_up =

@@ -10,7 +10,12 @@ impl Case<'_> {
     pub fn restart(&mut self, fault: &OpenFault, breaker: &BreakerState) -> Result<Wait, Stop> {
         let (name, policy) = (&fault.name, self.policy);
         let probe = self.probe(name);
-        let pending = |message| Wait::new(Reason::RestartPending, message);
+        let pending = |what| {
+            let message =
+                format!("{what}; each restart gets {} to work (restart.retryAfter)", policy.restart.retry_after);
+            Wait::new(Reason::RestartPending, message)
+        };
+        let restarting = || pending("the agent is restarting it");
         let probed = probe.is_some_and(|probe| probe.state == ProbeState::Faulty);
         // An order stands only for as long as its fault has a witness.
         if fault.restart_ordered_at.is_some() && !probed && !self.is_reported(name) {
@@ -27,7 +32,7 @@ impl Case<'_> {
                 ));
             }
             Some(RestartProgress::Unhealed) => {
-                return Ok(pending("a restart did not heal it; the agent will try again"));
+                return Ok(pending("a restart did not heal it, so the agent will try again"));
             }
             _ if fault.restart_skipped && self.agent().is_none() => {
                 return Ok(Wait::new(
@@ -55,7 +60,7 @@ impl Case<'_> {
             if !probed {
                 self.witness(name)?;
             }
-            return Err(pending("the agent is restarting it").into());
+            return Err(restarting().into());
         }
 
         self.witness(name)?;
@@ -71,7 +76,7 @@ impl Case<'_> {
                 self.extras
                     .events
                     .push(self.event("RestartOrdered", format!("the agent was told to restart for {name}")));
-                return Err(pending("the agent is restarting it").into());
+                return Err(restarting().into());
             }
         };
         if self.record_inaction(fault, Action::Restart, phase, message, Vec::new()) {

@@ -85,11 +85,16 @@ async fn agent_token(cluster: &Cluster, node: &str) -> String {
     account_token(cluster, text(&spec["serviceAccountName"]), bound_to).await
 }
 
-/// Installs the chart on a cluster that has the CRDs, and returns the kubeconfig of the agent on `node`.
-pub async fn agent_kubeconfig(cluster: &Cluster, node: &str) -> PathBuf {
+/// Installs the chart on a cluster that has the CRDs.
+pub async fn install_over(cluster: &Cluster) {
     let mut install = helm(&cluster.kubeconfig, "install");
     install.arg("--create-namespace");
     stdout_of(install, "crds: {enabled: false}").await;
+}
+
+/// Installs the chart, and returns the kubeconfig of the agent on `node`.
+pub async fn agent_kubeconfig(cluster: &Cluster, node: &str) -> PathBuf {
+    install_over(cluster).await;
     cluster.write_kubeconfig("agent", &agent_token(cluster, node).await)
 }
 

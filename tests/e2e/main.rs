@@ -8,6 +8,8 @@ mod chart;
 mod cloud;
 mod constraints;
 mod crashes;
+mod demo;
+mod doctor;
 mod drain;
 mod intake;
 mod operator;

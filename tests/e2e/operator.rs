@@ -6,8 +6,11 @@ use crate::{
     READ_ONLY,
     lab::{
         Lab,
+        api::{EVENTS, HEALTHS, NODES, text},
+        golden::assert_golden,
         machine::Condition,
-        process::{repo_file, stdout_of, tool},
+        objects::{Marks, TAINT},
+        process::{nodemend, run, stdout_of, tool},
         rebooter::Reply,
         wait::wait_until,
     },
@@ -37,43 +40,137 @@ async fn silence_in_a_real_alertmanager_holds_the_repair_until_it_is_expired() {
     lab.wait_repair("worker", "Succeeded").await;
 }
 
-/// Runs the runbook's own command for `action`.
-async fn as_in_the_runbook(lab: &Lab, action: &str, node: &str) {
-    let runbook = std::fs::read_to_string(repo_file("docs/runbook.md")).unwrap();
-    let command = runbook
-        .lines()
-        .skip_while(|line| !line.starts_with(&format!("# {action}")))
-        .nth(1)
-        .expect("the runbook has it");
-    let kubectl = tool("kubectl").get_program().to_str().unwrap().to_owned();
-    let mut shell = tool("sh");
-    shell
-        .arg("-c")
-        .arg(command.replacen("kubectl", &kubectl, 1).replace("NODE", node))
-        .env("KUBECONFIG", &lab.cluster.kubeconfig);
-    stdout_of(shell, "").await;
+/// A lab, and what the commands run on it have printed.
+struct Desk {
+    lab: Lab,
+    shown: String,
+}
+
+impl Desk {
+    async fn run(&mut self, args: &str) {
+        let output = run(self.lab.command(args), "").await;
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        let said = regex_lite::Regex::new(r"\d{4}-\d\d-\d\d [\d:]{8}").unwrap().replace_all(&said, "TIME");
+        self.shown += &format!("$ nodemend {args}\n{said}[exit {}]\n", output.status.code().unwrap());
+    }
+
+    /// Waits for the reason, and runs the command that the explanation names.
+    async fn follow(&mut self, node: &str, reason: &str) {
+        self.lab.wait_reason(node, reason).await;
+        let explained = self.lab.nodemend(&format!("explain {node} -o json")).await;
+        let fault = &serde_json::from_str::<serde_json::Value>(&explained).unwrap()["faults"][0];
+        self.run(text(&fault["message"]).split("`nodemend ").nth(1).unwrap().split('`').next().unwrap()).await;
+    }
+
+    /// A pod that tolerates the taint for long keeps the drain going.
+    async fn start_drain(&self, node: &str) {
+        self.lab.fleet.add(node, node).await;
+        let patient = json!([{"key": TAINT, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 600}]);
+        self.lab.run_pod(node, node, patient).await;
+        self.lab.break_disk(node).await;
+        self.lab.wait_events(node, &["Marked"]).await;
+    }
 }
 
 /// S13, S14
 #[tokio::test]
-async fn each_of_the_runbooks_commands_ends_its_wait() {
-    let mut lab = Lab::start(json!({"reboot": {"approval": true}})).await;
+async fn the_command_that_an_explanation_names_ends_the_wait_and_leaves_an_event() {
+    let lab = Lab::start(json!({"reboot": {"approval": true}})).await;
     lab.fleet.add("one", "a").await;
     lab.fleet.add("two", "a").await;
     lab.rebooter.script([Reply { status: 403, reboots: false }]);
     lab.break_disk("one").await;
     lab.wait_reason("one", "AwaitingApproval").await;
-    as_in_the_runbook(&lab, "Pause", "").await;
-    lab.wait_reason("one", "Paused").await;
-    as_in_the_runbook(&lab, "Resume", "").await;
-    as_in_the_runbook(&lab, "Approve", "one").await;
-    lab.wait_reason("one", "RepairFailed").await;
+    let mut desk = Desk { lab, shown: String::new() };
+    for mistake in ["explain three", "pause --pool b", "pause --node three", "unblock a", "retry one", "approve two"] {
+        desk.run(mistake).await;
+    }
+    for scope in ["--reason=upgrade", "--pool a --for 2h", "--node one"] {
+        desk.run(&format!("pause {scope}")).await;
+    }
+    for scope in ["the cluster", "pool a", "node one"] {
+        wait_until(scope, async || desk.lab.faults("one").await[0]["message"].to_string().contains(scope)).await;
+        desk.follow("one", "Paused").await;
+    }
+    desk.follow("one", "AwaitingApproval").await;
+    desk.lab.wait_reason("one", "RepairFailed").await;
 
-    lab.policy.change(json!({"reboot": {"approval": false}}));
-    lab.break_disk("two").await;
-    lab.wait_reason("two", "PoolBlocked").await;
-    as_in_the_runbook(&lab, "Unblock", "one").await;
-    lab.finish_repair("two", READ_ONLY).await;
-    as_in_the_runbook(&lab, "Retry", "one").await;
-    wait_until("the retry to reboot the node", async || lab.machine("one").reboots() == 1).await;
+    desk.lab.policy.change(json!({"reboot": {"approval": false}}));
+    desk.lab.break_disk("two").await;
+    desk.follow("two", "PoolBlocked").await;
+    desk.lab.finish_repair("two", READ_ONLY).await;
+    desk.follow("one", "RepairFailed").await;
+    desk.lab.wait_reboot("one").await;
+    assert_golden("steer.txt", &desk.shown);
+
+    let events = desk.lab.list(EVENTS).await;
+    let by_admin = events.iter().filter(|event| text(&event["message"]).starts_with("admin "));
+    let mut told: Vec<_> =
+        by_admin.map(|it| format!("{} {}", text(&it["reason"]), text(&it["involvedObject"]["kind"]))).collect();
+    told.sort();
+    let want = "Approved Node, Paused Node, Paused RepairCluster, Paused RepairPool, Resumed Node, Resumed RepairCluster, \
+                Resumed RepairPool, RetryRequested Node, Unblocked Node";
+    assert_eq!(told.join(", "), want);
+}
+
+/// C11
+#[tokio::test]
+async fn a_pause_or_an_uncordon_calls_off_a_drain_until_it_is_resumed() {
+    let mut desk = Desk { lab: Lab::start(json!({})).await, shown: String::new() };
+    desk.start_drain("worker").await;
+    let draining = || Marks::new("repairing", "NoSchedule");
+    for by_hand in [false, true] {
+        if by_hand {
+            desk.lab.patch(NODES, "worker", json!({"spec": {"unschedulable": false}})).await;
+        } else {
+            desk.run("pause --pool worker").await;
+        }
+        desk.lab.wait_marks("worker", Marks::default()).await;
+        desk.follow("worker", "Paused").await;
+        desk.lab.wait_marks("worker", draining()).await;
+        wait_until("the drain", async || desk.lab.get(HEALTHS, "worker").await["spec"]["repair"]["counted"] == true)
+            .await;
+    }
+    assert_eq!(desk.lab.rebooter.calls(), []);
+}
+
+#[tokio::test]
+async fn uninstalling_in_mid_drain_strands_no_node_with_or_without_the_controller() {
+    let mut desk = Desk { lab: Lab::start(json!({})).await, shown: String::new() };
+    for node in ["first", "second"] {
+        desk.start_drain(node).await;
+    }
+    desk.run("cleanup --dry-run").await;
+    assert_eq!(desk.lab.marks("first").await, Marks::new("repairing", "NoSchedule"));
+    desk.run("cleanup --node first").await;
+    assert_eq!(desk.lab.marks("second").await, Marks::new("repairing", "NoSchedule"));
+    assert!(desk.lab.controller.terminate().await.success());
+    desk.run("cleanup").await;
+    assert_golden("cleanup.txt", &desk.shown);
+    assert!(desk.lab.nodemend("status").await.contains("No controller is running"));
+
+    for node in ["first", "second"] {
+        let object = desk.lab.get(NODES, node).await;
+        assert!(
+            desk.lab.marks(node).await == Marks::default() && object["metadata"]["annotations"].is_null(),
+            "{object}"
+        );
+        assert_eq!(desk.lab.repairs(node).await[0]["status"]["phase"], "Cancelled");
+    }
+    desk.lab.wait_events("second", &["CleanedUp"]).await;
+    // A finalizer that was left would hold this up.
+    desk.lab.cluster.kubectl(&["delete", "crd", "--all", "--timeout=100s"]).await;
+}
+
+#[tokio::test]
+async fn it_works_as_a_kubectl_plugin_and_bash_completes_it() {
+    let lab = Lab::start(json!({})).await;
+    let dir = lab.cluster.dir();
+    std::os::unix::fs::symlink(nodemend().get_program(), dir.join("kubectl-nodemend")).unwrap();
+    let mut kubectl = tool("kubectl");
+    kubectl.env("PATH", dir).args(["nodemend", "status", "--kubeconfig"]).arg(&lab.cluster.kubeconfig);
+    assert!(stdout_of(kubectl, "").await.starts_with("0 nodes, 0 pools"));
+
+    let ask = "COMP_WORDS=(nodemend unb); COMP_CWORD=1; _nodemend nodemend unb nodemend; echo $COMPREPLY";
+    assert_eq!(stdout_of(tool("bash"), &(lab.nodemend("completions bash").await + ask)).await, "unblock\n");
 }

@@ -1,11 +1,9 @@
 //! Output that people read, kept in `tests/golden`.
 
-use std::fs;
-
-use super::process::repo_file;
+use std::{fs, path::Path};
 
 pub fn assert_golden(name: &str, actual: &str) {
-    let path = repo_file("tests/golden").join(name);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
     if std::env::var_os("UPDATE_GOLDEN").is_some() {
         fs::write(&path, actual).unwrap();
     }

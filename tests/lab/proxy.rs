@@ -40,6 +40,7 @@ type Rule = Box<dyn FnMut(&str) -> Fate + Send>;
 struct Gate {
     rule: Mutex<Option<Rule>>,
     held: Mutex<usize>,
+    version: Mutex<Option<&'static str>>,
     releases: watch::Sender<u32>,
     freezes: watch::Sender<u32>,
 }
@@ -72,6 +73,11 @@ impl Proxy {
         *self.gate.rule.lock().unwrap() = Some(Box::new(rule));
     }
 
+    /// Makes the API server seem to be of this version.
+    pub fn set_version(&self, version: &'static str) {
+        *self.gate.version.lock().unwrap() = Some(version);
+    }
+
     /// Whether the rule has held anything.
     pub fn has_held(&self) -> bool {
         *self.gate.held.lock().unwrap() > 0
@@ -96,6 +102,9 @@ impl Proxy {
 async fn forward(State((api, gate)): State<(Api, Arc<Gate>)>, request: Request) -> Result<Response, StatusCode> {
     let (head, body) = request.into_parts();
     let (path, body) = (head.uri.to_string(), to_bytes(body, usize::MAX).await.map_err(|_| StatusCode::BAD_REQUEST)?);
+    if let Some(version) = gate.version.lock().unwrap().filter(|_| path.starts_with("/version")) {
+        return Ok(Response::new(json!({"gitVersion": version}).to_string().into()));
+    }
     let (mut releases, freezes) = (gate.releases.subscribe(), gate.freezes.subscribe());
     let counts = head.method != Method::GET && !path.contains("/leases") && !path.contains("/events");
     let fate = gate.rule.lock().unwrap().as_mut().filter(|_| counts).map_or(Fate::Pass, |rule| rule(&path));

@@ -4,6 +4,9 @@ mod agent;
 mod cloud;
 mod constraints;
 mod drain;
+mod explain;
+#[path = "../../../tests/lab/golden.rs"]
+mod golden;
 mod limits;
 mod onsets;
 mod people;

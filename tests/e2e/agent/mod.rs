@@ -167,6 +167,19 @@ async fn alert_is_disputed_by_a_passing_probe_and_a_masked_unit_is_left_alone() 
 }
 
 #[tokio::test]
+async fn a_paused_agent_restarts_nothing_until_it_is_resumed() {
+    let rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
+    rig.lab.nodemend("pause").await;
+    rig.wait_rounds(5).await;
+    rig.host.state().units.insert("kubelet.service".into(), FAILED);
+    rig.lab.wait_reason("worker", "Paused").await;
+    rig.wait_rounds(10).await;
+    assert!(rig.host.state().acts.is_empty());
+    rig.lab.nodemend("resume").await;
+    rig.lab.wait_repair("worker", "Succeeded").await;
+}
+
+#[tokio::test]
 async fn restart_goes_ahead_without_the_api_server_and_is_recorded_later() {
     let mut rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
     rig.lab.cluster.stop_api_server();

@@ -1,0 +1,74 @@
+//! The demo, and what an operator sees after its repairs: the dashboard, the metrics and the page.
+
+mod browser;
+mod page;
+#[path = "../../../examples/demo/stage.rs"]
+#[expect(dead_code, reason = "nobody is invited")]
+mod stage;
+#[path = "../../../examples/demo/story.rs"]
+mod story;
+
+use std::{collections::BTreeSet, fs};
+
+use regex_lite::Regex;
+use serde_json::Value;
+
+use self::stage::Stage;
+use crate::lab::{
+    api::{items, text},
+    process::repo_file,
+    wait::wait_until,
+};
+
+#[tokio::test]
+async fn the_demo_plays_and_its_repairs_show_on_the_dashboard_and_the_page() {
+    let stage = Stage::start().await;
+    story::tell(&stage).await;
+    every_dashboard_query_returns_numbers(&stage).await;
+    the_reference_has_every_metric_and_label(&stage).await;
+    page::check(&stage.lab).await;
+}
+
+async fn every_dashboard_query_returns_numbers(stage: &Stage) {
+    let dashboard: Value = serde_json::from_slice(&fs::read(repo_file("dashboards/nodemend.json")).unwrap()).unwrap();
+    let queries = items(&dashboard["panels"])
+        .iter()
+        .flat_map(|panel| items(&panel["targets"]))
+        .map(|target| text(&target["expr"]));
+    let pools = text(&dashboard["templating"]["list"][1]["query"])
+        .replace("label_values(", "count by (pool) (")
+        .replace(", pool", "");
+    let queries: Vec<_> = queries.chain([pools.as_str()]).collect();
+    assert!(queries.len() > 20);
+    for query in queries {
+        let query = query.replace("$pool", "blue|green").replace("$__range", "1h").replace("$__rate_interval", "1h");
+        wait_until(&format!("data for {query}"), async || {
+            stage
+                .monitoring
+                .query(&query)
+                .await
+                .iter()
+                .any(|row| text(&row["value"][1]).parse().is_ok_and(f64::is_finite))
+        })
+        .await;
+    }
+}
+
+async fn the_reference_has_every_metric_and_label(stage: &Stage) {
+    let (label, quoted) = (Regex::new(r#"(\w+)=""#).unwrap(), Regex::new(r"`(\w+)`").unwrap());
+    let series = |line: &str| {
+        let name = line.split(['{', ' ']).next().unwrap();
+        let name = ["_bucket", "_sum", "_count"].into_iter().fold(name, |name, suffix| name.trim_end_matches(suffix));
+        let labels = label.captures_iter(line).map(|found| found[1].to_owned()).filter(|label| label != "le");
+        labels.chain([name.into()]).collect::<BTreeSet<_>>()
+    };
+    let served = stage.lab.controller.metrics().await;
+    let served: BTreeSet<_> = served.lines().filter(|line| line.starts_with("nodemend_")).map(series).collect();
+
+    let page = fs::read_to_string(repo_file("docs/metrics.md")).unwrap();
+    let rows = page.split("## On each agent").next().unwrap().lines().filter(|line| line.starts_with("| `nodemend_"));
+    let row = |row: &str| {
+        quoted.captures_iter(&row.split('|').take(3).collect::<String>()).map(|found| found[1].to_owned()).collect()
+    };
+    assert_eq!(rows.map(row).collect::<BTreeSet<_>>(), served);
+}
