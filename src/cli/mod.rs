@@ -52,6 +52,7 @@ enum Command {
     },
     /// Say why a node was repaired or why it has not been, and what happens next
     Explain {
+        #[arg(value_parser = node_name)]
         node: String,
         #[command(flatten)]
         output: Output,
@@ -80,13 +81,19 @@ enum Command {
     /// Free a pool from a failed repair; the failed node stays marked
     Unblock { pool: String },
     /// Allow a node one more repair after a failure, whatever its cooldown and the daily limits say
-    Retry { node: String },
+    Retry {
+        #[arg(value_parser = node_name)]
+        node: String,
+    },
     /// Let a node's reboot go ahead, where reboot.approval is on
-    Approve { node: String },
+    Approve {
+        #[arg(value_parser = node_name)]
+        node: String,
+    },
     /// Pause, end every repair, withdraw its orders and remove its marks; it needs no controller
     Cleanup {
         /// Only this node
-        #[arg(long)]
+        #[arg(long, value_parser = node_name)]
         node: Option<String>,
         /// Only say what would be done
         #[arg(long)]
@@ -189,6 +196,12 @@ impl Cli {
             }
         }
     }
+}
+
+/// Also as `kubectl get -o name` prints it.
+fn node_name(text: &str) -> Result<String, &'static str> {
+    let name = text.strip_prefix("node/").unwrap_or(text).to_ascii_lowercase();
+    if name.split('.').all(text::is_id) { Ok(name) } else { Err("write a name that `kubectl get nodes` shows") }
 }
 
 /// Text from the cluster stays text. A reader that has seen enough, such as `head`, is no error.

@@ -23,7 +23,7 @@ pub struct Scope {
     #[arg(long)]
     pub pool: Option<String>,
     /// Only this node
-    #[arg(long)]
+    #[arg(long, value_parser = super::node_name)]
     pub node: Option<String>,
 }
 
@@ -91,18 +91,20 @@ impl Operator {
         Self { client, name: name.unwrap_or("someone".into()) }
     }
 
-    /// Decides on a fresh read until the write wins, and returns that read. `said` becomes the Event and the output.
+    /// With that node, or with none.
+    async fn read(&self, node: Option<&str>) -> anyhow::Result<Snapshot> {
+        if node.is_some() { Snapshot::with_nodes(&self.client, node).await } else { Snapshot::open(&self.client).await }
+    }
+
+    /// Decides on a fresh read until the write wins. `said` becomes the Event and the output.
     async fn change(
         &self,
         node: Option<&str>,
         (reason, said): (&str, String),
         decide: impl Fn(&World) -> anyhow::Result<(Key, Change)>,
-    ) -> anyhow::Result<World> {
+    ) -> anyhow::Result<()> {
         for _ in 0..TRIES {
-            let snapshot = match node {
-                Some(_) => Snapshot::with_nodes(&self.client, node).await?,
-                None => Snapshot::open(&self.client).await?,
-            };
+            let snapshot = self.read(node).await?;
             let (key, change) = decide(&snapshot.world)?;
             let version = snapshot.world.version_of(&key);
             let Some(object) = snapshot.write(&Write::plain(key, version, change)).await? else { continue };
@@ -114,7 +116,7 @@ impl Operator {
                 }
                 None => event::publish(&self.client, object, reason.into(), said).await,
             }
-            return Ok(snapshot.world);
+            return Ok(());
         }
         bail!("the object keeps changing; try again")
     }
@@ -125,14 +127,24 @@ impl Operator {
         let pause =
             Pause { by: self.name.clone(), reason, since: Some(now), until: duration.map(|duration| now + duration) };
         let said = ("Paused", describe_pause(kind, name, &pause));
-        self.change(scope.node.as_deref(), said, |world| set_pause(world, scope, Some(pause.clone()))).await.map(drop)
+        self.change(scope.node.as_deref(), said, |world| set_pause(world, scope, Some(pause.clone()))).await
     }
 
     pub async fn resume(&self, scope: &Scope) -> anyhow::Result<()> {
         let (kind, name) = scope.parts();
         let what = if name.is_empty() { "the cluster".into() } else { format!("{kind} {name}") };
-        let said = ("Resumed", format!("{} resumed {what}", self.name));
-        self.change(scope.node.as_deref(), said, |world| set_pause(world, scope, None)).await?;
+        let world = self.read(scope.node.as_deref()).await?.world;
+        let (_, change) = set_pause(&world, scope, None)?;
+        let unchanged = match &change {
+            Change::Health(spec) => world.healths.get(name).is_none_or(|stored| stored.value.spec == *spec),
+            _ => world.pauses(period::now()).all(|(of, named, _)| (of, named) != (kind, name)),
+        };
+        if unchanged {
+            print(&format!("Nothing to do: {what} is not paused.\n"))?;
+        } else {
+            let said = ("Resumed", format!("{} resumed {what}", self.name));
+            self.change(scope.node.as_deref(), said, |world| set_pause(world, scope, None)).await?;
+        }
         // Whoever resumes expects repairs to go on, so say what still holds them.
         let mut snapshot = Snapshot::open(&self.client).await?;
         snapshot.load::<crate::api::NodeHealth>(None).await?;
@@ -180,7 +192,7 @@ impl Operator {
             Ok(())
         };
         let said = ("RetryRequested", format!("{} allowed {node} one more repair", self.name));
-        self.change(Some(node), said, |world| edit_node(world, node, allow)).await.map(drop)
+        self.change(Some(node), said, |world| edit_node(world, node, allow)).await
     }
 
     pub async fn approve(&self, node: &str) -> anyhow::Result<()> {
@@ -195,6 +207,6 @@ impl Operator {
             Ok(())
         };
         let said = ("Approved", format!("{} approved one reboot of {node}", self.name));
-        self.change(Some(node), said, |world| edit_node(world, node, approve)).await.map(drop)
+        self.change(Some(node), said, |world| edit_node(world, node, approve)).await
     }
 }

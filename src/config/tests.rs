@@ -147,7 +147,7 @@ fn selectors_match_in_each_of_their_forms() {
 
 #[test]
 fn a_window_past_midnight_belongs_to_the_day_on_which_it_opens() {
-    let policy = parse("reboot: {windows: [{days: [Sat, sunday], from: 22:00, to: '06:00', zone: Asia/Shanghai}]}");
+    let policy = parse("reboot: {windows: [{days: [Sat, sunday], from: 22:00, to: '06:00:00', zone: Asia/Shanghai}]}");
     let next = |now: &str| policy.base.reboot.windows[0].next_open(now.parse().unwrap());
     for (now, opens) in [
         ("2026-12-26T05:00+08:00", "2026-12-26T22:00+08:00"),

@@ -64,6 +64,7 @@ fn time_of_day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Time, D::Er
         return Ok(Time::midnight());
     }
     Time::strptime("%H:%M", &text)
+        .or_else(|_| Time::strptime("%H:%M:%S", &text))
         .map_err(|_| D::Error::custom(format!("`{text}` is not a time of day; write one like \"22:00\"")))
 }
 

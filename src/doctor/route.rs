@@ -75,7 +75,7 @@ fn judge(config: &Value, policy: &Policy) -> Vec<Finding> {
         } else {
             return ok("route", format!("the route to {receiver} is quick enough"));
         };
-        problem("route", format!("the route to {receiver} {trouble}"), COPY)
+        problem("route", format!("the route to {receiver} {trouble}"), format!("{COPY}, and keep those times in the policy above its own"))
     });
     if routes.is_empty() {
         vec![problem("route", "Alertmanager has no route to nodemend", COPY)]

@@ -28,7 +28,10 @@ pub fn assess(pass: &Pass, cases: &[Case]) -> BreakerState {
 /// A breaker that is closing still holds, until the time after which witnesses count has been stored.
 pub fn closed(pass: &Pass, breaker: &BreakerState) -> Result<(), Wait> {
     if breaker.open || pass.stored_breaker().is_some_and(|stored| stored.open) {
-        let message = "too many nodes look faulty at once; check the network and the monitoring, and if the faults are real, raise limits.breaker.nodes";
+        let message = format!(
+            "over {} nodes and {}% of all look faulty; check the network and the monitoring, and if the faults are real, raise limits.breaker.nodes to the number that `nodemend status` shows",
+            pass.policy.limits.breaker.nodes, pass.policy.limits.breaker.percent
+        );
         return Err(Wait::new(Reason::BreakerOpen, message));
     }
     Ok(())

@@ -12,13 +12,13 @@ use crate::text::{clip, clock};
 /// A node that is never healed (S17).
 pub fn off_limits(node: &Node) -> Result<(), Wait> {
     let Some(reason) = node.off_limits else { return Ok(()) };
-    Err(match reason {
-        Reason::Excluded => Wait::new(reason, format!("the node has opted out; remove its label {EXCLUDE_LABEL}")),
-        _ => Wait::new(
-            reason,
-            "by its labels it is of a kind that is never healed, so mend it by hand; if that is wrong, see docs/policy.md#nodes-that-are-never-healed",
-        ),
-    })
+    let never = |labels| format!("it is never healed, so mend it by hand; if that is wrong, see its label {labels}");
+    let message = match reason {
+        Reason::BareMetal => never("node.kubernetes.io/baremetal or its older form, and unsupportedNodes.bareMetal"),
+        Reason::Hypernode => never("volcano.sh/hypernode, and unsupportedNodes.hypernode"),
+        _ => format!("the node has opted out; remove its label {EXCLUDE_LABEL}"),
+    };
+    Err(Wait::new(reason, message))
 }
 
 /// A node that a person or another controller is working on.
@@ -26,7 +26,9 @@ pub fn in_other_hands(policy: &Policy, node: &Node) -> Result<(), Wait> {
     if let Some(sign) = node.taken_by {
         return Err(Wait::new(
             Reason::OtherController,
-            format!("another controller is at work on the node ({sign}); it waits while the Node shows that sign"),
+            format!(
+                "another controller is at work on the node ({sign}); let it finish, or if it has, remove that from the Node's taints, annotations or finalizers"
+            ),
         ));
     }
     let cordoned = node.marks.holds.contains(&Hold::Cordon) && !node.marks.added.contains(&Hold::Cordon);
@@ -63,7 +65,7 @@ pub fn held_by_hand(node: &str, fault: &OpenFault) -> Result<(), Wait> {
     if fault.silenced {
         return Err(Wait::new(
             Reason::Silenced,
-            "an Alertmanager silence covers it; expire the silence, as with `amtool silence expire`",
+            "an Alertmanager silence covers it; find it in Alertmanager or with `amtool silence query`, and expire it",
         ));
     }
     Ok(())

@@ -112,12 +112,12 @@ impl<'a> Case<'a> {
     }
 
     fn control_plane_can_spare_it(&self) -> Result<(), String> {
+        let nodes = self.pass.world.nodes.iter().map(|(name, stored)| (name, &stored.value));
+        let mut others = nodes.filter(|(name, node)| node.control_plane && *name != self.name).peekable();
+        others.peek().ok_or("the only control-plane node is never rebooted, so mend it by hand")?;
         if !self.pass.policy.limits.control_plane {
             return Err("control-plane nodes are not rebooted; set limits.controlPlane to true".into());
         }
-        let nodes = self.pass.world.nodes.iter().map(|(name, stored)| (name, &stored.value));
-        let mut others = nodes.filter(|(name, node)| node.control_plane && *name != self.name).peekable();
-        others.peek().ok_or("the only control-plane node is never rebooted")?;
         match others.find(|(_, node)| !node.ready || node.marks.repair.is_some()) {
             Some((other, _)) => Err(format!("control-plane node {other} must be Ready and unmarked first")),
             None => Ok(()),

@@ -150,10 +150,11 @@ impl<'a> Slots<'a> {
         if case.node.control_plane && slots.iter().any(|slot| slot.control_plane && slot.repair != repair) {
             return Err(Wait::new(Reason::ControlPlane, "another control-plane node is being repaired"));
         }
-        if !holds(slots, repair) && slots.len() >= self.pass.policy.limits.concurrent_reboots {
+        let limit = self.pass.policy.limits.concurrent_reboots;
+        if !holds(slots, repair) && slots.len() >= limit {
             return Err(Wait::new(
                 Reason::ClusterBusy,
-                "as many repairs are under way as limits.concurrentReboots allows; let one end, or raise that",
+                format!("limits.concurrentReboots ({limit}) is used up; let a repair end, or raise that"),
             ));
         }
         Ok(())

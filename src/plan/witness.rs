@@ -162,8 +162,7 @@ impl<'a> Case<'a> {
         {
             self.ask();
         }
-        let message =
-            "nothing has reported it lately; check that Alertmanager's repeat_interval is below alerts.freshFor";
+        let message = "it needs a fresh report; if none comes, check that Alertmanager's repeat_interval is below alerts.freshFor";
         Err(Wait::new(Reason::Unconfirmed, message))
     }
 }

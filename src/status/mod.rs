@@ -10,6 +10,7 @@ use serde::Serialize;
 pub use self::page::page;
 use crate::api::{Action, Attempt, ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe, RepairStatus};
 use crate::config::Policy;
+use crate::period::Period;
 use crate::plan::explain::{self, Fault};
 use crate::plan::{World, gates};
 use crate::text::some_of;
@@ -53,6 +54,8 @@ pub struct Pool {
     pub paused: bool,
     pub repairing: Option<String>,
     pub blocked_by: Vec<String>,
+    /// It has had as many failures in a day as are allowed.
+    pub limit_reached: bool,
 }
 
 #[derive(Serialize)]
@@ -93,6 +96,7 @@ pub fn warnings(controller: Option<&ControllerStatus>, is_led: Option<bool>) -> 
 
 fn pools(policy: &Policy, world: &World, now: Timestamp) -> Vec<Pool> {
     let pool = |(name, nodes): (&str, usize)| {
+        let allowed = policy.limits.failures_per_pool_per_day;
         let (policy, spec) = (policy.pool(name), world.pool(name).cloned().unwrap_or_default());
         let pauses = [spec.pause.as_ref(), world.cluster().and_then(|cluster| cluster.pause.as_ref())];
         Pool {
@@ -102,12 +106,13 @@ fn pools(policy: &Policy, world: &World, now: Timestamp) -> Vec<Pool> {
             reboots: policy.reboot.enabled,
             dry_run: policy.dry_run,
             paused: pauses.into_iter().flatten().any(|pause| pause.holds(now)),
+            limit_reached: spec.failures.iter().filter(|failure| now < failure.at + Period::DAY).count() >= allowed,
             repairing: spec.slot.map(|slot| slot.node),
             blocked_by: spec.blocks.into_iter().map(|block| block.node).collect(),
         }
     };
     let mut pools: Vec<_> = world.pool_sizes().into_iter().map(pool).collect();
-    pools.sort_by_key(|pool| (pool.blocked_by.is_empty(), pool.repairing.is_none(), !pool.paused));
+    pools.sort_by_key(|pool| (pool.blocked_by.is_empty(), !pool.limit_reached, pool.repairing.is_none(), !pool.paused));
     pools
 }
 
@@ -219,6 +224,7 @@ impl Pool {
         let blocked = (!self.blocked_by.is_empty()).then(|| format!("blocked by {}", some_of(&self.blocked_by)));
         let states = [
             blocked,
+            self.limit_reached.then(|| "at its daily limit of failures".into()),
             self.repairing.as_ref().map(|node| format!("repairing {node}")),
             self.paused.then(|| "paused".into()),
         ];

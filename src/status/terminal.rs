@@ -67,7 +67,7 @@ impl Display for Status {
         section(f, ["NODE", "REPAIR OF", "BY", "AGE", "PHASE"], repairs)?;
         let example =
             self.faults.first().map(|fault| &fault.node).or(self.repairs.first().map(|repair| &repair.spec.node));
-        example.map_or(Ok(()), |node| writeln!(f, "\nFor the reasons: nodemend explain {node}"))
+        example.map_or(Ok(()), |node| writeln!(f, "\nFor more about a node: nodemend explain {node}"))
     }
 }
 

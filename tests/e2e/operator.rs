@@ -82,7 +82,16 @@ async fn the_command_that_an_explanation_names_ends_the_wait_and_leaves_an_event
     lab.break_disk("one").await;
     lab.wait_reason("one", "AwaitingApproval").await;
     let mut desk = Desk { lab, shown: String::new() };
-    for mistake in ["explain three", "pause --pool b", "pause --node three", "unblock a", "retry one", "approve two"] {
+    for mistake in [
+        "explain node/three",
+        "resume",
+        "resume --node one",
+        "pause --pool b",
+        "pause --node three",
+        "unblock a",
+        "retry one",
+        "approve two",
+    ] {
         desk.run(mistake).await;
     }
     for scope in ["--reason=upgrade", "--pool a --for 2h", "--node one"] {

@@ -188,7 +188,7 @@ fn a_repair_is_explained_at_each_of_its_stages() {
 
 #[test]
 fn the_status_fits_one_screen_and_has_everything_as_json() {
-    let mut bench = failed("limits: {breaker: {percent: 100}}");
+    let mut bench = failed("limits: {breaker: {percent: 100}, failuresPerPoolPerDay: 1}");
     bench.fire("a2", READONLY);
     bench.fire("b1", READONLY);
     bench.store.health("b2").spec.pause =
