@@ -1,8 +1,11 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 SHELL_SCRIPTS := .ci/run $(shell find scripts tests examples -name '*.sh')
+TARGET := $(shell uname -m)-unknown-linux-gnu
+# As in the image.
+BUILD_STATIC := RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target $(TARGET)
 
-.PHONY: tools demo drill test soak lint generate
+.PHONY: tools demo drill test soak bench fuzz lint generate
 
 tools:
 	@scripts/tools.sh
@@ -17,7 +20,7 @@ drill: tools
 	@scripts/tools.sh helm kubelet kube-proxy
 	@examples/drill/base.sh >/dev/null
 ifndef NODEMEND_STATIC
-	RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target x86_64-unknown-linux-gnu
+	$(BUILD_STATIC)
 endif
 	cargo build --locked
 	cargo run --locked --example drill -- $(if $(filter 1,$(KEEP)),--keep) $(DRILL)
@@ -32,6 +35,23 @@ test: tools
 SEEDS ?= 0..100000
 soak:
 	NODEMEND_SEEDS=$(SEEDS) cargo test --locked --profile soak --lib chaos -- --nocapture
+
+# BENCH names the parts to run: churn, scale.
+bench: tools
+	$(BUILD_STATIC) --bin nodemend --example bench
+	target/$(TARGET)/release/examples/bench $(BENCH)
+
+# Both readers at once. An input that fails is left in target/fuzzed.
+FUZZ_SECONDS ?= 600
+COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+fuzz:
+	RUSTFLAGS="$(COVERAGE)" cargo build --locked --profile fuzz --features fuzz --example fuzz --target $(TARGET)
+	$(MAKE) --jobs=2 fuzz-notification fuzz-policy
+
+fuzz-%:
+	@mkdir -p target/fuzzed/$*
+	NODEMEND_FUZZ=$* target/$(TARGET)/fuzz/examples/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 \
+		-print_final_stats=1 -artifact_prefix=target/fuzzed/$*- target/fuzzed/$* tests/data/seeds/$*
 
 lint:
 	cargo fmt --check

@@ -17,6 +17,7 @@ pub mod outbound;
 pub mod period;
 pub mod plan;
 pub mod reboot;
+pub mod server;
 pub mod service;
 pub mod sim;
 pub mod status;

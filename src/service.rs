@@ -18,6 +18,16 @@ pub async fn stop_signal() -> std::io::Result<()> {
     }
 }
 
+/// Keeps glibc from holding on to memory: it would give each thread a heap, and put large bodies on one after the first.
+pub fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes only numbers.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+    }
+}
+
 /// The pod's name, or else the machine's.
 pub fn own_name() -> &'static str {
     static NAME: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {

@@ -40,7 +40,7 @@ use crate::config::{Policy, Watched};
 use crate::fault::CRI;
 use crate::period::{self, Period};
 use crate::plan::Stored;
-use crate::service;
+use crate::{server, service};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -134,7 +134,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     info!(node = agent.name, version = env!("CARGO_PKG_VERSION"), "agent started");
     service::never_block_on_logs();
     tokio::select! {
-        served = axum::serve(listener, routes) => Ok(served?),
+        () = server::serve(listener, routes, None) => Ok(()),
         ran = agent.run(edits(policy_file)) => ran,
         stopped = service::stop_signal() => Ok(stopped?),
     }

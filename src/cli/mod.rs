@@ -137,6 +137,7 @@ impl Cli {
             LogFormat::Json => log.json().flatten_event(true).init(),
         }
         crate::outbound::use_ring();
+        crate::service::return_freed_memory();
         let runtime = match self.command {
             Command::Controller(_) => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
             _ => Builder::new_current_thread().enable_all().build(),

@@ -19,7 +19,7 @@ use crate::cluster::{self, Kind, NodeObject, timed};
 use crate::config::Policy;
 use crate::intake::Addresses;
 use crate::period::Period;
-use crate::plan::{FaultState, Key, Stored, Version, World};
+use crate::plan::{FaultState, Index, Key, Stored, Table, Version, World};
 
 const KINDS: usize = 5;
 /// A watch is renewed this often, and one that stays silent for longer is taken to be dead.
@@ -30,6 +30,7 @@ const REREAD_VERSION: Duration = Duration::from_secs(300);
 pub struct Cache {
     pub policy: Arc<Policy>,
     pub world: World,
+    pub index: Index,
     pub addresses: Addresses,
     /// From the last plan; empty on a replica that does not lead.
     pub faults: Vec<FaultState>,
@@ -45,10 +46,11 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(policy: Policy) -> Self {
-        let (world, addresses, faults, own_node, offered_for, watched) = Default::default();
+        let (world, index, addresses, faults, own_node, offered_for, watched) = Default::default();
         Self {
             policy: Arc::new(policy),
             world,
+            index,
             addresses,
             faults,
             own_node,
@@ -80,7 +82,7 @@ impl Cache {
         let changed = before != Some(&value);
         // A repair waits for particular versions of its Node.
         let awaited = self.world.healths.get(&name).is_some_and(|health| health.value.spec.repair.is_some());
-        K::table(&mut self.world).insert(name.clone(), Stored { version, value });
+        self.change::<K, _>(&name, |table| table.insert(name.clone(), Stored { version, value }));
         if changed {
             self.tidy::<K>(&name);
         }
@@ -91,9 +93,17 @@ impl Cache {
         if let Some(health) = self.world.healths.get(name).filter(|_| is::<K, NodeHealth>()) {
             self.world.heard.remove(&health.value.spec.node_uid);
         }
-        let removed = K::table(&mut self.world).remove(name).is_some();
+        let removed = self.change::<K, _>(name, |table| table.remove(name)).is_some();
         self.tidy::<K>(name);
         removed
+    }
+
+    /// Every change to a table goes through here, which keeps the index true.
+    fn change<K: Kind, R>(&mut self, name: &str, change: impl FnOnce(&mut Table<K::Facts>) -> R) -> R {
+        self.index.forget(&self.world, name);
+        let result = change(K::table(&mut self.world));
+        self.index.enter(&self.policy, &self.world, name);
+        result
     }
 
     /// Drops what was derived from an object that has changed.

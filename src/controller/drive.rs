@@ -13,10 +13,14 @@ use tracing::warn;
 use super::pods::PodWatches;
 use super::{Shared, execute};
 use crate::period::{self, Period};
-use crate::plan::{self, Change, Lane, Plan, Step};
+use crate::plan::{self, Change, Index, Lane, Plan, Step};
 
 /// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
 const BOOKKEEPING_AT_ONCE: usize = 8;
+/// More would only go stale in the queue. The next plan lists the rest again.
+const BOOKKEEPING_QUEUED: usize = 256;
+/// A pass that takes less is not worth a pause.
+const QUICK_PASS: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 struct LaneState {
@@ -36,6 +40,9 @@ pub async fn run(shared: Arc<Shared>) {
         pods.follow(&shared, watch_pods);
         lanes.retain(|_, lane| lane.busy || now < lane.retry_at + Period::minutes(1));
         for step in steps {
+            if running.len() >= BOOKKEEPING_QUEUED && is_bookkeeping(&step) {
+                continue;
+            }
             let id = step.lane();
             let lane = lanes.entry(id.clone()).or_default();
             if !lane.busy && now < lane.retry_at {
@@ -52,14 +59,20 @@ pub async fn run(shared: Arc<Shared>) {
             }
         }
 
-        // However fast changes come, planning leaves the snapshot to the other tasks half of the time.
-        if began.elapsed() > Duration::from_millis(2) {
-            tokio::time::sleep(began.elapsed()).await;
-        }
-        let sleep = wake_at.map_or(Period::DAY, |at| Period::between(period::now(), at + Period::millis(1)));
+        // In a storm, planning leaves the snapshot to the other tasks: for half of the time at least, and for longer
+        // unless a deadline comes or a step ends.
+        let pause = Some(began.elapsed()).filter(|took| *took > QUICK_PASS);
+        let rest = async |times| {
+            if let Some(pause) = pause {
+                tokio::time::sleep(pause * times).await;
+            }
+        };
+        rest(1).await;
+        let sleep =
+            wake_at.map_or(Period::DAY.std(), |at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
         let mut done = tokio::select! {
-            () = shared.wake.notified() => None,
-            () = tokio::time::sleep(sleep.std()) => None,
+            () = async { rest(8).await; shared.wake.notified().await } => None,
+            () = tokio::time::sleep(sleep) => None,
             Some(done) = running.join_next() => Some(done),
         };
         while let Some(ended) = done.take().or_else(|| running.try_join_next()) {
@@ -86,8 +99,13 @@ fn next_plan(shared: &Shared, now: Timestamp) -> Plan {
         cache.offered_for = own_repair;
         shared.hand_over.notify_one();
     }
-    let planner = if shared.leading.load(Ordering::Relaxed) { plan::plan } else { plan::follow };
-    let mut plan = planner(&cache.policy, &cache.world, now);
+    cache.faults.clear();
+    if !shared.leading.load(Ordering::Relaxed) {
+        return plan::follow(&cache.policy, &cache.world, now);
+    }
+    debug_assert_eq!(cache.index, Index::of(&cache.policy, &cache.world));
+    let _timer = shared.metrics.planning.start_timer();
+    let mut plan = plan::plan_indexed(&cache.policy, &cache.world, &cache.index, now);
     cache.faults = std::mem::take(&mut plan.faults);
     plan
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use prometheus::core::Collector;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder,
 };
 
 use super::Shared;
@@ -30,6 +30,7 @@ type Outcomes = BTreeMap<(String, String, Action, Phase), u64>;
 pub struct Metrics {
     registry: Registry,
     pub config_valid: IntGauge,
+    pub planning: Histogram,
     leader: IntGauge,
     alerts: IntCounterVec,
     steps: HistogramVec,
@@ -53,6 +54,13 @@ impl Metrics {
             config_valid: add(
                 &registry,
                 IntGauge::new("nodemend_config_valid", "0 while the policy file has a bad edit."),
+            )?,
+            planning: add(
+                &registry,
+                Histogram::with_opts(
+                    HistogramOpts::new("nodemend_plan_seconds", "How long each planning pass took.")
+                        .buckets(vec![0.001, 0.01, 0.1, 1.0]),
+                ),
             )?,
             leader: add(&registry, IntGauge::new("nodemend_leader", "1 on the replica that leads."))?,
             alerts: add(&registry, IntCounterVec::new(Opts::new("nodemend_alerts_received_total", help), &["result"]))?,

@@ -2,6 +2,7 @@
 
 mod alertmanager;
 mod announce;
+mod body;
 mod cache;
 mod drive;
 mod execute;
@@ -32,6 +33,7 @@ use crate::api::ControllerStatus;
 use crate::cluster::{Access, event};
 use crate::config::{Policy, Watched};
 use crate::plan::Event;
+use crate::server::{self, Tls};
 use crate::service;
 
 const EVENT_QUEUE: usize = 256;
@@ -54,6 +56,12 @@ pub struct Options {
     /// Take notifications from anyone who can reach the port
     #[arg(long)]
     insecure_no_auth: bool,
+    /// Serve HTTPS with this PEM certificate chain; it is reloaded when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// That certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
 }
 
 /// What the controller's tasks share.
@@ -69,6 +77,7 @@ struct Shared {
     /// Makes the election give up the Lease for a moment.
     hand_over: Notify,
     tokens: Tokens,
+    room: body::Room,
     metrics: Metrics,
     events: mpsc::Sender<Event>,
     /// What this replica would say of itself as the leader.
@@ -90,6 +99,7 @@ impl Shared {
 pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     let (policy_file, policy) = Watched::open(&options.config)?;
     let tokens = Tokens::open(options.token_file)?;
+    let tls = options.tls_cert_file.zip(options.tls_key_file).map(|(cert, key)| Tls::open(cert, key)).transpose()?;
     let client = access.connect().await?;
     let listener =
         TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
@@ -113,6 +123,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         leading: AtomicBool::new(false),
         hand_over: Notify::new(),
         tokens,
+        room: body::Room::default(),
         metrics: Metrics::new()?,
         events,
         account: watch::Sender::new(account),
@@ -128,7 +139,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     tasks.spawn(announce::run(shared.clone()));
     tasks.spawn(reload(shared.clone(), policy_file));
     tasks.spawn(drive::run(shared.clone()));
-    tasks.spawn(http::serve(shared.clone(), listener));
+    tasks.spawn(server::serve(listener, http::routes(shared.clone()), tls));
     tokio::select! {
         ended = tasks.join_next() => anyhow::bail!("a task of the controller stopped: {ended:?}"),
         () = election.run() => {}

@@ -14,27 +14,32 @@ use serde_json::{Value, json};
 use tracing::warn;
 
 use super::Shared;
+use super::body::{Refusal, try_again};
 use crate::api::NodeHealthSpec;
 use crate::cluster;
 use crate::cluster::write::{self, Sink};
-use crate::intake::{self, Miss, Notification};
+use crate::intake::{self, MAX_ALERTS, Miss, Notification};
 use crate::ledger::{self, Report};
 use crate::period;
 use crate::plan::{Key, Version};
 use crate::text::clip;
 
-const MAX_BODY: usize = 32 << 20;
+/// What an alert takes up once it has been read, at most.
+const BYTES_PER_ALERT: usize = 512;
+const MAX_IGNORED_LISTED: usize = 1000;
 const WRITES_AT_ONCE: usize = 16;
 const TRIES: u32 = 10;
 /// A node may be newer than the snapshot. This many unknown names in a notification are looked up.
 const MAX_LOOKUPS: usize = 8;
 
-type Refusal = (StatusCode, Json<Value>);
-
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Receipt {
     taken: usize,
     ignored: Vec<Ignored>,
+    /// How many more were ignored than are listed.
+    #[serde(skip_serializing_if = "crate::api::is_default")]
+    more_ignored: usize,
 }
 
 #[derive(Serialize)]
@@ -43,20 +48,19 @@ struct Ignored {
     reason: String,
 }
 
-fn refuse(status: StatusCode, why: impl Into<String>) -> Refusal {
-    (status, Json(json!({"error": why.into()})))
-}
-
-pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Result<Json<Receipt>, Refusal> {
+pub async fn receive(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+) -> Result<Json<Receipt>, (StatusCode, Json<Value>)> {
     let result = take(&shared, request).await;
     match &result {
         Ok(receipt) => {
             shared.first_notification_at.get_or_init(period::now);
             shared.metrics.count_alerts("taken", receipt.taken as u64);
-            shared.metrics.count_alerts("ignored", receipt.ignored.len() as u64);
+            shared.metrics.count_alerts("ignored", (receipt.ignored.len() + receipt.more_ignored) as u64);
         }
-        Err((status, Json(body))) => {
-            warn!(status = status.as_u16(), error = body["error"].as_str(), "a notification was refused");
+        Err((status, error)) => {
+            warn!(status = status.as_u16(), error, "a notification was refused");
             let result = match *status {
                 StatusCode::UNAUTHORIZED => "unauthorized",
                 StatusCode::SERVICE_UNAVAILABLE => {
@@ -68,19 +72,25 @@ pub async fn receive(State(shared): State<Arc<Shared>>, request: Request) -> Res
             shared.metrics.count_alerts(result, 1);
         }
     }
-    result.map(Json)
+    result.map(Json).map_err(|(status, error)| (status, Json(json!({"error": error}))))
 }
 
 async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
     if !shared.tokens.admit(request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok())) {
-        return Err(refuse(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"));
+        return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong".into()));
     }
-    let too_large = |_| refuse(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 32 MiB; group the alerts more finely");
-    let body = axum::body::to_bytes(request.into_body(), MAX_BODY).await.map_err(too_large)?;
-    let notification = Notification::parse(&body).map_err(|why| refuse(StatusCode::BAD_REQUEST, why))?;
     if !shared.cache().ready() {
-        return Err(refuse(StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet"));
+        return Err(try_again("the cluster has not been read yet"));
     }
+    let (body, _held) = shared.room.read(request.into_body()).await?;
+    let notification = Notification::parse(&body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+    if notification.count() > MAX_ALERTS {
+        return Err((
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("it has over {MAX_ALERTS} alerts; group them more finely"),
+        ));
+    }
+    let _also_held = shared.room.take(notification.count() * BYTES_PER_ALERT)?;
     if let left_out @ 1.. = notification.truncated() {
         warn!(left_out, "a notification was truncated; raise the receiver's max_alerts");
         shared.metrics.count_alerts("truncated", left_out.into());
@@ -93,14 +103,16 @@ async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
         let found = futures::future::join_all(lookups).await.into_iter().any(|found| matches!(found, Ok(Some(_))));
         sorted = if found { sort(shared, &notification, now) } else { Sorted { unknown: BTreeSet::new(), ..sorted } };
     }
-    let mut receipt = Receipt { taken: 0, ignored: sorted.ignored };
+    let mut receipt = Receipt { ignored: sorted.ignored, ..Receipt::default() };
     let mut stores = stream::iter(sorted.by_node)
         .map(|(node, reports)| store(shared, node, reports, now))
         .buffer_unordered(WRITES_AT_ONCE);
-    while let Some(part) = stores.try_next().await.map_err(|why| refuse(StatusCode::SERVICE_UNAVAILABLE, why))? {
+    while let Some(part) = stores.try_next().await.map_err(try_again)? {
         receipt.taken += part.taken;
         receipt.ignored.extend(part.ignored);
     }
+    receipt.more_ignored = receipt.ignored.len().saturating_sub(MAX_IGNORED_LISTED);
+    receipt.ignored.truncate(MAX_IGNORED_LISTED);
     Ok(receipt)
 }
 
@@ -119,7 +131,7 @@ fn sort(shared: &Shared, notification: &Notification, now: Timestamp) -> Sorted 
             intake::identify(alert, &cache.policy, &cache.world.nodes, &cache.addresses)
         });
         match identified {
-            Ok((node, report)) => sorted.by_node.entry(node).or_default().push(report),
+            Ok((node, report)) => sorted.by_node.entry(node).or_insert_with(|| Vec::with_capacity(1)).push(report),
             Err(miss) => {
                 let plain = |name: &str| {
                     name.len() < 254 && name.bytes().all(|c| c.is_ascii_alphanumeric() || b".-".contains(&c))
@@ -144,7 +156,8 @@ async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Timesta
         let stale = match enter(shared, &node, &reports, now) {
             Some((receipt, None)) => return Ok(receipt),
             Some((receipt, Some((version, spec)))) => {
-                match write::health(&shared.client, (&node, version), &spec).await {
+                // Boxed, so that the many repeats, which write nothing, stay small.
+                match Box::pin(write::health(&shared.client, (&node, version), &spec)).await {
                     Ok(stored) => {
                         shared.absorb(stored);
                         return Ok(receipt);
@@ -156,7 +169,7 @@ async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Timesta
             None => Key::Node(node.clone()),
         };
         tokio::time::sleep(Duration::from_millis(10) * tries * tries).await;
-        shared.refresh(&stale).await.map_err(unstored)?;
+        Box::pin(shared.refresh(&stale)).await.map_err(unstored)?;
     }
     Err(format!("cannot store the alerts of {node}: its NodeHealth keeps changing, or is still an earlier machine's"))
 }

@@ -6,10 +6,11 @@ use super::{note, ok, problem};
 use crate::api::{Finding, ProbeState};
 use crate::cluster::Snapshot;
 use crate::period;
+use crate::plan::Index;
 use crate::text::some_of;
 
 pub fn pools(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
-    let sizes = world.pool_sizes();
+    let sizes = Index::of(policy, world).pools;
     let unlabelled: Vec<_> =
         world.nodes.iter().filter(|(_, node)| node.value.pool == "default").map(|(name, _)| name).collect();
     let mut findings = vec![if unlabelled.is_empty() {

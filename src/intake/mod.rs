@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::OnceLock;
 
-pub use self::notification::{Alert, Notification};
+pub use self::notification::{Alert, MAX_ALERTS, Notification};
 use crate::config::Policy;
 use crate::ledger::Report;
 use crate::plan::{Node, Table};

@@ -4,20 +4,50 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::text::clip;
+
+pub const MAX_ALERTS: usize = 50_000;
+const MAX_LABEL_BYTES: usize = 16 << 10;
+const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Notification<'a> {
     #[serde(borrow)]
-    alerts: Option<Vec<&'a RawValue>>,
+    alerts: Option<Listed<'a>>,
     truncated_alerts: Option<&'a RawValue>,
     /// Only Grafana's legacy alerting sends these.
     rule_name: Option<&'a RawValue>,
     eval_matches: Option<&'a RawValue>,
+}
+
+/// At most one more than `MAX_ALERTS`, so that a body of tiny items cannot grow manyfold in memory.
+#[derive(Debug)]
+struct Listed<'a>(Vec<&'a RawValue>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Listed<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for Listed<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a sequence of alerts")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element::<&RawValue>()? {
+            self.0.extend((self.0.len() <= MAX_ALERTS).then_some(item));
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Debug)]
@@ -40,7 +70,7 @@ struct RawAlert<'a> {
     /// Text in a notification, and an object in Alertmanager's API.
     #[serde(borrow)]
     status: Option<&'a RawValue>,
-    labels: BTreeMap<Text<'a>, Option<Text<'a>>>,
+    labels: &'a RawValue,
     annotations: Option<&'a RawValue>,
     starts_at: Option<Text<'a>>,
     ends_at: Option<Text<'a>>,
@@ -77,16 +107,28 @@ impl<'a> Notification<'a> {
         self.truncated_alerts.and_then(|raw| raw.get().trim_matches('"').parse::<f64>().ok()).unwrap_or(0.0) as u32
     }
 
+    /// How many alerts it has, or one more than the limit.
+    pub fn count(&self) -> usize {
+        self.alerts.as_ref().map_or(0, |listed| listed.0.len())
+    }
+
     pub fn alerts(&self, now: Timestamp) -> impl Iterator<Item = Result<Alert<'a>, String>> {
-        self.alerts.iter().flatten().map(move |raw| Alert::parse(raw, Some(now)))
+        self.alerts.iter().flat_map(|listed| &listed.0).map(move |raw| Alert::parse(raw, Some(now)))
     }
 }
 
 impl<'a> Alert<'a> {
     /// `notified_at` is `None` for an alert from Alertmanager's API, which lists only those that fire.
     pub fn parse(raw: &'a RawValue, notified_at: Option<Timestamp>) -> Result<Self, String> {
-        let raw: RawAlert = serde_json::from_str(raw.get())
-            .map_err(|error| format!("not an alert: {}", clip(&error.to_string(), 200)))?;
+        if is_too_deep(raw.get()) {
+            return Err(format!("it is nested more than {MAX_DEPTH} levels deep"));
+        }
+        let unreadable = |error: serde_json::Error| format!("not an alert: {}", clip(&error.to_string(), 200));
+        let raw: RawAlert = serde_json::from_str(raw.get()).map_err(unreadable)?;
+        if raw.labels.get().len() > MAX_LABEL_BYTES {
+            return Err("its labels are over 16 KiB; move long text to annotations".into());
+        }
+        let labels: BTreeMap<Text, Option<Text>> = serde_json::from_str(raw.labels.get()).map_err(unreadable)?;
         let status =
             raw.status.and_then(|status| serde_json::from_str::<Text>(status.get()).ok()).unwrap_or_default().0;
         let ends_at = match notified_at {
@@ -98,7 +140,7 @@ impl<'a> Alert<'a> {
             }
             _ => None,
         };
-        let labels = raw.labels.into_iter().filter_map(|(name, value)| Some((name.0, value?.0)));
+        let labels = labels.into_iter().filter_map(|(name, value)| Some((name.0, value?.0)));
         let annotations = raw.annotations.and_then(|raw| serde_json::from_str::<Annotations>(raw.get()).ok());
         Ok(Self {
             labels: labels.filter(|(_, value)| !value.trim().is_empty()).collect(),
@@ -116,6 +158,25 @@ impl<'a> Alert<'a> {
     pub fn name(&self) -> &str {
         self.label("alertname").unwrap_or("(unnamed)")
     }
+}
+
+fn is_too_deep(json: &str) -> bool {
+    // Nearly every alert has too few brackets in all, and counting them is quick.
+    if json.bytes().filter(|byte| byte | 0x20 == b'{').count() <= MAX_DEPTH {
+        return false;
+    }
+    let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);
+    json.bytes().any(|byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_text = !in_text,
+            b'{' | b'[' if !in_text => depth += 1,
+            b'}' | b']' if !in_text => depth -= 1,
+            _ => {}
+        }
+        depth > MAX_DEPTH
+    })
 }
 
 /// Go's zero time, in year 1, stands for none.

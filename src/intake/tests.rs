@@ -134,3 +134,26 @@ fn the_count_of_truncated_alerts_never_costs_the_batch() {
         assert_eq!(Notification::parse(body.as_bytes()).unwrap().truncated(), want, "{count}");
     }
 }
+
+#[test]
+fn an_alert_past_a_limit_is_ignored_and_one_at_the_limit_is_taken() {
+    let alert = |depth: usize, label: usize| {
+        let labels = format!(r#"{{"node":"worker-1","fault":"KubeletProblem","x":"{}"}}"#, "[".repeat(label - 51));
+        assert_eq!(labels.len(), label);
+        let nested = format!(r#"{}"\"{{"{}"#, "[".repeat(depth - 1), "]".repeat(depth - 1));
+        format!(r#"{{"status":"firing","labels":{labels},"values":{nested}}}"#)
+    };
+    let alerts = [alert(32, 16_384), alert(33, 100), alert(1_000_000, 100), alert(2, 16_385)];
+    let results = read(format!(r#"{{"alerts":[{}]}}"#, alerts.join(",")).as_bytes());
+    let deep = Some("it is nested more than 32 levels deep");
+    let large = Some("its labels are over 16 KiB; move long text to annotations");
+    assert!(results.iter().map(|result| result.as_ref().err().map(String::as_str)).eq([None, deep, deep, large]));
+}
+
+#[test]
+fn no_more_alerts_are_kept_than_show_that_there_are_too_many() {
+    for (sent, kept) in [(MAX_ALERTS, MAX_ALERTS), (3 * MAX_ALERTS, MAX_ALERTS + 1)] {
+        let body = json!({"alerts": vec![0; sent]}).to_string();
+        assert_eq!(Notification::parse(body.as_bytes()).unwrap().count(), kept);
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Change, Event, Extras, FaultState, Health, Key, Node, Pass, Stop, Stored, Version, Wait};
-use crate::api::{AgentReport, BreakerState, NodeHealthSpec, OpenFault, ProbeState, Repair};
+use crate::api::{AgentReport, BreakerState, NodeHealthSpec, OpenFault, Repair};
 use crate::config::PoolPolicy;
 use crate::fault::Reason;
 use crate::text::object_name;
@@ -25,23 +25,12 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    /// `None` for a node with nothing to think about, which is nearly all of them.
-    pub fn open(
-        pass: &'a Pass<'a>,
-        name: &'a str,
-        node: &'a Stored<Node>,
-        health: Option<&'a Stored<Health>>,
-    ) -> Option<Self> {
+    pub fn open(pass: &'a Pass<'a>, name: &'a str, node: &'a Stored<Node>, health: Option<&'a Stored<Health>>) -> Self {
         let stored = health.map(|health| &health.value);
-        let reported = node.value.conditions.iter().any(|condition| pass.policy.opens_on_condition(&condition.fault));
-        let involved = node.value.marks.repair.is_some() || pass.claims.iter().any(|slot| slot.node == name);
-        if !reported && !involved && stored.is_none_or(is_quiet) {
-            return None;
-        }
         let mut spec = stored.map_or_else(|| node.value.blank_spec(), |health| health.spec.clone());
         spec.pool.clone_from(&node.value.pool);
         spec.booted_at = spec.booted_at.max(node.value.booted_at);
-        Some(Self {
+        Self {
             pass,
             name,
             node: &node.value,
@@ -52,7 +41,7 @@ impl<'a> Case<'a> {
             extras: Extras::default(),
             waits: BTreeMap::new(),
             due: Vec::new(),
-        })
+        }
     }
 
     /// Takes everything forward that needs no slot.
@@ -129,16 +118,4 @@ impl<'a> Case<'a> {
 /// The name that the node's next repair will have. It can be known ahead, so that slots are claimed before it starts.
 pub fn next_repair(node: &str, health: &Health) -> String {
     object_name(node, [health.uid.as_str(), &health.spec.sequence.to_string()])
-}
-
-fn is_quiet(Health { spec, agent, .. }: &Health) -> bool {
-    let agent_is_quiet = |report: &AgentReport| {
-        report.probes.iter().all(|probe| probe.state != ProbeState::Faulty)
-            && report.restarts.iter().all(|restart| restart.id <= spec.recorded_restart)
-    };
-    spec.faults.is_empty()
-        && spec.repair.is_none()
-        && !spec.retry
-        && spec.alerts.iter().all(|alert| alert.ends_at.is_some())
-        && agent.as_ref().is_none_or(agent_is_quiet)
 }

@@ -5,14 +5,14 @@ use jiff::Timestamp;
 
 use super::case::Case;
 use super::slots::Slots;
-use super::{Pass, Step, World, Write, queue};
+use super::{Index, Pass, Step, World, Write, queue};
 use crate::api::{BreakerState, Phase};
 use crate::config::Policy;
 
 /// The next writes, for one node or for all. With none, the clean-up is complete.
 pub fn clean_up(policy: &Policy, world: &World, now: Timestamp, only: Option<&str>, by: &str) -> Vec<Write> {
-    let pass = Pass::new(policy, world, now);
-    let mut cases = pass.open_cases();
+    let (pass, index) = (Pass::new(policy, world, now), Index::of(policy, world));
+    let mut cases = pass.open_cases(&index);
     let breaker = pass.stored_breaker().cloned().unwrap_or_default();
     // Every stored pool counts as in use, since forgetting one is the controller's business.
     let mut slots =

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Pass, Stop, World};
+use super::{Index, Pass, Stop, World};
 use crate::api::{BreakerState, Phase, Repair};
 use crate::config::{OnTimeout, Policy};
 use crate::fault::Reason;
@@ -23,8 +23,8 @@ pub struct Fault {
 
 /// Every open fault, oldest first.
 pub fn faults(policy: &Policy, world: &World, now: Timestamp) -> Vec<Fault> {
-    let (pass, mut faults) = (Pass::new(policy, world, now), Vec::new());
-    for mut case in pass.open_cases() {
+    let (pass, index, mut faults) = (Pass::new(policy, world, now), Index::of(policy, world), Vec::new());
+    for mut case in pass.open_cases(&index) {
         for fault in case.spec.faults.clone() {
             let message = match (fault.reason, &case.spec.repair) {
                 (None | Some(Reason::BelowThreshold), Some(repair)) => repair.status.message.clone(),

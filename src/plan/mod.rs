@@ -12,6 +12,7 @@ mod drain;
 pub mod explain;
 mod faults;
 pub mod gates;
+mod index;
 mod marks;
 mod queue;
 mod reboot;
@@ -35,6 +36,7 @@ use jiff::Timestamp;
 
 use self::case::Case;
 pub use self::cleanup::clean_up;
+pub use self::index::Index;
 use self::slots::Slots;
 pub use self::{call::*, step::*, world::*};
 use crate::api::{BreakerState, Slot};
@@ -42,17 +44,21 @@ use crate::config::Policy;
 use crate::ledger;
 
 pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
+    plan_indexed(policy, world, &Index::of(policy, world), now)
+}
+
+pub fn plan_indexed(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Plan {
     let pass = Pass::new(policy, world, now);
-    let mut cases = pass.open_cases();
+    let mut cases = pass.open_cases(index);
     cases.iter_mut().for_each(Case::list_faults);
     let breaker = breaker::assess(&pass, &cases);
-    let mut slots = Slots::reconcile(&pass, &cases, world.pool_sizes().into_keys(), breaker.clone());
+    let mut slots = Slots::reconcile(&pass, &cases, index.pools.keys().map(String::as_str), breaker.clone());
     cases.iter_mut().for_each(|case| case.advance(&breaker));
     queue::serve(&mut cases, &mut slots, &breaker);
 
     let faults = cases.into_iter().flat_map(Case::close).collect();
     slots.write();
-    records::prune(&pass);
+    records::prune(&pass, index);
     Plan {
         steps: pass.steps.into_inner(),
         faults,
@@ -94,20 +100,21 @@ impl<'a> Pass<'a> {
     }
 
     /// The nodes that need thought. What is left of a deleted node is wound up here.
-    fn open_cases(&'a self) -> Vec<Case<'a>> {
-        let mut cases = Vec::new();
-        // Both tables are in name order, so one walk pairs them.
-        let mut healths = self.world.healths.iter().peekable();
-        for (name, node) in &self.world.nodes {
-            while let Some((orphan, health)) = healths.next_if(|(other, _)| *other < name) {
-                repair::node_gone(self, orphan, health);
-            }
-            match healths.next_if(|(other, _)| *other == name).map(|(_, health)| health) {
-                Some(health) if health.value.spec.node_uid != node.value.uid => repair::node_gone(self, name, health),
-                health => cases.extend(Case::open(self, name, node, health)),
+    fn open_cases(&'a self, index: &'a Index) -> Vec<Case<'a>> {
+        let claimed = self.claims.iter().map(|slot| &slot.node);
+        let mut names: Vec<_> = index.busy.iter().chain(claimed).collect();
+        names.sort();
+        names.dedup();
+        let mut cases = Vec::with_capacity(names.len());
+        for name in names {
+            match (self.world.nodes.get(name), self.world.healths.get(name)) {
+                (Some(node), health) if health.is_none_or(|health| health.value.spec.node_uid == node.value.uid) => {
+                    cases.push(Case::open(self, name, node, health));
+                }
+                (_, Some(health)) => repair::node_gone(self, name, health),
+                (_, None) => {}
             }
         }
-        healths.for_each(|(orphan, health)| repair::node_gone(self, orphan, health));
         cases
     }
 

@@ -1,7 +1,10 @@
 //! Writes the `NodeRepair` records, and prunes old ones. Nothing is decided from them.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+
 use super::case::Case;
-use super::{Change, Event, Extras, Key, Pass};
+use super::{Change, Event, Extras, Index, Key, Pass};
 use crate::api::{Action, NodeRepairSpec, OpenFault, Phase, Repair, RepairStatus, RepairStep, RestartReport};
 use crate::text::{clip, object_name};
 
@@ -20,12 +23,13 @@ pub fn copy(pass: &Pass, node: &str, node_uid: &str, repair: &Repair) -> bool {
     put(pass, &repair.id, spec, repair.status.clone(), Vec::new())
 }
 
-pub fn prune(pass: &Pass) {
+pub fn prune(pass: &Pass, index: &Index) {
+    let repairs = index.busy.iter().filter_map(|node| pass.world.healths.get(node)?.value.spec.repair.as_ref());
+    let in_use = LazyCell::new(|| repairs.map(|repair| &repair.id).collect::<BTreeSet<_>>());
     for (name, record) in &pass.world.records {
         // A restart's record never ends if its agent never comes back.
         let old = pass.due(record.value.ended_at.unwrap_or(record.value.started_at) + pass.policy.history.keep);
-        let in_use = || pass.world.healths.values().flat_map(|health| &health.value.spec.repair).any(|r| r.id == *name);
-        if old && !in_use() {
+        if old && !in_use.contains(name) {
             pass.write(Key::Record(name.clone()), Change::Delete, Extras::default());
         }
     }

@@ -78,13 +78,6 @@ impl World {
         self.clusters.get(api::CLUSTER).map(|stored| &stored.value)
     }
 
-    /// The pools in use, with their numbers of nodes.
-    pub fn pool_sizes(&self) -> BTreeMap<&str, usize> {
-        let mut sizes = BTreeMap::new();
-        self.nodes.values().for_each(|node| *sizes.entry(node.value.pool.as_str()).or_default() += 1);
-        sizes
-    }
-
     /// The pauses in force, each with its scope and the name of its pool or node.
     pub fn pauses(&self, now: Timestamp) -> impl Iterator<Item = (&'static str, &str, &Pause)> {
         let cluster = self.cluster().and_then(|cluster| Some(("cluster", "", cluster.pause.as_ref()?)));

@@ -12,7 +12,7 @@ use crate::api::{Action, Attempt, ControllerStatus, NodeRepair, NodeRepairSpec, 
 use crate::config::Policy;
 use crate::period::Period;
 use crate::plan::explain::{self, Fault};
-use crate::plan::{World, gates};
+use crate::plan::{Index, World, gates};
 use crate::text::some_of;
 
 /// How many records are shown, besides the repairs that still hold a node.
@@ -111,7 +111,7 @@ fn pools(policy: &Policy, world: &World, now: Timestamp) -> Vec<Pool> {
             blocked_by: spec.blocks.into_iter().map(|block| block.node).collect(),
         }
     };
-    let mut pools: Vec<_> = world.pool_sizes().into_iter().map(pool).collect();
+    let mut pools: Vec<_> = Index::of(policy, world).pools.iter().map(|(name, nodes)| pool((name, *nodes))).collect();
     pools.sort_by_key(|pool| (pool.blocked_by.is_empty(), !pool.limit_reached, pool.repairing.is_none(), !pool.paused));
     pools
 }

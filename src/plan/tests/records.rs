@@ -118,7 +118,9 @@ fn a_node_that_is_well_costs_no_write_and_its_pool_is_counted() {
     let mut bench = Bench::new("nodeConditions: {enabled: true}");
     bench.probe("a1", KUBELET, ProbeState::Healthy);
     bench.boot("a1");
-    assert_eq!(bench.until(0).store.world.pool_sizes(), [("a", 3), ("b", 2)].into());
+    bench.settle();
+    let pools = [("a".into(), 3), ("b".into(), 2)].into();
+    assert_eq!(Index::of(&bench.policy, &bench.store.world), Index { pools, ..Index::default() });
     assert_eq!((bench.store.world.healths.len(), bench.spec("a1").booted_at), (1, None));
     bench.store.health("a1").spec.retry = true;
     assert!(!bench.until(1).spec("a1").retry, "it would apply to a fault that is yet to come");
