@@ -9,7 +9,11 @@ pub fn steers(c: char) -> bool {
 
 /// At most `limit` characters, with nothing that a terminal would act on.
 pub fn clip(text: &str, limit: usize) -> String {
-    let mut chars = text.trim().chars().map(|c| if steers(c) { ' ' } else { c });
+    let text = text.trim();
+    if text.len() <= limit && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.into();
+    }
+    let mut chars = text.chars().map(|c| if steers(c) { ' ' } else { c });
     let mut clipped: String = chars.by_ref().take(limit).collect();
     if chars.next().is_some() {
         clipped.push('…');

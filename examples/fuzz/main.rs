@@ -13,4 +13,6 @@ static READER: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| match std::env::va
     _ => panic!("set NODEMEND_FUZZ to notification or policy"),
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = READER(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    READER(bytes);
+});

@@ -30,7 +30,7 @@ use crate::plan::{Health, RecordState, Table, Version, World};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Larger pages cost memory and gain little.
-pub const PAGE_SIZE: u32 = 100;
+pub const PAGE_SIZE: u32 = 50;
 
 /// Finds the cluster as kubectl does.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -104,7 +104,9 @@ impl Kind for NodeHealth {
         &mut world.healths
     }
 
-    fn facts(self, _: &Policy, _: Option<&Health>) -> Health {
+    fn facts(mut self, _: &Policy, _: Option<&Health>) -> Health {
+        self.spec.alerts.shrink_to_fit();
+        self.spec.faults.shrink_to_fit();
         Health { uid: self.metadata.uid.unwrap_or_default(), spec: self.spec, agent: self.status }
     }
 }

@@ -96,7 +96,7 @@ impl Snapshot {
         let put = |object: K| {
             table.insert(
                 object.name_any(),
-                Stored { version: version(object.meta()), value: object.facts(&self.policy, None) },
+                Box::new(Stored { version: version(object.meta()), value: object.facts(&self.policy, None) }),
             );
         };
         each(&Api::<K>::all(self.client.clone()), named(name), put).await.map_err(unreadable::<K>)?;

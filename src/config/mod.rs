@@ -324,7 +324,8 @@ impl PoolPolicy {
 
     /// The fault that has this name or alias, in any letter case.
     pub fn fault_called(&self, spelling: &str) -> Option<&str> {
-        self.spellings().find(|(_, known)| known.eq_ignore_ascii_case(spelling)).map(|(name, _)| name)
+        let other = || self.spellings().find(|(_, known)| known.eq_ignore_ascii_case(spelling)).map(|(name, _)| name);
+        self.faults.get_key_value(spelling).map(|(name, _)| name.as_str()).or_else(other)
     }
 
     fn spellings(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -82,7 +82,7 @@ impl Cache {
         let changed = before != Some(&value);
         // A repair waits for particular versions of its Node.
         let awaited = self.world.healths.get(&name).is_some_and(|health| health.value.spec.repair.is_some());
-        self.change::<K, _>(&name, |table| table.insert(name.clone(), Stored { version, value }));
+        self.change::<K, _>(&name, |table| table.insert(name.clone(), Box::new(Stored { version, value })));
         if changed {
             self.tidy::<K>(&name);
         }

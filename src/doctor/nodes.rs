@@ -31,7 +31,7 @@ pub fn agents(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
     let (mut missing, mut blind) = (Vec::new(), BTreeMap::<_, (&str, Vec<_>)>::new());
     for (node, report) in world.agents(policy, period::now()) {
         missing.extend(report.is_none().then_some(node));
-        // C28. Most nodes lack some component, and no probe can see a node's silence.
+        // Most nodes lack some component, and no probe can see a node's silence.
         let unknown =
             report.into_iter().flat_map(|report| &report.probes).filter(|probe| probe.state == ProbeState::Unknown);
         for probe in unknown

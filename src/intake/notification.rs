@@ -162,7 +162,7 @@ impl<'a> Alert<'a> {
 
 fn is_too_deep(json: &str) -> bool {
     // Nearly every alert has too few brackets in all, and counting them is quick.
-    if json.bytes().filter(|byte| byte | 0x20 == b'{').count() <= MAX_DEPTH {
+    if json.matches('{').count() + json.matches('[').count() <= MAX_DEPTH {
         return false;
     }
     let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);

@@ -10,7 +10,7 @@ const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 fn read(body: &[u8]) -> Vec<Result<(String, Report), String>> {
     let node = |name: &str, addresses: &[&str]| {
         let addresses = addresses.iter().map(ToString::to_string).collect();
-        (name.to_owned(), Stored { version: 1, value: Node { addresses, ..Node::default() } })
+        (name.to_owned(), Box::new(Stored { version: 1, value: Node { addresses, ..Node::default() } }))
     };
     let nodes = Table::from([
         node("worker-1", &["10.0.0.1", "fd00::a", "W1.example", "192.0.2.1"]),

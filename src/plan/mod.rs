@@ -70,7 +70,8 @@ pub fn plan_indexed(policy: &Policy, world: &World, index: &Index, now: Timestam
 /// The plan of a replica that does not lead: it only answers the leader's requests for a witness.
 pub fn follow(policy: &Policy, world: &World, now: Timestamp) -> Plan {
     let asked = world.healths.iter().filter(|(_, health)| health.value.spec.ask.is_some());
-    let answers = asked.filter_map(|(name, Stored { version, value })| {
+    let answers = asked.filter_map(|(name, stored)| {
+        let Stored { version, value } = &**stored;
         let heard = world.heard.get(&value.spec.node_uid)?;
         let mut spec = value.spec.clone();
         ledger::renew(&mut spec, heard, &policy.alerts, now);
@@ -109,7 +110,7 @@ impl<'a> Pass<'a> {
         for name in names {
             match (self.world.nodes.get(name), self.world.healths.get(name)) {
                 (Some(node), health) if health.is_none_or(|health| health.value.spec.node_uid == node.value.uid) => {
-                    cases.push(Case::open(self, name, node, health));
+                    cases.push(Case::open(self, name, node, health.map(Box::as_ref)));
                 }
                 (_, Some(health)) => repair::node_gone(self, name, health),
                 (_, None) => {}

@@ -22,8 +22,8 @@ pub struct Stored<T> {
     pub value: T,
 }
 
-/// Objects of one kind, by name.
-pub type Table<T> = BTreeMap<String, Stored<T>>;
+/// Objects of one kind, by name. They are boxed because a tree that is filled in order, as by a list, is half empty.
+pub type Table<T> = BTreeMap<String, Box<Stored<T>>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct World {

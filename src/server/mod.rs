@@ -5,15 +5,18 @@ mod tls;
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::{HeaderValue, header};
+use futures::TryFutureExt;
 use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tower_service::Service;
 
 pub use self::tls::Tls;
@@ -22,10 +25,11 @@ const MAX_CONNECTIONS: usize = 512;
 /// So that no one client can lock out the kubelet's probes.
 const MAX_PER_CLIENT: usize = 128;
 const MAX_HEAD: usize = 32 << 10;
-/// For a TLS handshake and for a request's head, and so also for a connection that is idle.
+/// For a TLS handshake, and then for the first request's head.
 const HEAD_WITHIN: Duration = Duration::from_secs(10);
-/// A connection is asked to end after this long, and is cut after as long again, in case its client never reads.
-const LIFETIME: Duration = Duration::from_secs(150);
+/// After this long, a reply says that it is the last. Closing between requests instead would race with the next one.
+const LAST_REPLY_AFTER: Duration = Duration::from_secs(60);
+const LIFETIME: Duration = Duration::from_secs(300);
 const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 33\r\n\r\n{\"error\": \"too many connections\"}";
 
 type Open = Arc<Mutex<HashMap<IpAddr, usize>>>;
@@ -66,10 +70,10 @@ pub async fn serve(listener: TcpListener, routes: Router, mut tls: Option<Tls>) 
         tokio::spawn(async move {
             let _seat = seat;
             match acceptor {
-                None => converse(stream, routes).await,
+                None => converse(stream, routes, Instant::now()).await,
                 Some(acceptor) => {
                     if let Ok(Ok(stream)) = timeout(HEAD_WITHIN, acceptor.accept(stream)).await {
-                        Box::pin(converse(stream, routes)).await;
+                        Box::pin(converse(stream, routes, Instant::now())).await;
                     }
                 }
             }
@@ -84,14 +88,21 @@ fn refuse(stream: TcpStream, in_words: bool) {
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router) {
-    let service = hyper::service::service_fn(move |request| routes.clone().call(request));
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(MAX_HEAD);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if timeout(LIFETIME, &mut connection).await.is_err() {
-        connection.as_mut().graceful_shutdown();
-        timeout(LIFETIME, connection).await.ok();
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router, opened: Instant) {
+    let used = AtomicBool::new(false);
+    let service = hyper::service::service_fn(|request| {
+        used.store(true, Ordering::Relaxed);
+        routes.clone().call(request).map_ok(|mut reply| {
+            if opened.elapsed() >= LAST_REPLY_AFTER {
+                reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            reply
+        })
+    });
+    let mut connection =
+        pin!(http1::Builder::new().max_buf_size(MAX_HEAD).serve_connection(TokioIo::new(stream), service));
+    if timeout(HEAD_WITHIN, &mut connection).await.is_err() && used.load(Ordering::Relaxed) {
+        timeout_at(opened + LIFETIME, connection).await.ok();
     }
 }
 
@@ -108,5 +119,21 @@ mod tests {
         assert_eq!(seats.each_ref().map(Vec::len), [128, 128, 128, 128, 0]);
         drop(seats);
         assert!(open.lock().unwrap().is_empty());
+    }
+
+    #[tokio::test]
+    async fn an_old_connection_is_ended_by_a_reply_that_says_so() {
+        use tokio::io::{AsyncReadExt, AsyncWriteExt};
+        for (age, replies) in [(Duration::ZERO, 2), (LAST_REPLY_AFTER, 1)] {
+            let ((mut client, server), mut said) = (tokio::io::duplex(1024), String::new());
+            client.write_all(b"GET / HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n").await.unwrap();
+            converse(server, Router::new(), Instant::now() - age).await;
+            client.read_to_string(&mut said).await.unwrap();
+            assert_eq!(
+                (said.matches("404").count(), said.matches("connection: close").count()),
+                (replies, 1),
+                "{said}"
+            );
+        }
     }
 }

@@ -72,7 +72,8 @@ impl Sim {
         let Some(agent) = self.machines.get_mut(node).and_then(|machine| machine.agent.as_mut()) else { return };
         if !agent.cut_off {
             let (view, facts) = (&mut agent.mind.view, &world.nodes[node].value);
-            (view.node, view.health) = (Some(facts.clone()), Some(world.healths.get(node).cloned()));
+            (view.node, view.health) =
+                (Some(facts.clone()), Some(world.healths.get(node).map(|stored| (**stored).clone())));
             view.pool = Some(world.pool(&facts.pool).cloned().unwrap_or_default());
             view.cluster = Some(world.cluster().cloned().unwrap_or_default());
         }

@@ -17,8 +17,9 @@ fn world(spec: NodeHealthSpec) -> World {
     let addresses = vec!["10.0.0.1".into(), "fd00::1".into()];
     let node = Node { pool: "a".into(), addresses, boot_id: "boot".into(), ..Node::default() };
     World {
-        nodes: [("worker".into(), Stored { version: 1, value: node })].into(),
-        healths: [("worker".into(), Stored { version: 1, value: Health { spec, ..Health::default() } })].into(),
+        nodes: [("worker".into(), Box::new(Stored { version: 1, value: node }))].into(),
+        healths: [("worker".into(), Box::new(Stored { version: 1, value: Health { spec, ..Health::default() } }))]
+            .into(),
         ..World::default()
     }
 }
