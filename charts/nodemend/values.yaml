@@ -18,6 +18,10 @@ token:
   # A Secret whose key `token` holds the webhook's bearer token. Without it, one is made in the cluster.
   existingSecret: ""
 
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, for the name nodemend.NAMESPACE.svc. The controller then serves only HTTPS.
+  existingSecret: ""
+
 # Secrets of yours for the cloud reboot methods; docs/clouds.md has their keys. A change needs no restart.
 credentials:
   huaweiSecret: ""

@@ -276,6 +276,20 @@ async fn cloud_keys_are_mounted_where_the_controller_looks_and_reach_no_agent() 
 }
 
 #[tokio::test]
+async fn with_a_certificate_every_client_of_the_controller_uses_it() {
+    let objects = render(json!({"tls": {"existingSecret": "cert"}, "monitoring": {"enabled": true}})).await;
+    let container = &find(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
+    assert!(items(&container["args"]).contains(&json!("--tls-key-file=/etc/nodemend/tls/tls.key")));
+    assert!(items(&container["volumeMounts"]).iter().any(|mount| mount["mountPath"] == "/etc/nodemend/tls"));
+    assert_eq!(["readinessProbe", "livenessProbe"].map(|probe| &container[probe]["httpGet"]["scheme"]), ["HTTPS"; 2]);
+    let webhook = &find(&objects, "AlertmanagerConfig")["spec"]["receivers"][0]["webhookConfigs"][0];
+    let scrape = &find(&objects, "PodMonitor")["spec"]["podMetricsEndpoints"][0];
+    assert_eq!([&webhook["url"], &scrape["scheme"]], ["https://nodemend.ops.svc:8080/webhook", "https"]);
+    let trust = json!({"serverName": "nodemend.ops.svc", "ca": {"secret": {"name": "cert", "key": "ca.crt"}}});
+    assert_eq!([&webhook["httpConfig"]["tlsConfig"], &scrape["tlsConfig"]], [&trust; 2]);
+}
+
+#[tokio::test]
 async fn a_typo_is_refused_at_any_depth() {
     let values = json!({
         "agent": {"apiServer": {"host": "example.com"}},

@@ -2,10 +2,6 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::TcpStream,
-};
 
 use crate::{
     READ_ONLY,
@@ -45,8 +41,6 @@ async fn unusable_alerts_are_listed_and_bad_requests_refused() {
         assert_eq!(reply.status(), 400, "{body:?}");
         assert_ne!(reply.text().await.unwrap(), "", "{body:?}");
     }
-    let status = post_blanks(&lab, (32 << 20) + 1).await;
-    assert!(status.starts_with("HTTP/1.1 413"), "{status}");
     assert!(lab.faults("worker").await.is_empty());
 
     lab.alerts.send_once(&good).await;
@@ -64,22 +58,6 @@ async fn unusable_alerts_are_listed_and_bad_requests_refused() {
     assert_eq!(watchdog["alert"], "Watchdog");
     assert!(text(&nowhere["reason"]).contains("nowhere"), "{reply}");
     assert_eq!(lab.faults("worker").await.len(), 2);
-}
-
-/// Returns the status line. An HTTP client would lose it when the server hangs up mid-upload.
-async fn post_blanks(lab: &Lab, size: usize) -> String {
-    let mut stream = TcpStream::connect(lab.controller.addr()).await.unwrap();
-    let (reader, mut writer) = stream.split();
-    let token = &lab.controller.token;
-    let request = format!(
-        "POST /webhook HTTP/1.1\r\nHost: nodemend\r\nAuthorization: Bearer {token}\r\n\
-         Content-Type: application/json\r\nContent-Length: {size}\r\n\r\n{}",
-        " ".repeat(size)
-    );
-    let (mut reader, mut status) = (BufReader::new(reader), String::new());
-    let (_, read) = tokio::join!(writer.write_all(request.as_bytes()), reader.read_line(&mut status));
-    read.unwrap();
-    status
 }
 
 #[tokio::test]

@@ -12,6 +12,7 @@ mod demo;
 mod doctor;
 mod drain;
 mod intake;
+mod limits;
 mod operator;
 mod policy;
 mod reboot_webhook;

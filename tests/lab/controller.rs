@@ -20,6 +20,7 @@ pub struct Controller {
     pub namespace: &'static str,
     pub kubeconfig: PathBuf,
     pub env: Vec<(&'static str, String)>,
+    pub flags: Vec<String>,
     policy: PathBuf,
     process: Option<Process>,
     port: Port,
@@ -38,6 +39,7 @@ impl Controller {
             namespace: "default",
             kubeconfig: kubeconfig.into(),
             env: Vec::new(),
+            flags: Vec::new(),
             policy: policy.into(),
             process: None,
             port,
@@ -58,6 +60,7 @@ impl Controller {
             nodemend()
                 .envs(self.env.clone())
                 .args(["controller", "--namespace", self.namespace])
+                .args(&self.flags)
                 .arg(format!("--listen={}", self.port.addr))
                 .arg(format!("--config={}", self.policy.display()))
                 .arg(format!("--token-file={}", self.token_file.display()))
@@ -72,6 +75,17 @@ impl Controller {
         let (mut process, url) = (self.spawn(), self.url("/readyz"));
         process.wait_ready(async || net::fetch(&url).await.is_some()).await;
         self.process = Some(process);
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("a running controller").id()
+    }
+
+    /// A field of its `/proc/PID/status`, such as `VmHWM`, in MiB.
+    pub fn memory(&self, field: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
     /// SIGKILL.

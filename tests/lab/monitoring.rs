@@ -39,26 +39,12 @@ impl Monitoring {
         let config = prometheus_config(targets, interval, &alertmanager, controller);
         fs::write(dir.join("prometheus.yaml"), config.to_string()).unwrap();
 
-        let start = async |name: &str, port: &Port, args: &[&str]| {
-            let mut process = Process::spawn(
-                tool(name)
-                    .current_dir(dir)
-                    .arg(format!("--config.file={name}.yaml"))
-                    .arg(format!("--web.listen-address={}", port.addr))
-                    .args(args),
-                dir.join(format!("{name}.log")),
-            );
-            let url = format!("{}/-/ready", port.url());
-            process.wait_ready(async || net::fetch(&url).await.is_some()).await;
-            process
-        };
-        let alone = ["--storage.path=alertmanager", "--cluster.listen-address="];
         // Alerts sent before Prometheus has discovered Alertmanager wait for the resend.
         let quick = ["--storage.tsdb.path=prometheus", "--rules.alert.resend-delay=10s"];
         let monitoring = Self {
             _processes: [
-                start("alertmanager", &alertmanager, &alone).await,
-                start("prometheus", &prometheus, &quick).await,
+                start_alertmanager(dir, &alertmanager).await,
+                start(dir, "prometheus", &prometheus, &quick).await,
             ],
             prometheus,
             alertmanager,
@@ -77,6 +63,23 @@ impl Monitoring {
         let reply = net::fetch(url.as_str()).await.expect("a valid query");
         items(&serde_json::from_str::<Value>(&reply).unwrap()["data"]["result"]).to_vec()
     }
+}
+
+/// With the configuration in `dir/alertmanager.yaml`.
+pub async fn start_alertmanager(dir: &Path, port: &Port) -> Process {
+    start(dir, "alertmanager", port, &["--storage.path=alertmanager", "--cluster.listen-address="]).await
+}
+
+async fn start(dir: &Path, name: &str, port: &Port, args: &[&str]) -> Process {
+    let mut command = tool(name);
+    command
+        .current_dir(dir)
+        .arg(format!("--config.file={name}.yaml"))
+        .arg(format!("--web.listen-address={}", port.addr));
+    let mut process = Process::spawn(command.args(args), dir.join(format!("{name}.log")));
+    let url = format!("{}/-/ready", port.url());
+    process.wait_ready(async || net::fetch(&url).await.is_some()).await;
+    process
 }
 
 fn prometheus_config(targets: &[Value], interval: &str, alertmanager: &Port, controller: &Controller) -> Value {

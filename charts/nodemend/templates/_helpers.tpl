@@ -77,6 +77,18 @@ metadata:
 {{ .Values.token.existingSecret | default (printf "%s-token" (include "nodemend.name" .)) }}
 {{- end }}
 
+{{- define "nodemend.scheme" -}}
+{{ if .Values.tls.existingSecret }}https{{ else }}http{{ end }}
+{{- end }}
+
+{{- define "nodemend.host" -}}
+{{ include "nodemend.name" . }}.{{ .Release.Namespace }}.svc
+{{- end }}
+
 {{- define "nodemend.webhookUrl" -}}
-http://{{ include "nodemend.name" . }}.{{ .Release.Namespace }}.svc:8080/webhook
+{{ include "nodemend.scheme" . }}://{{ include "nodemend.host" . }}:8080/webhook
+{{- end }}
+
+{{- define "nodemend.tlsConfig" -}}
+{{ dict "serverName" (include "nodemend.host" .) "ca" (dict "secret" (dict "name" .Values.tls.existingSecret "key" "ca.crt")) | toJson }}
 {{- end }}

@@ -2,7 +2,8 @@
 {{- $values := .Values.controller }}
 {{- $selector := include "nodemend.selector" . | fromYaml | merge (dict "app.kubernetes.io/component" "controller") | toJson }}
 {{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) | toJson }}
-{{- $secrets := dict "huawei" .Values.credentials.huaweiSecret "aws" .Values.credentials.awsSecret }}
+{{- $secrets := dict "huawei" .Values.credentials.huaweiSecret "aws" .Values.credentials.awsSecret "tls" .Values.tls.existingSecret }}
+{{- $scheme := include "nodemend.scheme" . | upper }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "nodemend.metadata" (list . "") }}
@@ -56,6 +57,10 @@ spec:
             - --listen=0.0.0.0:8080
             - --namespace={{ .Release.Namespace }}
             - --token-file=/etc/nodemend/token/token
+            {{- if $secrets.tls }}
+            - --tls-cert-file=/etc/nodemend/tls/tls.crt
+            - --tls-key-file=/etc/nodemend/tls/tls.key
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -66,11 +71,11 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             timeoutSeconds: 5
             failureThreshold: 6
           securityContext: {{ $confined }}
@@ -79,8 +84,8 @@ spec:
           volumeMounts:
             - {name: policy, mountPath: /etc/nodemend/policy, readOnly: true}
             - {name: token, mountPath: /etc/nodemend/token, readOnly: true}
-            {{- range $cloud, $secret := $secrets }}{{ if $secret }}
-            - {name: {{ $cloud }}-credentials, mountPath: /etc/nodemend/{{ $cloud }}, readOnly: true}
+            {{- range $use, $secret := $secrets }}{{ if $secret }}
+            - {name: {{ $use }}-credentials, mountPath: /etc/nodemend/{{ $use }}, readOnly: true}
             {{- end }}{{ end }}
             {{- with $values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
@@ -88,8 +93,8 @@ spec:
           configMap: {name: {{ $name }}-policy}
         - name: token
           secret: {secretName: {{ include "nodemend.tokenSecret" . | quote }}}
-        {{- range $cloud, $secret := $secrets }}{{ if $secret }}
-        - name: {{ $cloud }}-credentials
+        {{- range $use, $secret := $secrets }}{{ if $secret }}
+        - name: {{ $use }}-credentials
           secret: {secretName: {{ quote $secret }}}
         {{- end }}{{ end }}
         {{- with $values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

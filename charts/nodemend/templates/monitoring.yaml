@@ -37,6 +37,9 @@ spec:
         - url: {{ include "nodemend.webhookUrl" . }}
           sendResolved: true
           httpConfig:
+            {{- if .Values.tls.existingSecret }}
+            tlsConfig: {{ include "nodemend.tlsConfig" . }}
+            {{- end }}
             authorization:
               type: Bearer
               credentials: {name: {{ include "nodemend.tokenSecret" . | quote }}, key: token}
@@ -53,6 +56,10 @@ spec:
       app.kubernetes.io/component: controller
   podMetricsEndpoints:
     - port: http
+      {{- if .Values.tls.existingSecret }}
+      scheme: https
+      tlsConfig: {{ include "nodemend.tlsConfig" . }}
+      {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---
 apiVersion: v1
