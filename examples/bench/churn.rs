@@ -1,0 +1,56 @@
+//! 10,000 repairs, on nodes and in pools that come and go.
+
+use serde_json::json;
+
+use crate::{
+    Table,
+    lab::{
+        api::{HEALTHS, NODES, POOLS, REPAIRS},
+        wait::wait_until,
+    },
+    objects::{alert, node, node_name},
+    rig::{Rig, TIMED, for_each},
+};
+
+const WAVES: usize = 20;
+const NODES_IN_WAVE: usize = 50;
+const RESTARTS: usize = 9;
+
+pub async fn run(rig: &mut Rig, table: &mut Table) {
+    let faults: Vec<_> = (0..RESTARTS).map(|number| format!("Restartable{number}")).collect();
+    rig.start_controller("1s", faults.iter().map(|fault| (fault, json!({"restartAfter": "1ms"}))).collect()).await;
+    let (api, controller, mut resident) = (&rig.api, &rig.controller, Vec::new());
+    for wave in 0..WAVES {
+        let indices = wave * NODES_IN_WAVE..(wave + 1) * NODES_IN_WAVE;
+        for_each(indices.clone(), async |index| {
+            drop(api.create(NODES, node(index, &format!("pool-{}", index / 2))).await)
+        })
+        .await;
+        let nodes: Vec<_> = indices.map(node_name).collect();
+        controller.wait_metric("nodemend_agents", &[], NODES_IN_WAVE as u32).await;
+        for (faults, outcome) in [(&faults[..], "skipped"), (&[TIMED.into()], "succeeded")] {
+            let alerts: Vec<_> = nodes.iter().flat_map(|node| faults.iter().map(|fault| alert(node, fault))).collect();
+            rig.webhook.send(&alerts).await;
+            controller.wait_metric("nodemend_repairs_total", &[("outcome", outcome)], alerts.len() as u32).await;
+        }
+        for_each(&nodes, async |node| api.delete(NODES, node).await).await;
+        wait_until("the wave's pools to go", async || api.list(POOLS).await.is_empty()).await;
+        resident.push(controller.memory("VmRSS"));
+    }
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    rig.settle().await;
+
+    let mut objects = 0;
+    for collection in [HEALTHS, REPAIRS, POOLS] {
+        objects += api.list(collection).await.len();
+    }
+    let series =
+        controller.metrics().await.lines().filter(|line| line.contains("pool=") || line.contains("node=")).count();
+    let (early, late) = (resident[WAVES / 5 - 1], resident[WAVES - 1]);
+    let measure = format!("{} repairs, with nodes and pools coming and going", WAVES * NODES_IN_WAVE * (RESTARTS + 1));
+    let measured = format!(
+        "{early:.1} MiB after a fifth of them, {late:.1} MiB at the end; {objects} objects and {series} series left"
+    );
+    table.row(&measure, measured, "Flat (within 1 MiB), and none left", late - early <= 1.0 && objects + series == 0);
+    rig.controller.terminate().await;
+}

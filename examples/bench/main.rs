@@ -1,0 +1,53 @@
+//! `make bench`: the release binary on a real API server. docs/performance.md explains each figure.
+
+mod churn;
+mod intake;
+#[path = "../../tests/lab/mod.rs"]
+mod lab;
+mod objects;
+mod rig;
+mod scale;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use rig::Rig;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Churn,
+    Scale,
+}
+
+#[derive(Parser)]
+struct Options {
+    /// [default: all]
+    parts: Vec<Part>,
+}
+
+#[derive(Default)]
+struct Table {
+    missed: usize,
+}
+
+impl Table {
+    fn row(&mut self, measure: &str, measured: String, goal: &str, met: bool) {
+        self.missed += usize::from(!met);
+        println!("| {measure} | {measured} | {goal}{} |", if met { "" } else { ": **missed**" });
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Options { parts } = Options::parse();
+    let (mut rig, mut table) = (Rig::start().await, Table::default());
+    println!("| Measure | Measured | Goal |\n|---|---|---|");
+    if parts.is_empty() || parts.contains(&Part::Churn) {
+        churn::run(&mut rig, &mut table).await;
+    }
+    if parts.is_empty() || parts.contains(&Part::Scale) {
+        scale::run(&mut rig, &mut table).await;
+        intake::run(&mut rig, &mut table).await;
+    }
+    if table.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
