@@ -6,7 +6,7 @@ use crate::{
     READ_ONLY,
     lab::{
         Lab,
-        api::{EVENTS, HEALTHS, NODES, text},
+        api::{EVENTS, HEALTHS, NODES, POOLS, text},
         golden::assert_golden,
         machine::Condition,
         objects::{Marks, TAINT},
@@ -81,6 +81,7 @@ async fn the_command_that_an_explanation_names_ends_the_wait_and_leaves_an_event
     lab.rebooter.script([Reply { status: 403, reboots: false }]);
     lab.break_disk("one").await;
     lab.wait_reason("one", "AwaitingApproval").await;
+    wait_until("the pool's object, which is written apart", async || lab.list(POOLS).await.len() == 1).await;
     let mut desk = Desk { lab, shown: String::new() };
     for mistake in [
         "explain node/three",
