@@ -59,6 +59,9 @@ fn edit_node(
 }
 
 fn no_such_pool(world: &World, name: &str) -> String {
+    if world.pools.is_empty() {
+        return format!("there is no pool {name}; the controller has not recorded any pool yet");
+    }
     format!("there is no pool {name}; the pools are {}", some_of(world.pools.values().map(|pool| &pool.value.pool)))
 }
 

@@ -76,6 +76,8 @@ impl Desk {
 #[tokio::test]
 async fn the_command_that_an_explanation_names_ends_the_wait_and_leaves_an_event() {
     let lab = Lab::start(json!({"reboot": {"approval": true}})).await;
+    let too_soon = run(lab.command("pause --pool a"), "").await;
+    assert!(String::from_utf8_lossy(&too_soon.stderr).contains("has not recorded any pool yet"), "{too_soon:?}");
     lab.fleet.add("one", "a").await;
     lab.fleet.add("two", "a").await;
     lab.rebooter.script([Reply { status: 403, reboots: false }]);
