@@ -143,6 +143,7 @@ pub fn failure_prefix(fault: &str) -> String {
     JsonSchema,
     strum::Display,
     strum::EnumIter,
+    strum::IntoStaticStr,
 )]
 pub enum Reason {
     BelowThreshold,

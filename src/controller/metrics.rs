@@ -6,11 +6,12 @@ use std::sync::{Mutex, PoisonError};
 
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder,
 };
 
 use super::Shared;
 use super::cache::Cache;
+use super::family::Family;
 use crate::api::{Action, NodeRepairSpec, Phase, RepairStatus};
 use crate::config::PoolPolicy;
 use crate::period::Period;
@@ -114,85 +115,90 @@ fn actions(policy: &PoolPolicy) -> impl Iterator<Item = (&String, Action)> {
     })
 }
 
-pub fn render(shared: &Shared) -> Result<String> {
-    let (metrics, leading) = (&shared.metrics, shared.leading.load(Ordering::Relaxed));
-    metrics.leader.set(leading.into());
-    let scrape = Registry::new();
-    {
-        let cache = shared.cache();
-        outcomes(metrics, &cache, &scrape)?;
-        if leading && cache.ready() {
-            cluster_gauges(&cache, &scrape)?;
-        }
+fn outcome_label(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Succeeded => "succeeded",
+        Phase::Failed => "failed",
+        Phase::Cancelled => "cancelled",
+        Phase::Skipped => "skipped",
+        Phase::DryRun => "dry_run",
+        Phase::Draining | Phase::Rebooting | Phase::Verifying => "unfinished",
     }
-    let mut text = String::new();
-    [&metrics.registry, &scrape]
-        .into_iter()
-        .try_for_each(|registry| TextEncoder.encode_utf8(&registry.gather(), &mut text))?;
-    Ok(text)
 }
 
-fn outcomes(metrics: &Metrics, cache: &Cache, scrape: &Registry) -> Result<()> {
-    let opts = Opts::new("nodemend_repairs_total", "Repairs that have ended.");
-    let total = add(scrape, IntCounterVec::new(opts, &["pool", "fault", "action", "outcome"]))?;
-    let count = |pool: &str, fault: &str, action, phase: Phase, count| {
-        let outcome = if phase == Phase::DryRun { "dry_run".into() } else { phase.to_string().to_lowercase() };
-        total.with_label_values(&[pool, fault, action_label(action), &outcome]).inc_by(count);
-    };
+pub fn render(shared: &Shared) -> Result<String> {
+    let (metrics, leading, mut page) = (&shared.metrics, shared.leading.load(Ordering::Relaxed), String::new());
+    metrics.leader.set(leading.into());
+    {
+        let cache = shared.cache();
+        outcomes(metrics, &cache, &mut page);
+        if leading && cache.ready() {
+            pool_gauges(&cache, &mut page);
+            cluster_gauges(&cache, &mut page);
+        }
+    }
+    TextEncoder.encode_utf8(&metrics.registry.gather(), &mut page).map(|()| page)
+}
+
+fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
+    let mut outcomes = metrics.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
+    outcomes.retain(|(pool, ..), _| cache.world.pool(pool).is_some());
+    let mut total = Family::new(["action", "fault", "outcome", "pool"]);
     for pool in cache.world.pools.values().map(|pool| &pool.value.pool) {
         for (fault, action) in actions(cache.policy.pool(pool)) {
             metrics.recovery.with_label_values(&[fault, action_label(action)]);
             let called_off = if action == Action::Restart { Phase::Skipped } else { Phase::Cancelled };
             for phase in [Phase::Succeeded, Phase::Failed, called_off, Phase::DryRun] {
-                count(pool, fault, action, phase, 0);
+                total.add([action_label(action), fault, outcome_label(phase), pool], 0);
             }
         }
     }
-    let mut outcomes = metrics.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
-    outcomes.retain(|(pool, ..), _| cache.world.pool(pool).is_some());
-    outcomes.iter().for_each(|((pool, fault, action, phase), ended)| count(pool, fault, *action, *phase, *ended));
-    Ok(())
+    for ((pool, fault, action, phase), ended) in &*outcomes {
+        total.add([action_label(*action), fault, outcome_label(*phase), pool], *ended);
+    }
+    total.write_counter(page, "nodemend_repairs_total", "Repairs that have ended.");
 }
 
-fn cluster_gauges(cache: &Cache, scrape: &Registry) -> Result<()> {
-    let gauge = |name, help, labels| add(scrape, IntGaugeVec::new(Opts::new(name, help), labels));
-    let open = gauge("nodemend_faults_open", "Open faults.", &["pool", "fault"])?;
-    let waiting = gauge("nodemend_faults_waiting", "Open faults that are not being acted on.", &["pool", "reason"])?;
-    let by_node = gauge("nodemend_node_waiting", "1 for each fault that waits.", &["node", "fault", "reason"])?;
-    let in_progress = gauge("nodemend_repairs_in_progress", "Reboot repairs under way.", &["pool", "phase"])?;
-    let blocked = gauge("nodemend_pool_blocked", "1 while a failed repair blocks the pool.", &["pool"])?;
-    let breaker = add(scrape, IntGauge::new("nodemend_breaker_open", "1 while too many nodes look faulty."))?;
-    let pauses = gauge("nodemend_pauses", "Pauses in force.", &["scope"])?;
-    let agents = gauge("nodemend_agents", "Nodes that should have an agent, by whether it has reported.", &["state"])?;
-
-    let (world, now) = (&cache.world, crate::period::now());
-    for scope in ["cluster", "pool", "node"] {
-        pauses.with_label_values(&[scope]).set(world.pauses(now).filter(|(of, ..)| *of == scope).count() as i64);
-    }
-    let [reporting, missing] = ["reporting", "missing"].map(|state| agents.with_label_values(&[state]));
-    world
-        .agents(&cache.policy, now)
-        .for_each(|(_, report)| if report.is_some() { reporting.inc() } else { missing.inc() });
-    breaker.set(cache.world.cluster().is_some_and(|cluster| cluster.breaker.open).into());
+fn pool_gauges(cache: &Cache, page: &mut String) {
+    let (mut open, mut waiting) = (Family::new(["fault", "pool"]), Family::new(["pool", "reason"]));
+    let (mut in_progress, mut blocked) = (Family::new(["phase", "pool"]), Family::new(["pool"]));
+    let mut by_node = Family::new(["fault", "node", "reason"]);
     for pool in cache.world.pools.values().map(|pool| &pool.value) {
-        blocked.with_label_values(&[&pool.pool]).set((!pool.blocks.is_empty()).into());
-        for fault in cache.policy.pool(&pool.pool).faults.keys() {
-            open.with_label_values(&[&pool.pool, fault]);
-        }
+        blocked.add([&pool.pool], (!pool.blocks.is_empty()).into());
+        cache.policy.pool(&pool.pool).faults.keys().for_each(|fault| open.add([fault, &pool.pool], 0));
         for phase in [Phase::Draining, Phase::Rebooting, Phase::Verifying] {
-            in_progress.with_label_values(&[&pool.pool, &phase.to_string()]);
+            in_progress.add([phase.into(), &pool.pool], 0);
         }
     }
     for fault in &cache.faults {
-        open.with_label_values(&[&fault.pool, &fault.fault]).inc();
-        if let Some(reason) = fault.wait.as_ref().map(|wait| wait.reason.to_string()) {
-            waiting.with_label_values(&[&fault.pool, &reason]).inc();
-            by_node.with_label_values(&[&fault.node, &fault.fault, &reason]).set(1);
+        open.add([&fault.fault, &fault.pool], 1);
+        if let Some(reason) = fault.wait.as_ref().map(|wait| wait.reason.into()) {
+            waiting.add([&fault.pool, reason], 1);
+            by_node.add([&fault.fault, &fault.node, reason], 1);
         }
     }
     let repairs = cache.world.healths.values().flat_map(|health| &health.value.spec.repair);
     for repair in repairs.filter(|repair| repair.status.phase.is_active()) {
-        in_progress.with_label_values(&[&repair.pool, &repair.status.phase.to_string()]).inc();
+        in_progress.add([repair.status.phase.into(), &repair.pool], 1);
     }
-    Ok(())
+    open.write_gauge(page, "nodemend_faults_open", "Open faults.");
+    waiting.write_gauge(page, "nodemend_faults_waiting", "Open faults that are not being acted on.");
+    by_node.write_gauge(page, "nodemend_node_waiting", "1 for each fault that waits.");
+    in_progress.write_gauge(page, "nodemend_repairs_in_progress", "Reboot repairs under way.");
+    blocked.write_gauge(page, "nodemend_pool_blocked", "1 while a failed repair blocks the pool.");
+}
+
+fn cluster_gauges(cache: &Cache, page: &mut String) {
+    let (world, now) = (&cache.world, crate::period::now());
+    let (mut breaker, mut pauses, mut agents) = (Family::new([]), Family::new(["scope"]), Family::new(["state"]));
+    breaker.add([], world.cluster().is_some_and(|cluster| cluster.breaker.open).into());
+    ["cluster", "pool", "node"].into_iter().for_each(|scope| pauses.add([scope], 0));
+    world.pauses(now).for_each(|(scope, ..)| pauses.add([scope], 1));
+    ["reporting", "missing"].into_iter().for_each(|state| agents.add([state], 0));
+    for (_, report) in world.agents(&cache.policy, now) {
+        agents.add([if report.is_some() { "reporting" } else { "missing" }], 1);
+    }
+    breaker.write_gauge(page, "nodemend_breaker_open", "1 while too many nodes look faulty.");
+    pauses.write_gauge(page, "nodemend_pauses", "Pauses in force.");
+    agents.write_gauge(page, "nodemend_agents", "Nodes that should have an agent, by whether it has reported.");
 }

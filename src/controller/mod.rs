@@ -6,6 +6,7 @@ mod body;
 mod cache;
 mod drive;
 mod execute;
+mod family;
 mod http;
 mod leader;
 mod metrics;
