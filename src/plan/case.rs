@@ -89,21 +89,9 @@ impl<'a> Case<'a> {
 
     /// Stores the draft, and reports the open faults.
     pub fn close(mut self) -> Vec<FaultState> {
-        let mut states = Vec::new();
-        for mut fault in std::mem::take(&mut self.spec.faults) {
-            let stored = fault.reason.map(|reason| Wait::new(reason, &fault.message));
-            let wait = self.waits.remove(&fault.name).unwrap_or(stored);
-            let told = wait.as_ref().filter(|wait| wait.reason != Reason::BelowThreshold);
-            if let Some(wait) = told.filter(|wait| fault.reason != Some(wait.reason)) {
-                let message = format!("{} waits as {}: {}", fault.name, wait.reason, wait.message);
-                self.extras.events.push(self.event("Waiting", message));
-            }
-            fault.reason = wait.as_ref().map(|wait| wait.reason);
-            fault.message = told.map(|wait| wait.message.clone()).unwrap_or_default();
-            let (node, pool) = (self.name.into(), self.node.pool.clone());
-            states.push(FaultState { node, pool, fault: fault.name.clone(), since: fault.since, wait });
-            self.spec.faults.push(fault);
-        }
+        let mut faults = std::mem::take(&mut self.spec.faults);
+        let states = faults.iter_mut().map(|fault| self.settle(fault)).collect();
+        self.spec.faults = faults;
         let changed = self.spec.repair.as_deref() != self.stored_repair();
         if let (true, Some(repair)) = (changed, &mut self.spec.repair) {
             repair.status.revision += 1;
@@ -112,6 +100,21 @@ impl<'a> Case<'a> {
             self.pass.write(Key::Health(self.name.into()), Change::Health(self.spec), self.extras);
         }
         states
+    }
+
+    /// Writes on the fault what it waits for.
+    fn settle(&mut self, fault: &mut OpenFault) -> FaultState {
+        let stored = || fault.reason.map(|reason| Wait::new(reason, &fault.message));
+        let wait = self.waits.remove(&fault.name).unwrap_or_else(stored);
+        let told = wait.as_ref().filter(|wait| wait.reason != Reason::BelowThreshold);
+        if let Some(wait) = told.filter(|wait| fault.reason != Some(wait.reason)) {
+            let message = format!("{} waits as {}: {}", fault.name, wait.reason, wait.message);
+            self.extras.events.push(self.event("Waiting", message));
+        }
+        fault.reason = wait.as_ref().map(|wait| wait.reason);
+        told.map_or("", |wait| &wait.message).clone_into(&mut fault.message);
+        let (node, pool) = (self.name.into(), self.node.pool.clone());
+        FaultState { node, pool, fault: fault.name.clone(), since: fault.since, wait }
     }
 }
 

@@ -30,20 +30,20 @@ impl<'a> Case<'a> {
             let expiry = |alert: &_| ledger::last_heard(alert, heard) + pass.policy.alerts.expire_after;
             self.spec.alerts.retain(|alert| alert.ends_at.is_some() || !pass.due(expiry(alert)));
         }
-        let faults = self
-            .policy
-            .faults
-            .iter()
-            .filter(|(_, policy)| policy.enabled)
-            .filter_map(|(name, _)| self.open_fault(name));
-        self.spec.faults = faults.collect();
+        let alerted = self.spec.alerts.iter().map(|alert| &alert.fault);
+        let probed = self.probes().iter().filter(|probe| probe.state == ProbeState::Faulty).map(|probe| &probe.fault);
+        let mut named: Vec<_> = alerted.chain(probed).chain(self.node.conditions.iter().map(|it| &it.fault)).collect();
+        named.sort_unstable();
+        named.dedup();
+        let enabled = named.into_iter().filter(|name| self.policy.fault(name).is_some());
+        self.spec.faults = enabled.filter_map(|name| self.open_fault(name, heard)).collect();
         ledger::sort_faults(&mut self.spec);
         if self.spec.faults.is_empty() && self.spec.repair.is_none() {
             self.spec.retry = false;
         }
     }
 
-    fn open_fault(&self, name: &str) -> Option<OpenFault> {
+    fn open_fault(&self, name: &str, heard: &Heard) -> Option<OpenFault> {
         let (now, alerts) = (self.pass.now, &self.pass.policy.alerts);
         let known = self.spec.fault(name);
         let probed = self.probe(name).filter(|probe| probe.state == ProbeState::Faulty).map(|probe| probe.since);
@@ -55,7 +55,7 @@ impl<'a> Case<'a> {
             _ => since.min(now).max(opened_at - alerts.max_backdate),
         };
         let from_node = probed.into_iter().chain(conditions.into_iter().flatten()).map(believable);
-        let since = from_node.chain(ledger::onset(&self.spec, name, self.heard(), alerts, now)).min()?;
+        let since = from_node.chain(ledger::onset(&self.spec, name, heard, alerts, now)).min()?;
         Some(match known {
             Some(known) if since <= known.since => OpenFault { since, ..known.clone() },
             // A later onset is a new run, which needs its own restart. A person's interruption stands.
@@ -96,11 +96,10 @@ impl<'a> Case<'a> {
         self.off_limits()?;
         let (name, policy) = (&fault.name, &self.policy.faults[&fault.name]);
         // A masked runtime takes the kubelet down with it, and a reboot would not bring either back.
-        let masked =
-            |other: &&String| self.probe(other).is_some_and(|probe| probe.restarts == Some(RestartProgress::Masked));
+        let masked = self.probes().iter().filter(|probe| probe.restarts == Some(RestartProgress::Masked));
         let related =
             |other: &&String| *other == name || self.policy.reboot_worthy(name) && self.policy.reboot_worthy(other);
-        if let Some(other) = self.policy.faults.keys().filter(related).find(masked) {
+        if let Some(other) = masked.map(|probe| &probe.fault).filter(related).min() {
             let message = format!("the unit behind {other} is masked; `systemctl unmask` it to have the node healed");
             return Err(Wait::new(Reason::Excluded, message).into());
         }

@@ -30,10 +30,13 @@ impl<'a> Case<'a> {
         self.last_report().filter(|_| self.unanswered().is_none_or(|ask| !self.pass.due(ask.since + ANSWER_WITHIN)))
     }
 
-    /// The agent's probe for a fault, in the node's present boot.
+    /// The agent's probes, in the node's present boot.
+    pub fn probes(&self) -> &'a [Probe] {
+        self.agent().filter(|report| report.boot_id == self.node.boot_id).map_or(&[], |report| &report.probes)
+    }
+
     pub fn probe(&self, fault: &str) -> Option<&'a Probe> {
-        let report = self.agent().filter(|report| report.boot_id == self.node.boot_id)?;
-        report.probes.iter().find(|probe| probe.fault == fault)
+        self.probes().iter().find(|probe| probe.fault == fault)
     }
 
     pub fn disputed(&self, fault: &str) -> bool {
