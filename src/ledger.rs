@@ -55,9 +55,10 @@ pub fn record(
     policy: &Alerts,
     now: Timestamp,
 ) -> Vec<Result<(), &'static str>> {
+    // Only a stored resolve ends what was heard, since the same reports are entered again if the write loses a race.
+    heard.retain(|key, _| spec.alerts.iter().any(|alert| alert.key == *key && alert.ends_at.is_none()));
     let results = reports.iter().map(|report| enter(spec, heard, report, policy, now)).collect();
     hand_on_onsets(&mut spec.alerts);
-    heard.retain(|key, _| spec.alerts.iter().any(|alert| alert.key == *key && alert.ends_at.is_none()));
     renew(spec, heard, policy, now);
     // The planner would open the fault too, but in a storm that would double the writes.
     for report in reports {
@@ -69,19 +70,38 @@ pub fn record(
     results
 }
 
+/// The firing alert whose occurrence the report is about. A later one gets its own clock.
+pub fn repeated<'a>(spec: &'a NodeHealthSpec, report: &Report) -> Option<&'a Alert> {
+    spec.alerts.iter().filter(|known| known.ends_at.is_none() && report.ends_at.is_none()).find(|known| {
+        known.key == report.key && known.fault == report.fault && report.starts_at <= Some(known.starts_at)
+    })
+}
+
+/// A short cut for most reports: takes a repeat of which [`record`] would store nothing, and says whether it did.
+pub fn note_repeat(spec: &NodeHealthSpec, heard: &mut Heard, report: &Report, policy: &Alerts, now: Timestamp) -> bool {
+    let plain = |known| !is_worth_storing(spec, known, now, policy, now) && spec.fault(&report.fault).is_some();
+    let last = heard.get_mut(&report.key).filter(|_| repeated(spec, report).is_some_and(plain));
+    last.map(|last| *last = now).is_some()
+}
+
 pub fn sort_faults(spec: &mut NodeHealthSpec) {
     spec.faults.sort_by(|a, b| (a.since, &a.name).cmp(&(b.since, &b.name)));
 }
 
-/// Stores what this replica has heard, if that was asked for or the stored time has grown old.
+/// Stores what this replica has heard.
 pub fn renew(spec: &mut NodeHealthSpec, heard: &Heard, policy: &Alerts, now: Timestamp) {
-    for alert in spec.alerts.iter_mut().filter(|alert| alert.ends_at.is_none()) {
-        let at = last_heard(alert, heard);
-        let asked = spec.ask.as_ref().is_some_and(|ask| alert.seen_at < ask.at) && now < at + policy.fresh_for;
-        if asked || alert.seen_at + RENEW_AFTER.min(policy.expire_after.half()) <= at {
-            alert.seen_at = at;
+    for index in 0..spec.alerts.len() {
+        let (alert, at) = (&spec.alerts[index], last_heard(&spec.alerts[index], heard));
+        if alert.ends_at.is_none() && is_worth_storing(spec, alert, at, policy, now) {
+            spec.alerts[index].seen_at = at;
         }
     }
+}
+
+/// That an alert was heard `at` that time is stored if it was asked for, or the stored time has grown old.
+fn is_worth_storing(spec: &NodeHealthSpec, alert: &Alert, at: Timestamp, policy: &Alerts, now: Timestamp) -> bool {
+    spec.ask.as_ref().is_some_and(|ask| alert.seen_at < ask.at) && now < at + policy.fresh_for
+        || alert.seen_at + RENEW_AFTER.min(policy.expire_after.half()) <= at
 }
 
 fn enter(

@@ -28,7 +28,9 @@ pub fn is_id(text: &str) -> bool {
 
 pub fn hex(bytes: impl AsRef<[u8]>) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    bytes.as_ref().iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+    let mut text = String::with_capacity(2 * bytes.as_ref().len());
+    bytes.as_ref().iter().for_each(|byte| text.extend([digit(byte >> 4), digit(byte & 15)]));
+    text
 }
 
 /// Sixteen hex digits that stand for `parts`. Stored objects depend on this staying the same.

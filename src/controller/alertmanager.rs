@@ -10,11 +10,11 @@ use serde_json::value::RawValue;
 
 use super::Shared;
 use crate::config::Endpoint;
-use crate::intake::{self, Alert};
+use crate::intake::{self, Alert, Identified};
 use crate::outbound::get;
-use crate::period;
 use crate::plan::AlertmanagerView;
 use crate::plan::silence::{Matcher, Silence};
+use crate::{ledger, period};
 
 #[derive(Deserialize)]
 struct Listed {
@@ -66,19 +66,17 @@ async fn ask_one(shared: &Shared, endpoint: &Endpoint) -> anyhow::Result<(BTreeS
             continue;
         };
         let cache = &mut *shared.cache();
-        let Ok((node, report)) = intake::identify(&alert, &cache.policy, &cache.world.nodes, &cache.addresses) else {
+        let Ok(Identified { name, report, .. }) =
+            intake::identify(&alert, &cache.policy, &cache.world.nodes, &cache.addresses)
+        else {
             continue;
         };
-        // Only the occurrence that the ledger knows is vouched for. A later one gets its own clock when it is sent.
-        let known = cache.world.healths.get(&node).map(|health| &health.value.spec).filter(|spec| {
-            let same = |known: &crate::api::Alert| known.key == report.key && report.starts_at <= Some(known.starts_at);
-            crate::ledger::firing(spec, &report.fault).any(same)
-        });
-        if let Some(spec) = known.filter(|_| status.state == "active") {
+        let spec = cache.world.healths.get(name).map(|health| &health.value.spec);
+        if let Some(spec) = spec.filter(|spec| status.state == "active" && ledger::repeated(spec, &report).is_some()) {
             cache.world.heard.entry(spec.node_uid.clone()).or_default().insert(report.key, asked_at);
         }
         if status.silenced_by.is_some_and(|ids| !ids.is_empty()) {
-            silenced.insert((node, report.fault));
+            silenced.insert((name.into(), report.fault));
         }
     }
     let silences: Vec<Listed> = serde_json::from_slice(&silences).context("its list of silences cannot be read")?;

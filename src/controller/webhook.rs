@@ -15,18 +15,21 @@ use tracing::warn;
 
 use super::Shared;
 use super::body::{Refusal, try_again};
+use super::cache::Cache;
 use crate::api::NodeHealthSpec;
 use crate::cluster;
 use crate::cluster::write::{self, Sink};
-use crate::intake::{self, MAX_ALERTS, Miss, Notification};
+use crate::intake::{self, Alert, Identified, MAX_ALERTS, Miss, Notification};
 use crate::ledger::{self, Report};
 use crate::period;
 use crate::plan::{Key, Version};
-use crate::text::clip;
+use crate::text::{clip, is_id};
 
 /// What an alert takes up once it has been read, at most.
 const BYTES_PER_ALERT: usize = 512;
 const MAX_IGNORED_LISTED: usize = 1000;
+/// This many alerts are read, and then matched under one hold of the snapshot's lock.
+const BATCH: usize = 32;
 const WRITES_AT_ONCE: usize = 16;
 const TRIES: u32 = 10;
 /// A node may be newer than the snapshot. This many unknown names in a notification are looked up.
@@ -103,7 +106,7 @@ async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
         let found = futures::future::join_all(lookups).await.into_iter().any(|found| matches!(found, Ok(Some(_))));
         sorted = if found { sort(shared, &notification, now) } else { Sorted { unknown: BTreeSet::new(), ..sorted } };
     }
-    let mut receipt = Receipt { ignored: sorted.ignored, ..Receipt::default() };
+    let mut receipt = Receipt { taken: sorted.repeats, ignored: sorted.ignored, ..Receipt::default() };
     let mut stores = stream::iter(sorted.by_node)
         .map(|(node, reports)| store(shared, node, reports, now))
         .buffer_unordered(WRITES_AT_ONCE);
@@ -118,36 +121,62 @@ async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
 
 #[derive(Default)]
 struct Sorted {
+    /// How many needed no write, and have been taken already.
+    repeats: usize,
+    /// One of those is the witness that a fault waits for.
+    awaited: bool,
     by_node: BTreeMap<String, Vec<Report>>,
     ignored: Vec<Ignored>,
     unknown: BTreeSet<String>,
 }
 
 fn sort(shared: &Shared, notification: &Notification, now: Timestamp) -> Sorted {
-    let mut sorted = Sorted::default();
-    for (index, alert) in notification.alerts(now).enumerate() {
-        let identified = alert.as_ref().map_err(|why| Miss::Other(why.clone())).and_then(|alert| {
-            let cache = shared.cache();
-            intake::identify(alert, &cache.policy, &cache.world.nodes, &cache.addresses)
-        });
-        match identified {
-            Ok((node, report)) => sorted.by_node.entry(node).or_insert_with(|| Vec::with_capacity(1)).push(report),
-            Err(miss) => {
-                let plain = |name: &str| {
-                    name.len() < 254 && name.bytes().all(|c| c.is_ascii_alphanumeric() || b".-".contains(&c))
-                };
-                if let Miss::NoSuchNode(name) = &miss
-                    && plain(name)
-                    && sorted.unknown.len() < MAX_LOOKUPS
-                {
-                    sorted.unknown.insert(name.clone());
-                }
-                let alert = alert.map_or_else(|_| format!("alerts[{index}]"), |alert| clip(alert.name(), 100));
-                sorted.ignored.push(Ignored { alert, reason: miss.reason() });
+    let (mut sorted, mut alerts) = (Sorted::default(), notification.alerts(now).enumerate().peekable());
+    while alerts.peek().is_some() {
+        let batch: Vec<_> = alerts.by_ref().take(BATCH).collect();
+        let cache = &mut *shared.cache();
+        for (index, alert) in &batch {
+            match alert {
+                Ok(alert) => sorted.add(alert, cache, now),
+                Err(why) => sorted.ignored.push(Ignored { alert: format!("alerts[{index}]"), reason: why.clone() }),
             }
         }
     }
+    if sorted.awaited {
+        shared.wake.notify_one();
+    }
     sorted
+}
+
+impl Sorted {
+    fn add(&mut self, alert: &Alert, Cache { policy, world, addresses, .. }: &mut Cache, now: Timestamp) {
+        let Identified { name, node, report } = match intake::identify(alert, policy, &world.nodes, addresses) {
+            Ok(found) => found,
+            Err(miss) => return self.miss(alert, miss),
+        };
+        // A repeat does not overtake an earlier report on its node.
+        if let (Some(health), Some(heard)) = (world.healths.get(name), world.heard.get_mut(&node.uid))
+            && health.value.spec.node_uid == node.uid
+            && !self.by_node.contains_key(name)
+            && ledger::note_repeat(&health.value.spec, heard, &report, &policy.alerts, now)
+        {
+            self.repeats += 1;
+            self.awaited |= health.value.spec.awaits_witness();
+        } else {
+            self.by_node.entry(name.into()).or_insert_with(|| Vec::with_capacity(1)).push(report);
+        }
+    }
+
+    fn miss(&mut self, alert: &Alert, miss: Miss) {
+        if let Miss::NoSuchNode(name) = &miss
+            && name.len() < 254
+            && name.split('.').all(is_id)
+            && self.unknown.len() < MAX_LOOKUPS
+        {
+            self.unknown.insert(name.clone());
+        }
+        self.ignored.push(Ignored { alert: clip(alert.labels.name(), 100), reason: miss.reason() });
+    }
 }
 
 async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Timestamp) -> Result<Receipt, String> {
@@ -156,8 +185,7 @@ async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Timesta
         let stale = match enter(shared, &node, &reports, now) {
             Some((receipt, None)) => return Ok(receipt),
             Some((receipt, Some((version, spec)))) => {
-                // Boxed, so that the many repeats, which write nothing, stay small.
-                match Box::pin(write::health(&shared.client, (&node, version), &spec)).await {
+                match write::health(&shared.client, (&node, version), &spec).await {
                     Ok(stored) => {
                         shared.absorb(stored);
                         return Ok(receipt);
@@ -169,7 +197,7 @@ async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Timesta
             None => Key::Node(node.clone()),
         };
         tokio::time::sleep(Duration::from_millis(10) * tries * tries).await;
-        Box::pin(shared.refresh(&stale)).await.map_err(unstored)?;
+        shared.refresh(&stale).await.map_err(unstored)?;
     }
     Err(format!("cannot store the alerts of {node}: its NodeHealth keeps changing, or is still an earlier machine's"))
 }

@@ -12,7 +12,7 @@ pub use self::notification::{Alert, MAX_ALERTS, Notification};
 use crate::config::Policy;
 use crate::ledger::Report;
 use crate::plan::{Node, Table};
-use crate::text::{clip, digest};
+use crate::text::clip;
 
 const FAULT_LABELS: [&str; 4] = ["fault", "type", "reason", "alertname"];
 /// Grafana sends these with the labels of the rule that could not be evaluated.
@@ -69,19 +69,25 @@ impl Miss {
     }
 }
 
-/// The alert's node, and what it reports.
-pub fn identify(
+/// An alert that can be used: its node, and what it reports.
+pub struct Identified<'a> {
+    pub name: &'a str,
+    pub node: &'a Node,
+    pub report: Report,
+}
+
+pub fn identify<'a>(
     alert: &Alert,
     policy: &Policy,
-    nodes: &Table<Node>,
+    nodes: &'a Table<Node>,
     addresses: &Addresses,
-) -> Result<(String, Report), Miss> {
-    let name = alert.name();
+) -> Result<Identified<'a>, Miss> {
+    let kind = alert.labels.name();
     // The alerts about nodemend itself name a node and a fault too.
-    if NOT_ABOUT_A_NODE.contains(&name) || name.starts_with("Nodemend") {
+    if NOT_ABOUT_A_NODE.contains(&kind) || kind.starts_with("Nodemend") {
         return Err(Miss::Other("this kind of alert says nothing of a node's health".into()));
     }
-    let spellings = || FAULT_LABELS.into_iter().filter_map(|label| alert.label(label));
+    let spellings = || FAULT_LABELS.into_iter().filter_map(|label| alert.labels.get(label));
     let no_fault = || Miss::Other(format!("none of the labels {} names a known fault", FAULT_LABELS.join(", ")));
     if !policy.all_pools().any(|pool| spellings().any(|spelling| pool.fault_called(spelling).is_some())) {
         return Err(no_fault());
@@ -89,23 +95,21 @@ pub fn identify(
 
     let labels = &policy.alerts.node_labels;
     let no_node = || Miss::Other(format!("it has none of the labels {} to name its node", labels.join(", ")));
-    let host = host_of(labels.iter().find_map(|label| alert.label(label)).ok_or_else(no_node)?);
+    let host = host_of(labels.iter().find_map(|label| alert.labels.get(label)).ok_or_else(no_node)?);
     let found = nodes.get_key_value(&host).map(Some).or_else(|| {
         addresses.find(nodes, &host).map(|owner| owner.as_ref().and_then(|owner| nodes.get_key_value(owner)))
     });
-    let (node, facts) = match found {
-        Some(Some(found)) => found,
+    let (name, node) = match found {
+        Some(Some((name, stored))) => (name, &stored.value),
         Some(None) => return Err(Miss::Other(format!("several nodes have the address `{host}`"))),
         None => return Err(Miss::NoSuchNode(host)),
     };
 
-    let pool = policy.pool(&facts.value.pool);
+    let pool = policy.pool(&node.pool);
     let fault = spellings().find_map(|spelling| pool.fault_called(spelling)).ok_or_else(no_fault)?;
     if pool.fault(fault).is_none() && alert.ends_at.is_none() {
         return Err(Miss::Other(format!("{fault} is switched off by faults.{fault}.enabled")));
     }
-    let summary = if alert.summary.is_empty() { name.into() } else { format!("{name}: {}", alert.summary) };
-    let key = digest(alert.labels.iter().flat_map(|(name, value)| [name.as_ref(), value.as_ref()]));
-    let (starts_at, ends_at) = (alert.starts_at, alert.ends_at);
-    Ok((node.clone(), Report { key, fault: fault.into(), summary: clip(&summary, 160), starts_at, ends_at }))
+    let (key, summary, starts_at, ends_at) = (alert.key.clone(), alert.summary.clone(), alert.starts_at, alert.ends_at);
+    Ok(Identified { name, node, report: Report { key, fault: fault.into(), summary, starts_at, ends_at } })
 }

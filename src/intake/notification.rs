@@ -1,14 +1,13 @@
 //! Reads a notification from Alertmanager or Grafana. Each alert is read on its own, so a bad one costs only itself.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::de::{SeqAccess, Visitor};
+use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::text::clip;
+use crate::text::{clip, digest};
 
 pub const MAX_ALERTS: usize = 50_000;
 const MAX_LABEL_BYTES: usize = 16 << 10;
@@ -52,17 +51,45 @@ impl<'de: 'a, 'a> Visitor<'de> for Listed<'a> {
 
 #[derive(Debug)]
 pub struct Alert<'a> {
-    /// Without the empty ones.
-    pub labels: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
-    pub summary: Cow<'a, str>,
+    pub labels: AlertLabels<'a>,
+    /// A digest of the labels.
+    pub key: String,
+    /// Its name and summary, fit to be stored.
+    pub summary: String,
     pub starts_at: Option<Timestamp>,
     /// Set if it has resolved.
     pub ends_at: Option<Timestamp>,
 }
 
 /// Borrows from the body where it can, which a bare `Cow` inside a container does not.
-#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Default, Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// In the order of their names, without the empty ones. Of two with one name, the later counts.
+#[derive(Debug)]
+pub struct AlertLabels<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+
+impl<'de> Visitor<'de> for AlertLabels<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = entries.next_entry::<Text, Option<Text>>()? {
+            self.0.push((name.0, value.unwrap_or_default().0));
+        }
+        // Alertmanager sends them in order.
+        if !self.0.is_sorted_by(|a, b| a.0 < b.0) {
+            self.0.reverse();
+            self.0.sort_by(|a, b| a.0.cmp(&b.0));
+            self.0.dedup_by(|a, b| a.0 == b.0);
+        }
+        self.0.retain(|(_, value)| !value.trim_start().is_empty());
+        Ok(self)
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -128,7 +155,7 @@ impl<'a> Alert<'a> {
         if raw.labels.get().len() > MAX_LABEL_BYTES {
             return Err("its labels are over 16 KiB; move long text to annotations".into());
         }
-        let labels: BTreeMap<Text, Option<Text>> = serde_json::from_str(raw.labels.get()).map_err(unreadable)?;
+        let labels = raw.labels.deserialize_map(AlertLabels(Vec::with_capacity(8))).map_err(unreadable)?;
         let status =
             raw.status.and_then(|status| serde_json::from_str::<Text>(status.get()).ok()).unwrap_or_default().0;
         let ends_at = match notified_at {
@@ -140,29 +167,36 @@ impl<'a> Alert<'a> {
             }
             _ => None,
         };
-        let labels = labels.into_iter().filter_map(|(name, value)| Some((name.0, value?.0)));
         let annotations = raw.annotations.and_then(|raw| serde_json::from_str::<Annotations>(raw.get()).ok());
+        let summary = annotations.map(|annotations| annotations.summary.0).filter(|summary| !summary.is_empty());
         Ok(Self {
-            labels: labels.filter(|(_, value)| !value.trim().is_empty()).collect(),
-            summary: annotations.map(|annotations| annotations.summary.0).unwrap_or_default(),
+            key: digest(labels.0.iter().flat_map(|(name, value)| [name.as_ref(), value.as_ref()])),
+            summary: clip(
+                &summary.map_or(labels.name().into(), |summary| Cow::from([labels.name(), &summary].join(": "))),
+                160,
+            ),
+            labels,
             starts_at: time(raw.starts_at, "startsAt")?,
             ends_at,
         })
     }
+}
 
-    pub fn label(&self, name: &str) -> Option<&str> {
-        let any_case = || self.labels.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);
-        self.labels.get(name).or_else(any_case).map(|value| value.trim())
+impl AlertLabels<'_> {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let any_case = || self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        self.0.iter().find(|(key, _)| key == name).or_else(any_case).map(|(_, value)| value.trim())
     }
 
+    /// The alert's name.
     pub fn name(&self) -> &str {
-        self.label("alertname").unwrap_or("(unnamed)")
+        self.get("alertname").unwrap_or("(unnamed)")
     }
 }
 
 fn is_too_deep(json: &str) -> bool {
     // Nearly every alert has too few brackets in all, and counting them is quick.
-    if json.matches('{').count() + json.matches('[').count() <= MAX_DEPTH {
+    if memchr::memchr2_iter(b'{', b'[', json.as_bytes()).count() <= MAX_DEPTH {
         return false;
     }
     let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);

@@ -18,7 +18,10 @@ fn read(body: &[u8]) -> Vec<Result<(String, Report), String>> {
     ]);
     let policy =
         Policy::parse(b"faults: {PodIdentityAgentProblem: {enabled: false}, Gpu: {aliases: [XidError]}}").unwrap();
-    let identify = |alert: Alert| identify(&alert, &policy, &nodes, &Addresses::default()).map_err(Miss::reason);
+    let identify = |alert: Alert| {
+        let found = identify(&alert, &policy, &nodes, &Addresses::default());
+        found.map(|it| (it.name.to_owned(), it.report)).map_err(Miss::reason)
+    };
     Notification::parse(body).unwrap().alerts(NOW).map(|alert| alert.and_then(identify)).collect()
 }
 
@@ -155,5 +158,17 @@ fn no_more_alerts_are_kept_than_show_that_there_are_too_many() {
     for (sent, kept) in [(MAX_ALERTS, MAX_ALERTS), (3 * MAX_ALERTS, MAX_ALERTS + 1)] {
         let body = json!({"alerts": vec![0; sent]}).to_string();
         assert_eq!(Notification::parse(body.as_bytes()).unwrap().count(), kept);
+    }
+}
+
+#[test]
+fn the_key_never_changes_and_depends_only_on_the_labels_that_count() {
+    for labels in [
+        r#""fault":"KubeletProblem","node":"worker-1""#,
+        r#""node":"worker-1","fault":"Kubelet\u0050roblem","empty":" ","none":null"#,
+        r#""fault":"KubeletProblem","node":"worker-2","node":"worker-1","x":"y","x":"""#,
+    ] {
+        let body = format!(r#"{{"alerts":[{{"status":"firing","labels":{{{labels}}}}}]}}"#);
+        assert_eq!(read(body.as_bytes()).remove(0).unwrap().1.key, "14de3bedce4adfab", "{labels}");
     }
 }

@@ -122,7 +122,17 @@ fn a_fault_keeps_a_bounded_number_of_alerts_and_drops_stale_ones_first() {
 fn what_was_heard_is_forgotten_with_its_alert() {
     let mut ledger = Ledger::default();
     ledger.fire(0, "a", 0).fire(0, "b", 0).fire(10, "a", 0).fire(10, "b", 0).resolve(20, "a", 0, 20);
-    assert!(ledger.heard.keys().eq(["b"]));
+    assert!(ledger.fire(30, "b", 0).heard.keys().eq(["b"]));
+}
+
+#[test]
+fn a_resolve_whose_write_was_lost_hands_on_the_same_onset_when_it_is_entered_again() {
+    let mut ledger = Ledger::default();
+    let stored = ledger.fire(0, "a", 0).fire(200, "a", 0).fire(200, "b", 200).spec.clone();
+    let first = ledger.resolve(210, "a", 0, 210).spec.clone();
+    ledger.spec = stored;
+    assert_eq!(ledger.resolve(210, "a", 0, 210).spec, first);
+    assert_eq!(ledger.onset(), Some(at(0)));
 }
 
 #[test]
@@ -154,4 +164,28 @@ fn the_resolve_of_a_later_occurrence_replaces_the_earlier_one() {
     let mut ledger = Ledger::default();
     let alert = &ledger.fire(0, "a", 0).resolve(60, "a", 40, 60).spec.alerts[0];
     assert_eq!((alert.starts_at, alert.since), (at(40), at(40)));
+}
+
+#[test]
+fn only_a_repeat_that_need_not_be_stored_takes_the_short_cut() {
+    let mut ledger = Ledger::default();
+    ledger.fire(0, "a", 0).fire(10, "a", 0);
+    let repeat =
+        Report { key: "a".into(), fault: "F".into(), summary: String::new(), starts_at: Some(at(0)), ends_at: None };
+    let noted = |spec: &NodeHealthSpec, report: &Report, now| {
+        let mut heard = ledger.heard.clone();
+        (note_repeat(spec, &mut heard, report, &Alerts::default(), at(now)), heard["a"])
+    };
+    assert_eq!(noted(&ledger.spec, &repeat, 599), (true, at(599)));
+    let asked = NodeHealthSpec { ask: Some(Ask { nonce: 1, at: at(15), since: at(15) }), ..ledger.spec.clone() };
+    for (spec, report, now) in [
+        (&ledger.spec, repeat.clone(), 600),
+        (&ledger.spec, Report { starts_at: Some(at(1)), ..repeat.clone() }, 20),
+        (&ledger.spec, Report { ends_at: Some(at(20)), ..repeat.clone() }, 20),
+        (&ledger.spec, Report { fault: "G".into(), ..repeat.clone() }, 20),
+        (&asked, repeat.clone(), 20),
+        (&NodeHealthSpec { faults: Vec::new(), ..ledger.spec.clone() }, repeat.clone(), 20),
+    ] {
+        assert_eq!(noted(spec, &report, now), (false, at(10)), "{report:?} at {now}");
+    }
 }

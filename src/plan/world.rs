@@ -1,6 +1,6 @@
 //! The snapshot that the planner reads. Any part of it may be out of date; writes are conditional for that reason.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,7 @@ pub struct World {
     /// Before this, alerts may have been sent and not taken: no controller ran, or it could not store them.
     pub listening_since: Timestamp,
     /// By node UID.
-    pub heard: BTreeMap<String, Heard>,
+    pub heard: HashMap<String, Heard>,
     /// The last answer to an eviction, by pod UID.
     pub evictions: BTreeMap<String, Eviction>,
     /// The latest word on the last reboot request, by node name.

@@ -1,10 +1,11 @@
 //! Notifications arrive in any order, in any batches, and more than once.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use nodemend::api::NodeHealthSpec;
+use nodemend::api::{Ask, NodeHealthSpec};
 use nodemend::config::Alerts;
 use nodemend::ledger::{self, Heard, Report};
 use nodemend::period::Period;
@@ -84,4 +85,33 @@ fn with_alerts_that_flap_the_same_ones_fire_and_no_onset_is_ever_too_early() {
             assert!((began..=latest).contains(&onset.unwrap()));
         }
     });
+}
+
+#[test]
+fn the_short_cut_for_repeats_changes_no_result() {
+    let (policy, short_cuts) = (Alerts::default(), AtomicUsize::new(0));
+    for_seeds(2000, |rng| {
+        let (reports, mut now) = (history(rng, 3), NOW);
+        let (mut spec, mut heard) = (NodeHealthSpec::default(), Heard::new());
+        for _ in 0..10 * reports.len() {
+            now = now + Period::seconds(rng.choice([0, 1, 30, 200]).unwrap());
+            match rng.u8(..20) {
+                0 => spec.ask = Some(Ask { nonce: 1, at: now, since: now }),
+                1 => spec.faults.clear(),
+                _ => {}
+            }
+            let mut report = rng.choice(&reports).unwrap().clone();
+            report.starts_at.take_if(|_| rng.u8(..10) == 0);
+            let (before, mut noted) = (spec.clone(), heard.clone());
+            let taken = ledger::note_repeat(&spec, &mut noted, &report, &policy, now);
+            let results = ledger::record(&mut spec, &mut heard, std::slice::from_ref(&report), &policy, now);
+            if taken {
+                short_cuts.fetch_add(1, Ordering::Relaxed);
+                let own = |spec: &NodeHealthSpec| ledger::repeated(spec, &report).cloned();
+                assert_eq!((own(&spec), &spec.faults, results[0]), (own(&before), &before.faults, Ok(())));
+                assert_eq!(noted[&report.key], heard[&report.key]);
+            }
+        }
+    });
+    assert!(short_cuts.into_inner() > 1000, "too few short cuts were taken to show much");
 }

@@ -30,7 +30,7 @@ fn take(bytes: &[u8], policy: &Policy) -> Option<NodeHealthSpec> {
     let alerts = Notification::parse(bytes).ok()?.alerts(NOW).flatten().collect::<Vec<_>>();
     let identified =
         alerts.iter().filter_map(|alert| intake::identify(alert, policy, &nodes, &Addresses::default()).ok());
-    let reports: Vec<_> = identified.map(|(_, report)| report).collect();
+    let reports: Vec<_> = identified.map(|found| found.report).collect();
     ledger::record(&mut spec, &mut Heard::new(), &reports, &policy.alerts, NOW);
     plan::plan(policy, &world(spec.clone()), NOW + Period::minutes(1));
     Some(spec)
