@@ -28,7 +28,9 @@ const IDLE: Duration = Duration::from_secs(35);
 /// As Prometheus sends them.
 const BATCH: usize = 64;
 const SENDERS: usize = 4;
-const SEND_FOR: Duration = Duration::from_secs(5);
+/// The two take turns, so that a slow spell of the machine falls on both.
+const TURNS: usize = 10;
+const TURN: Duration = Duration::from_secs(1);
 
 pub async fn run(rig: &mut Rig, table: &mut Table) {
     let before = rig.writes().await;
@@ -43,15 +45,16 @@ async fn repeats(rig: &Rig, table: &mut Table) {
     let alerts: Vec<_> = faulty(LARGE).map(|node| alert(&node, STANDING)).collect();
     let (port, dir) = (Port::reserve(), rig.cluster.dir());
     std::fs::write(dir.join("alertmanager.yaml"), "{route: {receiver: none}, receivers: [{name: none}]}").unwrap();
-    let alertmanager = start_alertmanager(dir, &port).await;
-    let theirs = rate(rig, &format!("{}/api/v2/alerts", port.url()), &alerts, |batch| json!(batch)).await;
-    drop(alertmanager);
-
+    let (_alertmanager, their_url) = (start_alertmanager(dir, &port).await, format!("{}/api/v2/alerts", port.url()));
     rig.webhook.send(&alerts).await;
     rig.settle().await;
+
     let ignored = async || rig.controller.metric("nodemend_alerts_received_total", &[("result", "ignored")]).await;
-    let before = (rig.writes().await, ignored().await);
-    let ours = rate(rig, &rig.webhook.url, &alerts, notification).await;
+    let (before, mut theirs, mut ours) = ((rig.writes().await, ignored().await), 0.0, 0.0);
+    for _ in 0..TURNS {
+        theirs += rate(rig, &their_url, &alerts, |batch| json!(batch)).await / TURNS as f64;
+        ours += rate(rig, &rig.webhook.url, &alerts, notification).await / TURNS as f64;
+    }
     assert_eq!(ignored().await, before.1);
     let (writes, ratio) = (rig.writes().await - before.0, ours / theirs);
     let measured = format!("{ours:.0} against {theirs:.0} ({ratio:.1}x)");
@@ -64,7 +67,7 @@ async fn rate(rig: &Rig, url: &str, alerts: &[Value], wrap: fn(&[Value]) -> Valu
         alerts.chunks(BATCH).map(|batch| (Bytes::from(wrap(batch).to_string()), batch.len())).collect();
     let (taken, began) = (Cell::new(0), Instant::now());
     for_each(0..SENDERS, async |sender| {
-        for (body, count) in bodies.iter().cycle().skip(sender * 4).take_while(|_| began.elapsed() < SEND_FOR) {
+        for (body, count) in bodies.iter().cycle().skip(sender * 4).take_while(|_| began.elapsed() < TURN) {
             let request =
                 rig.webhook.http.post(url).bearer_auth(&rig.webhook.token).header("content-type", "application/json");
             request.body(body.clone()).send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap();

@@ -139,15 +139,19 @@ async fn stream_updates(rig: &Rig, size: usize) -> (f64, f64) {
     (percent, rig.plans().await.0 - plans)
 }
 
-/// The mean, in milliseconds, of the passes that cordoning and uncordoning a node causes.
+/// The median, in milliseconds, of the passes that cordoning and uncordoning a node causes.
 async fn time_a_pass(rig: &Rig) -> f64 {
-    let (count, seconds) = rig.plans().await;
-    for round in 0..30 {
+    let (mut before, mut times) = (rig.plans().await, Vec::new());
+    for round in 0..SAMPLES {
+        tokio::time::sleep(Duration::from_millis(50)).await;
         rig.api.patch(NODES, &node_name(0), json!({"spec": {"unschedulable": round % 2 == 0}})).await;
         tokio::time::sleep(Duration::from_millis(100)).await;
+        let after = rig.plans().await;
+        times.extend((after.0 > before.0).then(|| (after.1 - before.1) * 1000.0 / (after.0 - before.0)));
+        before = after;
     }
-    let after = rig.plans().await;
-    (after.1 - seconds) * 1000.0 / (after.0 - count)
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
 }
 
 /// A new controller reads the large cluster, and reads it again when the API server has been restarted.
