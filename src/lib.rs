@@ -11,6 +11,7 @@ pub mod config;
 pub mod controller;
 pub mod doctor;
 pub mod fault;
+pub mod id;
 pub mod intake;
 pub mod ledger;
 pub mod outbound;

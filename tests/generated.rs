@@ -52,7 +52,7 @@ fn the_policy_reference_has_every_key_and_built_in_fault() {
     let mut faults =
         "| Fault | Restart after | Reboot after | Units, containers or paths | Built-in aliases |\n|---|---|---|---|---|\n".to_owned();
     for fault in nodemend::fault::BUILT_IN {
-        let policy = json!(Policy::parse(b"").unwrap().base.faults[fault.name]);
+        let policy = json!(Policy::built_in().base.faults[fault.name]);
         let [restart, reboot] = ["restartAfter", "rebootAfter"].map(|key| policy[key].as_str().unwrap().to_owned());
         let (name, units, aliases) =
             (fault.name, [fault.units, fault.containers, fault.paths].concat().join(", "), fault.aliases.join(", "));

@@ -24,8 +24,7 @@ pub struct Options {
 
 /// The table, and whether a probe failed.
 pub async fn run(options: Options) -> anyhow::Result<(String, bool)> {
-    let policy =
-        options.config.map_or_else(|| Policy::parse(b"").map_err(anyhow::Error::msg), |path| Policy::load(&path))?;
+    let policy = options.config.as_deref().map(Policy::load).transpose()?.unwrap_or_else(Policy::built_in);
     let (host, pool) = (Host::new(&options.host.readable()?), policy.pool(&options.pool));
     // What a running agent has learned tells a hung component from one that never answered.
     let learned = state::load(&host).learned;
@@ -42,14 +41,14 @@ pub async fn run(options: Options) -> anyhow::Result<(String, bool)> {
         .map(async |fault| if *fault == CRI { runtime.clone() } else { probe(fault, socket.clone()).await.0 });
 
     let (mut rows, mut failed) = (vec![["FAULT", "RESULT", "DETAIL"].map(String::from)], false);
-    for (fault, finding) in faults.iter().zip(join_all(round).await) {
-        let result = match finding.verdict {
+    for (fault, reading) in faults.iter().zip(join_all(round).await) {
+        let result = match reading.verdict {
             Verdict::Pass => "Healthy",
             Verdict::Fail | Verdict::Starting => "Faulty",
             Verdict::Alive | Verdict::Masked | Verdict::Unknown => "Unknown",
         };
         failed |= result == "Faulty";
-        rows.push([fault.to_string(), result.into(), finding.message]);
+        rows.push([fault.to_string(), result.into(), reading.message]);
     }
     Ok((crate::text::table(rows), failed))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::probe::{Component, Finding, Learned, Verdict};
+use super::probe::{Component, Learned, Reading, Verdict};
 use crate::api::{NodeHealthSpec, Phase, Probe, ProbeState, RestartProgress, RestartReport};
 use crate::config::PoolPolicy;
 use crate::fault::{CRI, KUBELET};
@@ -43,7 +43,7 @@ struct Attempts {
 /// The run of results of one probe.
 #[derive(Debug)]
 struct Track {
-    last: Finding,
+    last: Reading,
     state: ProbeState,
     /// The first probe of this run of failures, or of other results.
     since: Timestamp,
@@ -84,9 +84,9 @@ impl Healer {
     }
 
     /// `at` is when the probe began. Returns the new state, if it changed.
-    pub fn observe(&mut self, fault: &str, finding: Finding, needed: u32, at: Timestamp) -> Option<ProbeState> {
+    pub fn observe(&mut self, fault: &str, reading: Reading, needed: u32, at: Timestamp) -> Option<ProbeState> {
         let new = || Track {
-            last: finding.clone(),
+            last: reading.clone(),
             state: ProbeState::Unknown,
             since: at,
             failures: 0,
@@ -94,8 +94,8 @@ impl Healer {
             probed_at: at,
         };
         let track = self.tracks.entry(fault.into()).or_insert_with(new);
-        let failed = matches!(finding.verdict, Verdict::Fail | Verdict::Starting);
-        if finding.verdict != track.last.verdict {
+        let failed = matches!(reading.verdict, Verdict::Fail | Verdict::Starting);
+        if reading.verdict != track.last.verdict {
             track.verdict_since = at;
             if !failed || track.failures == 0 {
                 track.since = at;
@@ -103,13 +103,13 @@ impl Healer {
         }
         track.failures = if failed { track.failures.saturating_add(1) } else { 0 };
         let before = track.state;
-        track.state = match finding.verdict {
+        track.state = match reading.verdict {
             Verdict::Pass => ProbeState::Healthy,
             Verdict::Fail | Verdict::Starting if track.failures >= needed => ProbeState::Faulty,
             Verdict::Fail | Verdict::Starting => before,
             Verdict::Alive | Verdict::Masked | Verdict::Unknown => ProbeState::Unknown,
         };
-        (track.last, track.probed_at) = (finding, at);
+        (track.last, track.probed_at) = (reading, at);
         (track.state != before).then_some(track.state)
     }
 

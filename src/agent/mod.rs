@@ -33,7 +33,7 @@ use tracing::{error, info, warn};
 use self::healer::{Healer, Memory};
 use self::host::Host;
 use self::mind::Mind;
-use self::probe::{Finding, Inputs, Prober};
+use self::probe::{Inputs, Prober, Reading};
 use crate::api::{CLUSTER, NodeHealth, RepairCluster, RepairPool, pool_object};
 use crate::cluster::{self, Access, Kind, NodeObject, watch};
 use crate::config::{Policy, Watched};
@@ -79,7 +79,7 @@ impl HostRoot {
 
 /// The end of something that ran in the background.
 enum Done {
-    Probe { fault: String, prober: Prober, finding: Finding, began: Timestamp },
+    Probe { fault: String, prober: Prober, reading: Reading, began: Timestamp },
     Restart { id: i64, result: Result<(), String> },
     Report(kube::Result<Box<NodeHealth>>),
     Rung,
@@ -219,9 +219,9 @@ impl Agent {
 
     fn take(&mut self, done: Done) {
         match done {
-            Done::Probe { fault, prober, finding, began } => {
-                let message = finding.message.clone();
-                if let Some(state) = self.mind.healer.observe(&fault, finding, self.policy.probes.failures, began) {
+            Done::Probe { fault, prober, reading, began } => {
+                let message = reading.message.clone();
+                if let Some(state) = self.mind.healer.observe(&fault, reading, self.policy.probes.failures, began) {
                     info!(fault, %state, "{message}");
                 }
                 self.gauge.with_label_values(&[&fault]).set(self.mind.healer.is_faulty(&fault).into());
@@ -259,8 +259,8 @@ impl Agent {
             };
             let fault = fault.clone();
             self.tasks.spawn(async move {
-                let finding = prober.probe(&fault, &inputs).await;
-                Done::Probe { fault, prober, finding, began: now }
+                let reading = prober.probe(&fault, &inputs).await;
+                Done::Probe { fault, prober, reading, began: now }
             });
         }
     }

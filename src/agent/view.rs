@@ -97,8 +97,8 @@ mod tests {
     }
 
     #[test]
-    fn s17_c32_each_hold_stops_a_restart() {
-        let policy = Policy::parse(b"").unwrap();
+    fn s17_each_hold_stops_a_restart() {
+        let policy = Policy::built_in();
         let booted = |seconds| view().may_restart(&policy, KUBELET, Some(NOW - Period::seconds(seconds)), NOW);
         assert_eq!([179, 180].map(booted), [false, true]);
         let holds: [Edit; 14] = [
@@ -125,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn c3_c40_an_order_is_void_once_it_is_old_or_for_another_boot_or_machine() {
+    fn an_order_is_void_once_it_is_old_or_for_another_boot_or_machine() {
         let mut view = view();
         let (repair, fault, node_uid, boot_id) = ("repair".into(), KUBELET.into(), "uid".into(), "boot".into());
         spec(&mut view).reboot_order =

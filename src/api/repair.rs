@@ -310,3 +310,10 @@ pub struct Repair {
     /// What the record shows.
     pub status: RepairStatus,
 }
+
+impl Repair {
+    pub fn record_spec(&self, node: &str, node_uid: &str) -> NodeRepairSpec {
+        let (pool, fault) = (self.pool.clone(), self.fault.clone());
+        NodeRepairSpec { node: node.into(), node_uid: node_uid.into(), pool, fault, action: Action::Reboot }
+    }
+}

@@ -13,9 +13,8 @@ use crate::plan::{self, World};
 const ROUNDS: usize = 50;
 
 /// Each node that a repair holds, with what stands on it.
-fn held(world: &World, only: Option<&str>) -> Vec<(String, String)> {
-    let nodes = world.nodes.iter().filter(|(name, _)| only.is_none_or(|only| only == *name));
-    let held = nodes.filter_map(|(name, node)| {
+fn held(world: &World) -> Vec<(String, String)> {
+    let held = world.nodes.iter().filter_map(|(name, node)| {
         let what = match world.healths.get(name).and_then(|health| health.value.spec.repair.as_ref()) {
             Some(repair) if repair.status.phase == crate::api::Phase::Rebooting => {
                 "its repair (Rebooting; a reboot that has begun cannot be called back) and its marks".into()
@@ -30,9 +29,9 @@ fn held(world: &World, only: Option<&str>) -> Vec<(String, String)> {
 
 pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> anyhow::Result<()> {
     let (client, only) = (&operator.client, node.as_deref());
-    let world = Snapshot::with_nodes(client, None).await?.world;
+    let world = Snapshot::with_nodes(client, only).await?.world;
     ensure!(only.is_none_or(|node| world.nodes.contains_key(node)), "there is no node {}", only.unwrap_or_default());
-    let found = held(&world, only);
+    let found = held(&world);
     let list = |verb| found.iter().map(|(node, what)| format!("{node}: {verb} {what}.\n")).collect::<String>();
     if dry_run {
         return print(&format!("Would pause {}.\n{}", only.unwrap_or("the cluster"), list("would clear")));
@@ -40,6 +39,7 @@ pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> an
 
     operator.pause(&Scope { pool: None, node: node.clone() }, None, Some("cleanup".into())).await?;
     for _ in 0..ROUNDS {
+        // With any node left out, its slots would look abandoned.
         let mut snapshot = Snapshot::with_nodes(client, None).await?;
         snapshot.load::<NodeRepair>(None).await?;
         let writes = plan::clean_up(&snapshot.policy, &snapshot.world, period::now(), only, &operator.name);

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::print;
 use crate::cluster::Snapshot;
+use crate::plan::Index;
 use crate::status::{self, Explanation, RECENT, Status};
 use crate::{doctor, period};
 
@@ -50,7 +51,8 @@ pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Res
     let read = async || {
         let snapshot = Snapshot::with_nodes(client, None).await?;
         let (records, warnings) = (snapshot.records(None, RECENT).await?, warnings(&snapshot).await);
-        output.render(&Status::new(&snapshot.policy, &snapshot.world, records, warnings, period::now()))
+        let (policy, world) = (&snapshot.policy, &snapshot.world);
+        output.render(&Status::new(policy, world, &Index::of(policy, world), records, warnings, period::now()))
     };
     if !watch {
         return print(&read().await?);
@@ -83,8 +85,8 @@ pub async fn explain(client: &Client, node: &str, output: Output) -> anyhow::Res
 }
 
 pub async fn doctor(client: &Client, alertmanager: Option<String>, output: Output) -> anyhow::Result<()> {
-    let report = doctor::run(client, alertmanager).await?;
-    print(&output.render(&report)?)?;
-    ensure!(report.problems == 0, "problems found: {}", report.problems);
+    let diagnosis = doctor::run(client, alertmanager).await?;
+    print(&output.render(&diagnosis)?)?;
+    ensure!(diagnosis.problems == 0, "problems found: {}", diagnosis.problems);
     Ok(())
 }

@@ -1,32 +1,27 @@
 //! The API server, as the planner's plain types: reading objects into facts, and writing changes back.
 
 pub mod event;
+mod kind;
 mod node;
 mod pod;
 mod snapshot;
 pub mod watch;
 pub mod write;
 
-use std::fmt::{Debug, Display};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures::{Stream, StreamExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::{ClusterResourceScope, ObjectMeta};
-use kube::runtime::watcher;
-use kube::{Client, Config, Resource};
-use serde::de::DeserializeOwned;
-use tracing::{error, warn};
+use kube::core::ObjectMeta;
+use kube::{Client, Config};
 
+pub use self::kind::Kind;
 pub use self::node::NodeObject;
 pub use self::pod::{evict, pod_facts};
 pub use self::snapshot::{Snapshot, each};
-use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairClusterSpec, RepairPool, RepairPoolSpec};
-use crate::config::Policy;
-use crate::period::Period;
-use crate::plan::{Health, RecordState, Table, Version, World};
+pub use self::watch::retrying;
+use crate::plan::Version;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Larger pages cost memory and gain little.
@@ -84,97 +79,4 @@ pub fn describe(error: &kube::Error) -> String {
 
 pub fn version(meta: &ObjectMeta) -> Version {
     meta.resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or(0)
-}
-
-/// A kind of object that the snapshot holds.
-pub trait Kind:
-    Resource<DynamicType = (), Scope = ClusterResourceScope> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
-    type Facts: PartialEq + Send;
-
-    fn table(world: &mut World) -> &mut Table<Self::Facts>;
-
-    fn facts(self, policy: &Policy, before: Option<&Self::Facts>) -> Self::Facts;
-}
-
-impl Kind for NodeHealth {
-    type Facts = Health;
-
-    fn table(world: &mut World) -> &mut Table<Health> {
-        &mut world.healths
-    }
-
-    fn facts(mut self, _: &Policy, _: Option<&Health>) -> Health {
-        self.spec.alerts.shrink_to_fit();
-        self.spec.faults.shrink_to_fit();
-        Health { uid: self.metadata.uid.unwrap_or_default(), spec: self.spec, agent: self.status }
-    }
-}
-
-impl Kind for RepairPool {
-    type Facts = RepairPoolSpec;
-
-    fn table(world: &mut World) -> &mut Table<RepairPoolSpec> {
-        &mut world.pools
-    }
-
-    fn facts(self, _: &Policy, _: Option<&RepairPoolSpec>) -> RepairPoolSpec {
-        self.spec
-    }
-}
-
-impl Kind for RepairCluster {
-    type Facts = RepairClusterSpec;
-
-    fn table(world: &mut World) -> &mut Table<RepairClusterSpec> {
-        &mut world.clusters
-    }
-
-    fn facts(self, _: &Policy, _: Option<&RepairClusterSpec>) -> RepairClusterSpec {
-        self.spec
-    }
-}
-
-impl Kind for NodeRepair {
-    type Facts = RecordState;
-
-    fn table(world: &mut World) -> &mut Table<RecordState> {
-        &mut world.records
-    }
-
-    fn facts(self, _: &Policy, _: Option<&RecordState>) -> RecordState {
-        self.status.as_ref().map(RecordState::from).unwrap_or_default()
-    }
-}
-
-/// A watch that logs its errors and backs off from them.
-pub fn retrying<K>(
-    events: impl Stream<Item = watcher::Result<watcher::Event<K>>>,
-    what: impl Display,
-) -> impl Stream<Item = watcher::Event<K>> {
-    let mut failures = 0;
-    events.filter_map(move |event| {
-        let mut pause = None;
-        match &event {
-            // Each try at listing begins with this, so it shows no success.
-            Ok(watcher::Event::Init) => {}
-            Ok(_) => failures = 0,
-            Err(error) => {
-                failures += 1;
-                pause = Some(Period::millis(250).backoff(failures).min(Period::seconds(5)));
-                match error {
-                    watcher::Error::InitialListFailed(error) if status_code(error) == Some(404) => {
-                        error!(%what, "the CRD is missing; run `nodemend crds | kubectl apply -f -`");
-                    }
-                    _ => warn!(%what, %error, "watch interrupted"),
-                }
-            }
-        }
-        async move {
-            if let Some(pause) = pause {
-                tokio::time::sleep(pause.std()).await;
-            }
-            event.ok()
-        }
-    })
 }

@@ -274,7 +274,7 @@ mod tests {
     }
 
     #[test]
-    fn c14_other_controllers_are_known_by_their_taints_and_annotations() {
+    fn other_controllers_are_known_by_their_taints_and_annotations() {
         let taken = |node| read("", node).taken_by;
         assert_eq!(taken(json!({"spec": {"taints": [{"key": TAKEN[0]}]}})), Some("ToBeDeletedByClusterAutoscaler"));
         assert_eq!(

@@ -49,6 +49,10 @@ fn named(name: Option<&str>) -> ListParams {
     ListParams { field_selector: name.map(|name| format!("metadata.name={name}")), ..ListParams::default() }
 }
 
+fn entry<K: Kind>(object: K, policy: &Policy) -> (String, Box<Stored<K::Facts>>) {
+    (object.name_any(), Box::new(Stored { version: version(object.meta()), value: object.facts(policy, None) }))
+}
+
 pub struct Snapshot {
     pub client: Client,
     pub world: World,
@@ -69,16 +73,15 @@ impl Sink for OnceLock<ObjectReference> {
 impl Snapshot {
     /// Reads what is not about any node. A policy that cannot be read must not keep anyone from pausing.
     pub async fn open(client: &Client) -> anyhow::Result<Self> {
-        let mut controller = None;
+        let mut cluster = None;
         let clusters = Api::<RepairCluster>::all(client.clone());
-        each(&clusters, named(Some(CLUSTER)), |cluster| controller = cluster.status)
-            .await
-            .map_err(unreadable::<RepairCluster>)?;
+        each(&clusters, named(Some(CLUSTER)), |it| cluster = Some(it)).await.map_err(unreadable::<RepairCluster>)?;
+        let controller = cluster.as_mut().and_then(|cluster| cluster.status.take());
         let read = Policy::parse(controller.as_ref().map_or("", |status| &status.policy).as_bytes());
         let policy_unknown = read.as_ref().err().cloned();
-        let policy = read.or_else(|_| Policy::parse(b"")).map_err(anyhow::Error::msg)?;
-        let mut snapshot = Self { client: client.clone(), world: World::default(), policy, controller, policy_unknown };
-        snapshot.load::<RepairCluster>(None).await?;
+        let (policy, mut world) = (read.unwrap_or_else(|_| Policy::built_in()), World::default());
+        world.clusters.extend(cluster.map(|cluster| entry(cluster, &policy)));
+        let mut snapshot = Self { client: client.clone(), world, policy, controller, policy_unknown };
         snapshot.load::<RepairPool>(None).await?;
         Ok(snapshot)
     }
@@ -93,12 +96,7 @@ impl Snapshot {
 
     pub async fn load<K: Kind>(&mut self, name: Option<&str>) -> anyhow::Result<()> {
         let mut table = Table::new();
-        let put = |object: K| {
-            table.insert(
-                object.name_any(),
-                Box::new(Stored { version: version(object.meta()), value: object.facts(&self.policy, None) }),
-            );
-        };
+        let put = |object: K| table.extend([entry(object, &self.policy)]);
         each(&Api::<K>::all(self.client.clone()), named(name), put).await.map_err(unreadable::<K>)?;
         *K::table(&mut self.world) = table;
         Ok(())

@@ -4,8 +4,8 @@ use super::yaml::{Mistake, nearest};
 use super::{Policy, PoolPolicy, Reboot};
 use crate::api::Method;
 use crate::fault::{self, BUILT_IN};
+use crate::id::is_id;
 use crate::period::Period;
-use crate::text::is_id;
 
 type Checked = Result<(), Mistake>;
 

@@ -18,6 +18,11 @@ impl Policy {
         resolve(document.value()).map_err(|mistake| document.locate(&mistake))
     }
 
+    /// What an empty file gives.
+    pub fn built_in() -> Self {
+        Self::parse(b"").expect("the defaults are valid")
+    }
+
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         Watched::open(path).map(|(_, policy)| policy)
     }

@@ -1,4 +1,4 @@
-//! Keeps the controller's account of itself on the `RepairCluster`, and answers `nodemend doctor` there.
+//! Keeps the controller's own status on the `RepairCluster`, and answers `nodemend doctor` there.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -58,6 +58,6 @@ async fn wanted(shared: &Shared, cluster: &RepairCluster) -> ControllerStatus {
         let checkup = Checkup::new(&policy, &shared.cache().world);
         (status.checkup, status.findings) = (asked.clone(), Box::pin(checkup.run()).await);
     }
-    let ControllerStatus { version, namespace, policy, policy_error, .. } = shared.account.borrow().clone();
+    let ControllerStatus { version, namespace, policy, policy_error, .. } = shared.own_status().clone();
     ControllerStatus { version, namespace, policy, policy_error, ..status }
 }

@@ -1,16 +1,11 @@
-//! The snapshot, kept current by watches and by the replies to this replica's own requests.
+//! Holds the snapshot, and takes into it the watches' events and the replies to this replica's own requests.
 
 use std::any::TypeId;
 use std::collections::{BTreeMap, HashMap};
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::StreamExt;
-use kube::runtime::watcher::{self, Event, watcher};
+use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt};
-use tokio::task::JoinSet;
-use tracing::warn;
 
 use super::Shared;
 use crate::api::{CLUSTER, NodeHealth, NodeRepair, RepairCluster, RepairPool};
@@ -18,14 +13,9 @@ use crate::cluster::write::Sink;
 use crate::cluster::{self, Kind, NodeObject, timed};
 use crate::config::Policy;
 use crate::intake::Addresses;
-use crate::period::Period;
 use crate::plan::{FaultState, Index, Key, Stored, Table, Version, World};
 
 const KINDS: usize = 5;
-/// A watch is renewed this often, and one that stays silent for longer is taken to be dead.
-pub const WATCH_SECONDS: u32 = 30;
-/// The version cannot be watched, and changes with an upgrade.
-const REREAD_VERSION: Duration = Duration::from_secs(300);
 
 pub struct Cache {
     pub policy: Arc<Policy>,
@@ -42,6 +32,21 @@ pub struct Cache {
     watched: HashMap<TypeId, Version>,
     /// The nodes were read under an earlier policy.
     nodes_outdated: bool,
+}
+
+/// How far a watch has come with its list. A relist updates the table in place.
+pub struct Listing {
+    /// The one in force when the watch began.
+    policy: Arc<Policy>,
+    /// The objects that the list has yet to show, with their old versions.
+    unlisted: BTreeMap<String, Version>,
+    newest: Version,
+}
+
+impl Listing {
+    pub fn new(policy: Arc<Policy>) -> Self {
+        Self { policy, unlisted: BTreeMap::new(), newest: 0 }
+    }
 }
 
 impl Cache {
@@ -71,6 +76,43 @@ impl Cache {
 
     pub fn fit_to_plan(&self) -> bool {
         self.ready() && !self.nodes_outdated
+    }
+
+    /// Takes an event of a watch. Returns whether the planner has anything new to see.
+    pub fn follow<K: Kind>(&mut self, event: Event<K>, Listing { policy, unlisted, newest }: &mut Listing) -> bool {
+        match event {
+            Event::Init => {
+                *unlisted = K::table(&mut self.world).iter().map(|(name, old)| (name.clone(), old.version)).collect();
+                *newest = 0;
+                false
+            }
+            Event::InitApply(object) => {
+                *newest = cluster::version(object.meta()).max(*newest);
+                unlisted.remove(&object.name_any());
+                self.put(object);
+                false
+            }
+            Event::InitDone => {
+                for (name, version) in std::mem::take(unlisted) {
+                    if K::table(&mut self.world).get(&name).is_some_and(|stored| stored.version == version) {
+                        self.remove::<K>(&name);
+                    }
+                }
+                self.nodes_outdated &= !(is::<K, NodeObject>() && Arc::ptr_eq(policy, &self.policy));
+                self.watched.insert(TypeId::of::<K>(), *newest);
+                true
+            }
+            Event::Apply(object) => {
+                self.watched.insert(TypeId::of::<K>(), cluster::version(object.meta()));
+                self.is_news(&object) && self.put(object)
+            }
+            Event::Delete(object) => {
+                let (name, version) = (object.name_any(), cluster::version(object.meta()));
+                self.watched.insert(TypeId::of::<K>(), version);
+                let recreated = K::table(&mut self.world).get(&name).is_some_and(|stored| stored.version > version);
+                !recreated && self.remove::<K>(&name)
+            }
+        }
     }
 
     /// Returns whether the planner has anything new to see.
@@ -170,92 +212,5 @@ impl Shared {
         let version = cluster::version(object.meta());
         self.absorb(object);
         Ok(Some(version))
-    }
-}
-
-pub fn spawn_watches(shared: &Arc<Shared>, tasks: &mut JoinSet<()>) {
-    tasks.spawn(watch::<NodeHealth>(shared.clone()));
-    tasks.spawn(watch::<NodeRepair>(shared.clone()));
-    tasks.spawn(watch::<RepairPool>(shared.clone()));
-    tasks.spawn(watch::<RepairCluster>(shared.clone()));
-    tasks.spawn(read_version(shared.clone()));
-    let shared = shared.clone();
-    tasks.spawn(async move {
-        loop {
-            tokio::select! {
-                biased;
-                () = shared.reread_nodes.notified() => {}
-                () = watch::<NodeObject>(shared.clone()) => {}
-            }
-        }
-    });
-}
-
-async fn watch<K: Kind>(shared: Arc<Shared>) {
-    let config = watcher::Config::default().page_size(cluster::PAGE_SIZE).timeout(WATCH_SECONDS);
-    let mut events = pin!(cluster::retrying(watcher(Api::<K>::all(shared.client.clone()), config), K::plural(&())));
-    // A relist updates the table in place. These are the objects that it has yet to show, with their old versions.
-    let mut unlisted = BTreeMap::new();
-    let mut newest = 0;
-    let policy = shared.policy();
-    while let Some(event) = events.next().await {
-        let mut cache = shared.cache();
-        let news = match event {
-            Event::Init => {
-                unlisted = K::table(&mut cache.world).iter().map(|(name, old)| (name.clone(), old.version)).collect();
-                newest = 0;
-                false
-            }
-            Event::InitApply(object) => {
-                newest = newest.max(cluster::version(object.meta()));
-                unlisted.remove(&object.name_any());
-                cache.put(object);
-                continue;
-            }
-            Event::InitDone => {
-                for (name, version) in std::mem::take(&mut unlisted) {
-                    if K::table(&mut cache.world).get(&name).is_some_and(|stored| stored.version == version) {
-                        cache.remove::<K>(&name);
-                    }
-                }
-                cache.nodes_outdated &= !(is::<K, NodeObject>() && Arc::ptr_eq(&policy, &cache.policy));
-                cache.watched.insert(TypeId::of::<K>(), newest);
-                true
-            }
-            Event::Apply(object) => {
-                cache.watched.insert(TypeId::of::<K>(), cluster::version(object.meta()));
-                cache.is_news(&object) && cache.put(object)
-            }
-            Event::Delete(object) => {
-                let (name, version) = (object.name_any(), cluster::version(object.meta()));
-                cache.watched.insert(TypeId::of::<K>(), version);
-                let recreated = K::table(&mut cache.world).get(&name).is_some_and(|stored| stored.version > version);
-                !recreated && cache.remove::<K>(&name)
-            }
-        };
-        if news {
-            shared.wake.notify_one();
-        }
-    }
-}
-
-async fn read_version(shared: Arc<Shared>) {
-    let mut failures = 0;
-    loop {
-        let pause = match timed(shared.client.apiserver_version()).await {
-            Ok(info) => {
-                failures = 0;
-                shared.cache().world.version =
-                    if info.git_version.is_empty() { "unknown".into() } else { info.git_version };
-                shared.wake.notify_one();
-                REREAD_VERSION
-            }
-            Err(error) => {
-                failures += 1;
-                warn!(error = cluster::describe(&error), "cannot read the cluster's version");
-                Period::millis(250).backoff(failures).std()
-            }
-        };
-        tokio::time::sleep(pause).await;
     }
 }

@@ -2,17 +2,15 @@
 
 mod alertmanager;
 mod announce;
-mod body;
 mod cache;
 mod drive;
 mod execute;
-mod family;
 mod http;
 mod leader;
 mod metrics;
 mod pods;
 mod status;
-mod tokens;
+mod watches;
 mod webhook;
 
 use std::net::SocketAddr;
@@ -24,12 +22,12 @@ use std::time::Duration;
 use anyhow::Context;
 use kube::Client;
 use tokio::net::TcpListener;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, mpsc};
 use tracing::{error, info};
 
 use self::cache::Cache;
 use self::metrics::Metrics;
-use self::tokens::Tokens;
+use self::webhook::{Room, Tokens};
 use crate::api::ControllerStatus;
 use crate::cluster::{Access, event};
 use crate::config::{Policy, Watched};
@@ -78,11 +76,11 @@ struct Shared {
     /// Makes the election give up the Lease for a moment.
     hand_over: Notify,
     tokens: Tokens,
-    room: body::Room,
+    room: Room,
     metrics: Metrics,
     events: mpsc::Sender<Event>,
     /// What this replica would say of itself as the leader.
-    account: watch::Sender<ControllerStatus>,
+    own_status: Mutex<ControllerStatus>,
     first_notification_at: OnceLock<jiff::Timestamp>,
     last_status: status::Last,
 }
@@ -90,6 +88,10 @@ struct Shared {
 impl Shared {
     fn cache(&self) -> MutexGuard<'_, Cache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn own_status(&self) -> MutexGuard<'_, ControllerStatus> {
+        self.own_status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn policy(&self) -> Arc<Policy> {
@@ -109,7 +111,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
 
     let (events, queued_events) = mpsc::channel(EVENT_QUEUE);
     let namespace = options.namespace.unwrap_or_else(|| client.default_namespace().into());
-    let account = ControllerStatus {
+    let own_status = ControllerStatus {
         version: env!("CARGO_PKG_VERSION").into(),
         namespace: namespace.clone(),
         policy: policy_file.outline(),
@@ -124,10 +126,10 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         leading: AtomicBool::new(false),
         hand_over: Notify::new(),
         tokens,
-        room: body::Room::default(),
+        room: Room::default(),
         metrics: Metrics::new()?,
         events,
-        account: watch::Sender::new(account),
+        own_status: Mutex::new(own_status),
         first_notification_at: OnceLock::new(),
         last_status: status::Last::default(),
     });
@@ -135,7 +137,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
 
     // None of these ends. If one does, it has panicked, and a restart is safer than limping on.
     let mut tasks = tokio::task::JoinSet::new();
-    cache::spawn_watches(&shared, &mut tasks);
+    watches::spawn(&shared, &mut tasks);
     tasks.spawn(publish(shared.clone(), queued_events));
     tasks.spawn(announce::run(shared.clone()));
     tasks.spawn(reload(shared.clone(), policy_file));
@@ -164,17 +166,19 @@ async fn reload(shared: Arc<Shared>, mut file: Watched) {
         shared.tokens.reload();
         let Some(edit) = file.edited() else { continue };
         shared.metrics.config_valid.set(edit.is_ok().into());
-        shared.account.send_modify(|account| match &edit {
-            Ok(_) => (account.policy, account.policy_error) = (file.outline(), String::new()),
-            Err(error) => account.policy_error = crate::text::clip(&error.to_string(), 500),
-        });
+        let mut own = shared.own_status();
         match edit {
             Ok(policy) => {
+                (own.policy, own.policy_error) = (file.outline(), String::new());
+                drop(own);
                 info!("policy reloaded");
                 shared.cache().set_policy(policy);
                 shared.reread_nodes.notify_one();
             }
-            Err(error) => error!(%error, "the edited policy is refused; the last good one stays in force"),
+            Err(error) => {
+                own.policy_error = crate::text::clip(&error.to_string(), 500);
+                error!(%error, "the edited policy is refused; the last good one stays in force");
+            }
         }
     }
 }

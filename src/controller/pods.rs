@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 use tokio::task::AbortHandle;
 
 use super::Shared;
-use super::cache::WATCH_SECONDS;
+use super::watches::WATCH_SECONDS;
 use crate::{cluster, service};
 
 #[derive(Default)]

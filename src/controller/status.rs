@@ -54,9 +54,9 @@ async fn current(shared: &Arc<Shared>) -> Result<Arc<Status>, Unready> {
     };
     let api = Api::<NodeRepair>::all(shared.client.clone());
     let records = join_all(newest.iter().map(|name| timed(api.get(name)))).await.into_iter().flatten().collect();
-    let (cache, account) = (shared.cache(), shared.account.borrow());
-    let warnings = status::warnings(Some(&account), Some(true));
-    let status = Arc::new(Status::new(&cache.policy, &cache.world, records, warnings, period::now()));
+    let warnings = status::warnings(Some(&shared.own_status()), Some(true));
+    let cache = shared.cache();
+    let status = Arc::new(Status::new(&cache.policy, &cache.world, &cache.index, records, warnings, period::now()));
     *last = Some((Instant::now(), status.clone()));
     Ok(status)
 }

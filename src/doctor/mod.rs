@@ -27,12 +27,12 @@ use crate::text::{clock, table};
 const CHECKUP_TAKES: Duration = Duration::from_secs(25);
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct Diagnosis {
     pub problems: usize,
     pub findings: Vec<Finding>,
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.findings.iter().flat_map(|Finding { check, level, message, fix }| {
             let fix = (!fix.is_empty()).then(|| [String::new(), String::new(), format!("Fix: {fix}")]);
@@ -105,12 +105,12 @@ async fn workloads(client: &Client) -> kube::Result<Vec<Workload>> {
     Ok(found)
 }
 
-pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Result<Report> {
+pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Result<Diagnosis> {
     let version = timed(client.apiserver_version())
         .await
         .map_err(|error| anyhow!("cannot reach the cluster: {}", describe(&error)))?;
     let snapshot = Snapshot::with_nodes(client, None).await;
-    let built_in = Policy::parse(b"").map_err(anyhow::Error::msg)?;
+    let built_in = Policy::built_in();
     let policy = snapshot.as_ref().map_or(&built_in, |snapshot| &snapshot.policy);
 
     let mut findings = vec![cluster_version(&version.git_version, policy)];
@@ -140,7 +140,7 @@ pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Resul
         )),
         None => {}
     }
-    Ok(Report { problems: findings.iter().filter(|finding| finding.level == Level::Problem).count(), findings })
+    Ok(Diagnosis { problems: findings.iter().filter(|finding| finding.level == Level::Problem).count(), findings })
 }
 
 /// S18

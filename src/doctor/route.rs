@@ -104,7 +104,7 @@ mod tests {
                 "route: {{receiver: pager, routes: [{{receiver: mend, matchers: ['nodemend=\"fault\"'], {own}}}], {root}}}\n\
                  receivers: [{{name: pager, webhook_configs: [{{}}]}}, {{name: mend, webhook_configs: [{hook}]}}]"
             );
-            let findings = judge(&serde_saphyr::from_str(&config).unwrap(), &Policy::parse(b"").unwrap());
+            let findings = judge(&serde_saphyr::from_str(&config).unwrap(), &Policy::built_in());
             assert!(findings.len() == 1 && findings[0].message.contains(want), "{findings:?}");
         }
     }

@@ -7,7 +7,8 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::text::{clip, digest};
+use crate::id::digest;
+use crate::text::clip;
 
 pub const MAX_ALERTS: usize = 50_000;
 const MAX_LABEL_BYTES: usize = 16 << 10;

@@ -58,7 +58,7 @@ fn a_fault_ends_with_the_last_of_its_alerts() {
 }
 
 #[test]
-fn c33_late_and_doubled_notifications_neither_reopen_nor_end_a_fault() {
+fn late_and_doubled_notifications_neither_reopen_nor_end_a_fault() {
     let mut ledger = Ledger::default();
     ledger.resolve(20, "a", 0, 20).resolve(21, "a", 0, 20);
     assert_eq!(ledger.enter(25, "a", 0, None), Err("it has already resolved"));
@@ -78,21 +78,21 @@ fn an_alert_that_keeps_firing_after_its_resolve_reopens_with_a_new_clock() {
 }
 
 #[test]
-fn c34_the_clock_runs_on_when_a_label_changes_but_not_across_a_gap() {
+fn the_clock_runs_on_when_a_label_changes_but_not_across_a_gap() {
     assert_eq!(Ledger::default().fire(0, "a", 0).resolve(60, "a", 0, 60).fire(70, "b", 60).onset(), Some(at(0)));
     assert_eq!(Ledger::default().fire(0, "a", 0).fire(60, "b", 60).resolve(70, "a", 0, 60).onset(), Some(at(0)));
     assert_eq!(Ledger::default().fire(0, "a", 0).fire(61, "b", 61).resolve(70, "a", 0, 60).onset(), Some(at(61)));
 }
 
 #[test]
-fn c35_a_start_counts_at_most_45_seconds_back_and_never_ahead() {
+fn a_start_counts_at_most_45_seconds_back_and_never_ahead() {
     for (start, onset) in [(-36_000, -45), (-44, -44), (3600, 0)] {
         assert_eq!(Ledger::default().fire(0, "a", start).fire(30, "a", start).onset(), Some(at(onset)));
     }
 }
 
 #[test]
-fn c39_an_alert_that_has_gone_unheard_lends_its_onset_to_no_other() {
+fn an_alert_that_has_gone_unheard_lends_its_onset_to_no_other() {
     let mut ledger = Ledger::default();
     assert_eq!(ledger.fire(0, "a", 0).fire(89, "b", 89).onset(), Some(at(0)));
     assert_eq!(ledger.fire(90, "b", 89).onset(), Some(at(89)));

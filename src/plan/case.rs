@@ -6,7 +6,7 @@ use super::{Change, Event, Extras, FaultState, Health, Key, Node, Pass, Stop, St
 use crate::api::{AgentReport, BreakerState, NodeHealthSpec, OpenFault, Repair};
 use crate::config::PoolPolicy;
 use crate::fault::Reason;
-use crate::text::object_name;
+use crate::id::object_name;
 
 pub struct Case<'a> {
     pub pass: &'a Pass<'a>,

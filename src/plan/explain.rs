@@ -22,9 +22,9 @@ pub struct Fault {
 }
 
 /// Every open fault, oldest first.
-pub fn faults(policy: &Policy, world: &World, now: Timestamp) -> Vec<Fault> {
-    let (pass, index, mut faults) = (Pass::new(policy, world, now), Index::of(policy, world), Vec::new());
-    for mut case in pass.open_cases(&index) {
+pub fn faults(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Vec<Fault> {
+    let (pass, mut faults) = (Pass::new(policy, world, now), Vec::new());
+    for mut case in pass.open_cases(index) {
         for fault in case.spec.faults.clone() {
             let message = match (fault.reason, &case.spec.repair) {
                 (None | Some(Reason::BelowThreshold), Some(repair)) => repair.status.message.clone(),

@@ -7,6 +7,7 @@ use super::{Hold, Node, Wait};
 use crate::api::{EXCLUDE_LABEL, OpenFault, Pause};
 use crate::config::Policy;
 use crate::fault::Reason;
+use crate::period::Period;
 use crate::text::{clip, clock};
 
 /// A node that is never healed (S17).
@@ -41,6 +42,11 @@ pub fn in_other_hands(policy: &Policy, node: &Node) -> Result<(), Wait> {
 /// When a node that has joined or booted is no longer left alone.
 pub fn grace_ends(policy: &Policy, node: &Node, booted_at: Option<Timestamp>) -> Timestamp {
     booted_at.map_or(node.created_at, |at| at.max(node.created_at)) + policy.startup_grace
+}
+
+/// When a daily limit next allows one more, if it has ever been reached. `times` are oldest first.
+pub fn used_up_until(times: impl DoubleEndedIterator<Item = Timestamp>, limit: usize) -> Option<Timestamp> {
+    times.rev().nth(limit - 1).map(|at| at + Period::DAY)
 }
 
 /// Who paused, why, and how to undo it. `name` is that of the pool or node.

@@ -19,7 +19,7 @@ impl Case<'_> {
     }
 
     pub fn mark(&mut self, repair: &mut Repair) {
-        // Storing the version first proves that the repair still stands, which a stale view could not.
+        // Storing the version first proves that the repair still stands, which a stale snapshot could not.
         if repair.mark_version != self.node_version {
             repair.mark_version = self.node_version;
             return;

@@ -1,9 +1,11 @@
 //! Decides which of the nodes that are due for a reboot may start their repair.
 
+use jiff::Timestamp;
+
 use super::case::{Case, next_repair};
-use super::slots::{Slots, within_daily_limit};
+use super::slots::Slots;
 use super::version::{self, Support};
-use super::{Pod, Stop, Wait, breaker, drain};
+use super::{Pod, Stop, Wait, breaker, drain, gates};
 use crate::api::{Action, BreakerState, OpenFault, Phase};
 use crate::config::BlockingPods;
 use crate::fault::Reason;
@@ -124,9 +126,28 @@ impl<'a> Case<'a> {
         }
     }
 
+    pub fn within_daily_limit(
+        &self,
+        times: impl DoubleEndedIterator<Item = Timestamp>,
+        limit: usize,
+        key: &str,
+    ) -> Result<(), Wait> {
+        match gates::used_up_until(times, limit) {
+            Some(until) if !self.spec.retry && !self.pass.due(until) => {
+                let message = format!(
+                    "limits.{key} ({limit}) is used up until {}; look for the cause, then `nodemend retry {}` allows one more",
+                    clock(until),
+                    self.name
+                );
+                Err(Wait::new(Reason::RebootLimitReached, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn within_own_limits(&self) -> Result<(), Wait> {
         let limit = self.pass.policy.limits.reboots_per_node_per_day;
-        within_daily_limit(self, self.spec.disruptions.iter().copied(), limit, "rebootsPerNodePerDay")?;
+        self.within_daily_limit(self.spec.disruptions.iter().copied(), limit, "rebootsPerNodePerDay")?;
         match self.spec.cooldown_from.map(|from| from + self.policy.reboot.cooldown) {
             Some(until) if !self.spec.retry && !self.pass.due(until) => {
                 let message = format!(

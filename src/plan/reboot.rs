@@ -158,7 +158,7 @@ impl Case<'_> {
         let now = self.pass.now;
         let attempt = Attempt { sent_at: now, sends: attempt.sends + 1, outcome: Outcome::Sent, ..attempt };
         repair.status.attempts.push(attempt.clone());
-        // Nothing is rebooted on a stale view: the boot ID, the marks and the pauses are read again.
+        // Nothing is rebooted on a stale snapshot: the boot ID, the marks and the pauses are read again.
         self.extras.confirm.extend([Key::Node(self.name.into()), Key::Pool(pool_object(&repair.pool)), Key::Cluster]);
         let peers =
             self.pass.world.nodes.iter().filter(|(_, node)| self.node.control_plane && node.value.control_plane);

@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use super::case::Case;
 use super::{Change, Event, Extras, Index, Key, Pass};
 use crate::api::{Action, NodeRepairSpec, OpenFault, Phase, Repair, RepairStatus, RepairStep, RestartReport};
-use crate::text::{clip, object_name};
+use crate::id::object_name;
+use crate::text::clip;
 
 /// Writes the record unless it is up to date, and says whether it was.
 fn put(pass: &Pass, name: &str, spec: NodeRepairSpec, status: RepairStatus, events: Vec<Event>) -> bool {
@@ -18,9 +19,7 @@ fn put(pass: &Pass, name: &str, spec: NodeRepairSpec, status: RepairStatus, even
 }
 
 pub fn copy(pass: &Pass, node: &str, node_uid: &str, repair: &Repair) -> bool {
-    let (pool, fault) = (repair.pool.clone(), repair.fault.clone());
-    let spec = NodeRepairSpec { node: node.into(), node_uid: node_uid.into(), pool, fault, action: Action::Reboot };
-    put(pass, &repair.id, spec, repair.status.clone(), Vec::new())
+    put(pass, &repair.id, repair.record_spec(node, node_uid), repair.status.clone(), Vec::new())
 }
 
 pub fn prune(pass: &Pass, index: &Index) {

@@ -10,7 +10,6 @@ use super::{Change, Extras, Key, Pass, Wait};
 use crate::api::{BreakerState, Failure, Phase, Repair, RepairClusterSpec, RepairPoolSpec, Slot, pool_object};
 use crate::fault::Reason;
 use crate::period::Period;
-use crate::text::clock;
 
 /// Drafts of the `RepairPool`s and the `RepairCluster`.
 pub struct Slots<'a> {
@@ -131,7 +130,7 @@ impl<'a> Slots<'a> {
             return Err(Wait::new(Reason::PoolBlocked, message));
         }
         let limit = self.pass.policy.limits.failures_per_pool_per_day;
-        within_daily_limit(case, pool.failures.iter().map(|failure| failure.at), limit, "failuresPerPoolPerDay")
+        case.within_daily_limit(pool.failures.iter().map(|failure| failure.at), limit, "failuresPerPoolPerDay")
     }
 
     pub fn free_for(&self, case: &Case, repair: &str) -> Result<(), Wait> {
@@ -197,24 +196,4 @@ pub fn holds(slots: &[Slot], repair: &str) -> bool {
 fn failure(node: &str, repair: &Repair) -> Failure {
     let at = repair.status.ended_at.unwrap_or(repair.status.started_at);
     Failure { node: node.into(), repair: repair.id.clone(), fault: repair.fault.clone(), at }
-}
-
-/// `times` are oldest first.
-pub fn within_daily_limit(
-    case: &Case,
-    times: impl DoubleEndedIterator<Item = jiff::Timestamp>,
-    limit: usize,
-    key: &str,
-) -> Result<(), Wait> {
-    match times.rev().nth(limit - 1).map(|at| at + Period::DAY) {
-        Some(until) if !case.spec.retry && !case.pass.due(until) => {
-            let message = format!(
-                "limits.{key} ({limit}) is used up until {}; look for the cause, then `nodemend retry {}` allows one more",
-                clock(until),
-                case.name
-            );
-            Err(Wait::new(Reason::RebootLimitReached, message))
-        }
-        _ => Ok(()),
-    }
 }

@@ -181,7 +181,7 @@ mod tests {
             ),
             (format!("{head}- {{nodes: [web], fault: CRIProblem, curedBy: rebot}}"), "did you mean `reboot`?"),
         ] {
-            let error = Scenario::parse(scenario.as_bytes(), &Policy::parse(b"").unwrap()).err().expect(&scenario);
+            let error = Scenario::parse(scenario.as_bytes(), &Policy::built_in()).err().expect(&scenario);
             assert!(error.contains(want), "{error}");
         }
     }

@@ -8,9 +8,8 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 pub use self::page::page;
-use crate::api::{Action, Attempt, ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe, RepairStatus};
+use crate::api::{Attempt, ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe, RepairStatus};
 use crate::config::Policy;
-use crate::period::Period;
 use crate::plan::explain::{self, Fault};
 use crate::plan::{Index, World, gates};
 use crate::text::some_of;
@@ -94,7 +93,7 @@ pub fn warnings(controller: Option<&ControllerStatus>, is_led: Option<bool>) -> 
         .collect()
 }
 
-fn pools(policy: &Policy, world: &World, now: Timestamp) -> Vec<Pool> {
+fn pools(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Vec<Pool> {
     let pool = |(name, nodes): (&str, usize)| {
         let allowed = policy.limits.failures_per_pool_per_day;
         let (policy, spec) = (policy.pool(name), world.pool(name).cloned().unwrap_or_default());
@@ -106,12 +105,13 @@ fn pools(policy: &Policy, world: &World, now: Timestamp) -> Vec<Pool> {
             reboots: policy.reboot.enabled,
             dry_run: policy.dry_run,
             paused: pauses.into_iter().flatten().any(|pause| pause.holds(now)),
-            limit_reached: spec.failures.iter().filter(|failure| now < failure.at + Period::DAY).count() >= allowed,
+            limit_reached: gates::used_up_until(spec.failures.iter().map(|it| it.at), allowed)
+                .is_some_and(|end| now < end),
             repairing: spec.slot.map(|slot| slot.node),
             blocked_by: spec.blocks.into_iter().map(|block| block.node).collect(),
         }
     };
-    let mut pools: Vec<_> = Index::of(policy, world).pools.iter().map(|(name, nodes)| pool((name, *nodes))).collect();
+    let mut pools: Vec<_> = index.pools.iter().map(|(name, nodes)| pool((name, *nodes))).collect();
     pools.sort_by_key(|pool| (pool.blocked_by.is_empty(), !pool.limit_reached, pool.repairing.is_none(), !pool.paused));
     pools
 }
@@ -123,8 +123,7 @@ fn pauses(world: &World, now: Timestamp) -> Vec<Paused> {
 fn repairs(policy: &Policy, world: &World, records: Vec<NodeRepair>) -> Vec<Repair> {
     let holding = world.healths.iter().filter_map(|(node, health)| {
         let repair = health.value.spec.repair.as_deref()?;
-        let (node_uid, pool, fault) = (health.value.spec.node_uid.clone(), repair.pool.clone(), repair.fault.clone());
-        let spec = NodeRepairSpec { node: node.clone(), node_uid, pool, fault, action: Action::Reboot };
+        let spec = repair.record_spec(node, &health.value.spec.node_uid);
         let next = Some(explain::outlook(policy, node, repair));
         Some(Repair { name: repair.id.clone(), spec, status: repair.status.clone(), next })
     });
@@ -143,6 +142,7 @@ impl Status {
     pub fn new(
         policy: &Policy,
         world: &World,
+        index: &Index,
         records: Vec<NodeRepair>,
         warnings: Vec<String>,
         now: Timestamp,
@@ -155,8 +155,8 @@ impl Status {
             warnings,
             breaker_open: world.cluster().is_some_and(|cluster| cluster.breaker.open),
             pauses: pauses(world, now),
-            pools: pools(policy, world, now),
-            faults: explain::faults(policy, world, now),
+            pools: pools(policy, world, index, now),
+            faults: explain::faults(policy, world, index, now),
             repairs,
         }
     }
@@ -188,7 +188,8 @@ impl Explanation {
         warnings: Vec<String>,
         now: Timestamp,
     ) -> Self {
-        let pool = pools(policy, world, now).pop().map(|pool| Pool { nodes: 0, ..pool });
+        let index = &Index::of(policy, world);
+        let pool = pools(policy, world, index, now).pop().map(|pool| Pool { nodes: 0, ..pool });
         let mut pauses = pauses(world, now);
         pauses.retain(|pause| pause.scope != "pool" || pool.as_ref().is_some_and(|pool| pool.name == pause.name));
         Self {
@@ -199,7 +200,7 @@ impl Explanation {
             pool,
             probes: world.report(node).map(|report| report.probes.clone()),
             pauses,
-            faults: explain::faults(policy, world, now),
+            faults: explain::faults(policy, world, index, now),
             repairs: repairs(policy, world, records),
         }
     }

@@ -71,7 +71,7 @@ async fn repair_with_a_kill(
 }
 
 #[tokio::test]
-async fn c4_a_kill_after_any_write_still_ends_in_one_reboot_and_a_clean_node() {
+async fn a_kill_after_any_write_still_ends_in_one_reboot_and_a_clean_node() {
     let mut lab =
         Lab::start(json!({"faults": {READ_ONLY: {"rebootAfter": "100ms"}}, "verify": {"quietFor": "100ms"}})).await;
     let proxy = lab.insert_proxy().await;
@@ -100,7 +100,7 @@ async fn c4_a_kill_after_any_write_still_ends_in_one_reboot_and_a_clean_node() {
 }
 
 #[tokio::test]
-async fn c5_two_leaders_that_are_killed_at_random_never_mark_two_nodes_of_a_pool() {
+async fn two_leaders_that_are_killed_at_random_never_mark_two_nodes_of_a_pool() {
     let mut lab = Lab::start(json!({"limits": {"breaker": {"nodes": 100}}})).await;
     // With a Lease each, both lead.
     let mut rival = lab.replica();

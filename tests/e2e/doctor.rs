@@ -60,7 +60,7 @@ async fn shown(lab: &Lab, args: &str) -> String {
     varies.replace_all(&shown, "…").into_owned()
 }
 
-/// S18, S19, C28
+/// S18, S19
 #[tokio::test]
 async fn doctor_finds_each_break_and_nothing_once_it_is_mended() {
     let mut lab = Lab::start(json!({})).await;

@@ -40,7 +40,7 @@ async fn untouched(lab: &Lab, pod: &str) -> bool {
     pod.is_object() && pod["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// S8, S9, C18
+/// S8, S9
 #[tokio::test]
 async fn evict_mode_honours_a_budget_until_the_time_is_up() {
     let lab = busy_node(json!({"minTimeout": "10s", "maxTimeout": "10s"})).await;

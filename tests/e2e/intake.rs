@@ -61,7 +61,7 @@ async fn unusable_alerts_are_listed_and_bad_requests_refused() {
 }
 
 #[tokio::test]
-async fn c36_alerts_that_a_notification_leaves_out_are_counted_and_not_taken_as_resolved() {
+async fn alerts_that_a_notification_leaves_out_are_counted_and_not_taken_as_resolved() {
     let lab = patient_lab().await;
     let alerts = [alert("worker", READ_ONLY), alert("worker", "CNIProblem")];
     let mut truncated = notification(&alerts[..1]);
@@ -75,7 +75,7 @@ async fn c36_alerts_that_a_notification_leaves_out_are_counted_and_not_taken_as_
 }
 
 #[tokio::test]
-async fn c38_alert_gets_503_while_the_api_server_is_down_and_is_taken_later() {
+async fn alert_gets_503_while_the_api_server_is_down_and_is_taken_later() {
     let mut lab = patient_lab().await;
     lab.alerts.send_once(&alert("worker", "CNIProblem")).await;
     let alert = alert("worker", READ_ONLY);

@@ -16,7 +16,6 @@ use crate::{
     },
 };
 
-/// C17
 #[tokio::test]
 async fn silence_in_a_real_alertmanager_holds_the_repair_until_it_is_expired() {
     let mut lab = Lab::start(json!({"reboot": {"enabled": false}})).await;
@@ -125,7 +124,6 @@ async fn the_command_that_an_explanation_names_ends_the_wait_and_leaves_an_event
     assert_eq!(told.join(", "), want);
 }
 
-/// C11
 #[tokio::test]
 async fn a_pause_or_an_uncordon_calls_off_a_drain_until_it_is_resumed() {
     let mut desk = Desk { lab: Lab::start(json!({})).await, shown: String::new() };

@@ -37,7 +37,7 @@ async fn controller_at_home() -> Lab {
 }
 
 #[tokio::test]
-async fn c15_a_leader_hands_over_before_its_own_node_is_drained() {
+async fn a_leader_hands_over_before_its_own_node_is_drained() {
     let lab = controller_at_home().await;
     let mut other = lab.replica();
     other.start().await;
@@ -49,7 +49,7 @@ async fn c15_a_leader_hands_over_before_its_own_node_is_drained() {
 }
 
 #[tokio::test]
-async fn c15_a_sole_controller_spares_itself_and_finishes_after_the_reboot() {
+async fn a_sole_controller_spares_itself_and_finishes_after_the_reboot() {
     let mut lab = controller_at_home().await;
     lab.break_disk("home").await;
     lab.wait_reboot("home").await;

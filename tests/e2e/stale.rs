@@ -19,7 +19,7 @@ fn hold_evictions(path: &str) -> Fate {
 }
 
 #[tokio::test]
-async fn c20_a_pod_that_is_recreated_elsewhere_under_its_name_is_not_evicted() {
+async fn a_pod_that_is_recreated_elsewhere_under_its_name_is_not_evicted() {
     let mut lab = Lab::start(json!({})).await;
     let proxy = lab.insert_proxy().await;
     lab.fleet.add("worker", "a").await;
@@ -38,7 +38,7 @@ async fn c20_a_pod_that_is_recreated_elsewhere_under_its_name_is_not_evicted() {
 }
 
 #[tokio::test]
-async fn c37_nothing_is_rebooted_while_the_watches_are_silent_and_they_are_restarted() {
+async fn nothing_is_rebooted_while_the_watches_are_silent_and_they_are_restarted() {
     let mut lab = Lab::start(json!({"drain": {"minTimeout": "15s", "maxTimeout": "15s"}})).await;
     let proxy = lab.insert_proxy().await;
     lab.fleet.add("worker", "a").await;

@@ -37,7 +37,7 @@ fn take(bytes: &[u8], policy: &Policy) -> Option<NodeHealthSpec> {
 }
 
 pub fn notification(bytes: &[u8]) -> bool {
-    static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy::parse(b"").unwrap());
+    static POLICY: LazyLock<Policy> = LazyLock::new(Policy::built_in);
     let Some(spec) = take(bytes, &POLICY) else { return false };
     for alert in &spec.alerts {
         assert!((NOW - POLICY.alerts.max_backdate..=NOW).contains(&alert.since), "{alert:?}");

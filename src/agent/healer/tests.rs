@@ -136,7 +136,7 @@ fn nothing_is_restarted_in_a_dry_run_or_while_held() {
 }
 
 #[test]
-fn c28_c30_an_unknown_or_masked_component_is_no_fault() {
+fn an_unknown_or_masked_component_is_no_fault() {
     for (verdict, progress) in [(Verdict::Unknown, None), (Verdict::Masked, Some(RestartProgress::Masked))] {
         let mut rig = Rig::new("");
         let probe = rig.set(KUBELET, verdict).until(600).probe(KUBELET);
@@ -146,7 +146,7 @@ fn c28_c30_an_unknown_or_masked_component_is_no_fault() {
 }
 
 #[test]
-fn c29_a_start_in_progress_gets_time_to_finish() {
+fn a_start_in_progress_gets_time_to_finish() {
     assert_eq!(
         Rig::new("").set(KUBELET, Verdict::Fail).until(40).set(KUBELET, Verdict::Starting).until(140).restarts(),
         [(130, "kubelet")]
@@ -154,7 +154,7 @@ fn c29_a_start_in_progress_gets_time_to_finish() {
 }
 
 #[test]
-fn c31_the_runtime_is_restarted_before_the_kubelet() {
+fn the_runtime_is_restarted_before_the_kubelet() {
     let mut rig = Rig::new("");
     rig.set(KUBELET, Verdict::Fail).set(CRI, Verdict::Fail);
     assert_eq!(rig.until(120).restarts(), [(50, "containerd"), (110, "containerd"), (110, "kubelet")]);

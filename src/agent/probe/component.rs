@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use futures::future::{join, join_all};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::{Component, Finding, Inputs, Learned, Verdict, within};
+use super::{Component, Inputs, Learned, Reading, Verdict, within};
 use crate::agent::cri::Runtime;
 use crate::agent::host::Host;
 use crate::agent::systemd::{Systemd, Unit};
@@ -36,9 +36,9 @@ fn usual_endpoints(fault: &str, component: Option<&Component>) -> &'static [&'st
 }
 
 /// `Alive`, `Fail`, `Starting` or `Masked`, with the component. An error means that it cannot be told.
-type Process = anyhow::Result<Option<(Component, Finding)>>;
+type Process = anyhow::Result<Option<(Component, Reading)>>;
 
-pub async fn probe(fault: &str, learned: &mut Learned, inputs: &Inputs) -> Finding {
+pub async fn probe(fault: &str, learned: &mut Learned, inputs: &Inputs) -> Reading {
     let before = learned.clone();
     let (mut process, mut endpoint) = join(process(&before, inputs), endpoint(fault, &before, inputs)).await;
     if let Some(Ok(answered)) = &endpoint {
@@ -59,7 +59,7 @@ pub async fn probe(fault: &str, learned: &mut Learned, inputs: &Inputs) -> Findi
     let has_answered =
         learned.endpoint.as_ref().is_some_and(|known| candidates(fault, learned, inputs).contains(known));
 
-    match (process.map(|found| found.map(|(_, finding)| finding)), endpoint) {
+    match (process.map(|found| found.map(|(_, reading)| reading)), endpoint) {
         (Ok(Some(down)), None | Some(Err(_))) if down.verdict != Verdict::Alive => down,
         // The unit is not what serves the endpoint, so restarting it would not help and could harm.
         (Ok(Some(down)), Some(Ok(endpoint))) if down.verdict != Verdict::Alive => {
@@ -119,7 +119,7 @@ async fn unit_in_use(learned: &Learned, inputs: &Inputs) -> anyhow::Result<Optio
     Ok(None)
 }
 
-fn judge(Unit { name, load, active, sub }: Unit) -> (Component, Finding) {
+fn judge(Unit { name, load, active, sub }: Unit) -> (Component, Reading) {
     let verdict = match (load.as_str(), active.as_str(), sub.as_str()) {
         ("masked", ..) => return (Component::Unit(name.clone()), Verdict::Masked.because(format!("{name} is masked"))),
         (_, "active" | "reloading" | "refreshing", _) => Verdict::Alive,
@@ -127,8 +127,8 @@ fn judge(Unit { name, load, active, sub }: Unit) -> (Component, Finding) {
         (_, "activating", sub) if !sub.starts_with("auto-restart") => Verdict::Starting,
         _ => Verdict::Fail,
     };
-    let finding = verdict.because(format!("{name} is {active} ({sub})"));
-    (Component::Unit(name), finding)
+    let reading = verdict.because(format!("{name} is {active} ({sub})"));
+    (Component::Unit(name), reading)
 }
 
 async fn container(inputs: &Inputs) -> Process {

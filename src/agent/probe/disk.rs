@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{Finding, Inputs, Verdict};
+use super::{Inputs, Reading, Verdict};
 use crate::agent::host::Host;
 
 /// A write to a dead disk cannot be interrupted, so no second one starts until the first has returned.
 #[derive(Default)]
-pub struct Writer(Option<JoinHandle<Finding>>);
+pub struct Writer(Option<JoinHandle<Reading>>);
 
 impl Writer {
-    pub async fn probe(&mut self, inputs: &Inputs) -> Finding {
+    pub async fn probe(&mut self, inputs: &Inputs) -> Reading {
         let (host, paths) = (inputs.host.clone(), inputs.policy.paths.clone());
         // A write that was merely slow is collected by the next probe, and passes.
         let write = self.0.get_or_insert_with(|| tokio::task::spawn_blocking(move || write_to_all(&host, &paths)));
@@ -27,23 +27,23 @@ impl Writer {
     }
 }
 
-fn write_to_all(host: &Host, paths: &[PathBuf]) -> Finding {
+fn write_to_all(host: &Host, paths: &[PathBuf]) -> Reading {
     let (mut written, mut unsure) = (Vec::new(), None);
     for path in paths {
         match write_in(&host.path(path)).map_err(|error| (judge(&error), error)) {
             Ok(()) => written.push(path.display().to_string()),
             Err((None, _)) => {}
             Err((Some(verdict), error)) => {
-                let finding = verdict.because(format!("cannot write in {}: {error}", path.display()));
+                let reading = verdict.because(format!("cannot write in {}: {error}", path.display()));
                 if verdict == Verdict::Fail {
-                    return finding;
+                    return reading;
                 }
-                unsure = Some(finding);
+                unsure = Some(reading);
             }
         }
     }
     match unsure {
-        Some(finding) => finding,
+        Some(reading) => reading,
         None if written.is_empty() => Verdict::Unknown.because("none of its paths exists on this node"),
         None => Verdict::Pass.because(format!("wrote in {}", written.join(", "))),
     }

@@ -28,14 +28,14 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
+pub struct Reading {
     pub verdict: Verdict,
     pub message: String,
 }
 
 impl Verdict {
-    pub fn because(self, message: impl Into<String>) -> Finding {
-        Finding { verdict: self, message: crate::text::clip(&message.into(), 300) }
+    pub fn because(self, message: impl Into<String>) -> Reading {
+        Reading { verdict: self, message: crate::text::clip(&message.into(), 300) }
     }
 }
 
@@ -83,7 +83,7 @@ impl Prober {
         Self { learned, disk: disk::Writer::default() }
     }
 
-    pub async fn probe(&mut self, fault: &str, inputs: &Inputs) -> Finding {
+    pub async fn probe(&mut self, fault: &str, inputs: &Inputs) -> Reading {
         match fault {
             READONLY => self.disk.probe(inputs).await,
             SYSTEMD => systemd(&mut self.learned, inputs).await,
@@ -98,7 +98,7 @@ async fn within<T>(limit: Period, call: impl Future<Output = anyhow::Result<T>>)
     timeout(limit.std(), call).await.map_err(|_| anyhow::anyhow!("no answer in {limit}"))?
 }
 
-async fn systemd(learned: &mut Learned, inputs: &Inputs) -> Finding {
+async fn systemd(learned: &mut Learned, inputs: &Inputs) -> Reading {
     match Systemd::connect(&inputs.host, inputs.timeout).await {
         Ok(_) => {
             learned.endpoint = Some("systemd".into());
@@ -113,7 +113,7 @@ async fn systemd(learned: &mut Learned, inputs: &Inputs) -> Finding {
 }
 
 /// Only the kubelet can say that its PLEG is unhealthy. Making PLEG's own calls shows when it is not.
-async fn pleg(inputs: &Inputs) -> Finding {
+async fn pleg(inputs: &Inputs) -> Reading {
     if let Some(condition) =
         inputs.node.iter().flat_map(|node| &node.conditions).find(|condition| condition.fault == PLEG)
     {

@@ -1,5 +1,7 @@
 //! The controller's metrics. Whatever has a pool or node label is built at each scrape, so no series outlives its subject.
 
+mod family;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Mutex, PoisonError};
@@ -9,9 +11,9 @@ use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, Result, TextEncoder,
 };
 
+use self::family::Family;
 use super::Shared;
 use super::cache::Cache;
-use super::family::Family;
 use crate::api::{Action, NodeRepairSpec, Phase, RepairStatus};
 use crate::config::PoolPolicy;
 use crate::period::Period;

@@ -20,7 +20,7 @@ fn outcomes(bench: &Bench) -> Vec<(Method, Outcome)> {
 }
 
 #[test]
-fn c22_a_reboot_that_hangs_leads_to_the_next_method_after_five_minutes() {
+fn a_reboot_that_hangs_leads_to_the_next_method_after_five_minutes() {
     let mut bench = ordered();
     let order = bench.spec("a1").reboot_order.clone().unwrap();
     assert_eq!(
@@ -41,7 +41,7 @@ fn c22_a_reboot_that_hangs_leads_to_the_next_method_after_five_minutes() {
 }
 
 #[test]
-fn c40_an_order_that_is_not_claimed_in_thirty_seconds_is_withdrawn() {
+fn an_order_that_is_not_claimed_in_thirty_seconds_is_withdrawn() {
     let mut bench = ordered();
     assert!(bench.until(209).spec("a1").reboot_order.is_some());
     assert!(bench.until(210).spec("a1").reboot_order.is_none());
@@ -60,7 +60,7 @@ fn a_dead_agent_is_passed_over_at_once() {
 }
 
 #[test]
-fn c27_a_passing_probe_disputes_an_alert_unless_alerts_are_trusted() {
+fn a_passing_probe_disputes_an_alert_unless_alerts_are_trusted() {
     let trusting = "faults: {ReadonlyFilesystemProblem: {trustAlerts: true}}";
     for (policy, state, reason) in [
         ("", ProbeState::Healthy, Some(Reason::Disputed)),
@@ -74,7 +74,7 @@ fn c27_a_passing_probe_disputes_an_alert_unless_alerts_are_trusted() {
 }
 
 #[test]
-fn c27_a_dispute_lasts_only_while_the_agent_lives() {
+fn a_dispute_lasts_only_while_the_agent_lives() {
     let mut bench = readonly("");
     bench.probe("a1", READONLY, ProbeState::Healthy);
     bench.until(200).live_agents.clear();
@@ -82,7 +82,7 @@ fn c27_a_dispute_lasts_only_while_the_agent_lives() {
 }
 
 #[test]
-fn c27_a_dispute_during_the_drain_stops_the_evictions() {
+fn a_dispute_during_the_drain_stops_the_evictions() {
     let mut bench = readonly("");
     bench.pod("a1", "db");
     bench.protected.insert("db".into());
@@ -93,7 +93,7 @@ fn c27_a_dispute_during_the_drain_stops_the_evictions() {
 }
 
 #[test]
-fn c30_a_masked_runtime_holds_the_kubelets_reboot_but_not_another_restart() {
+fn a_masked_runtime_holds_the_kubelets_reboot_but_not_another_restart() {
     let mut bench = Bench::rebooting("");
     bench.probe("a1", CRI, ProbeState::Unknown).restarts = Some(RestartProgress::Masked);
     bench.probe("a1", KUBELET, ProbeState::Faulty).restarts = Some(RestartProgress::Spent);
@@ -103,7 +103,7 @@ fn c30_a_masked_runtime_holds_the_kubelets_reboot_but_not_another_restart() {
 }
 
 #[test]
-fn c31_two_faults_on_one_node_get_one_reboot() {
+fn two_faults_on_one_node_get_one_reboot() {
     let mut bench = Bench::rebooting("");
     bench.fire("a1", CRI);
     bench.until(10).fire("a1", KUBELET);
@@ -115,7 +115,7 @@ fn c31_two_faults_on_one_node_get_one_reboot() {
 }
 
 #[test]
-fn c32_a_node_that_has_just_joined_or_booted_is_left_alone_for_three_minutes() {
+fn a_node_that_has_just_joined_or_booted_is_left_alone_for_three_minutes() {
     let starts: [Edit; 3] = [
         |bench| bench.node("a1").created_at = bench.now,
         |bench| bench.boot("a1"),

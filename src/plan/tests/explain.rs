@@ -138,7 +138,8 @@ fn each_reasons_explanation_leads_to_the_action_that_ends_the_wait() {
             bench.fire("a1", READONLY);
         }
         wait(&mut bench, 200);
-        let faults = explain::faults(&bench.policy, &bench.store.world, bench.now);
+        let (policy, world) = (&bench.policy, &bench.store.world);
+        let faults = explain::faults(policy, world, &Index::of(policy, world), bench.now);
         let fault = faults.iter().find(|fault| fault.node == "a1").unwrap();
         assert_eq!(fault.reason, Some(reason));
         said += &format!("{reason}: {}\n", fault.message);
@@ -193,7 +194,10 @@ fn the_status_fits_one_screen_and_has_everything_as_json() {
     bench.fire("b1", READONLY);
     bench.store.health("b2").spec.pause =
         Some(Box::new(Pause { by: "ada".into(), reason: "new disk".into(), ..Pause::default() }));
-    let status = |bench: &Bench| Status::new(&bench.policy, &bench.store.world, records(bench), Vec::new(), bench.now);
+    let status = |bench: &Bench| {
+        let (policy, world) = (&bench.policy, &bench.store.world);
+        Status::new(policy, world, &Index::of(policy, world), records(bench), Vec::new(), bench.now)
+    };
     let small = status(bench.until(1300));
     assert_golden("status.txt", &small.to_string());
     assert_golden("status.json", &format!("{}\n", serde_json::to_string_pretty(&small).unwrap()));

@@ -15,7 +15,7 @@ fn delete_node(bench: &mut Bench, node: &str) {
 }
 
 #[test]
-fn c1_deleting_the_node_cancels_its_repair_and_frees_the_slot() {
+fn deleting_the_node_cancels_its_repair_and_frees_the_slot() {
     let mut bench = readonly("");
     bench.fire("a2", READONLY);
     delete_node(bench.until(200), "a1");
@@ -25,7 +25,7 @@ fn c1_deleting_the_node_cancels_its_repair_and_frees_the_slot() {
 }
 
 #[test]
-fn c2_no_timer_frees_the_slot_while_the_controller_is_away() {
+fn no_timer_frees_the_slot_while_the_controller_is_away() {
     let mut bench = readonly("");
     bench.fire("a2", READONLY);
     bench.until(200).now = START + Period::DAY;
@@ -34,7 +34,7 @@ fn c2_no_timer_frees_the_slot_while_the_controller_is_away() {
 }
 
 #[test]
-fn c3_a_new_machine_under_an_old_name_inherits_nothing() {
+fn a_new_machine_under_an_old_name_inherits_nothing() {
     let mut bench = failed("");
     delete_node(&mut bench, "a1");
     bench.join("a1");
@@ -44,7 +44,7 @@ fn c3_a_new_machine_under_an_old_name_inherits_nothing() {
 }
 
 #[test]
-fn c6_a_fault_that_keeps_returning_stops_at_the_daily_limit() {
+fn a_fault_that_keeps_returning_stops_at_the_daily_limit() {
     let mut bench = Bench::rebooting("");
     for round in 1..=3 {
         repair_once(&mut bench, "a1");
@@ -56,7 +56,7 @@ fn c6_a_fault_that_keeps_returning_stops_at_the_daily_limit() {
 }
 
 #[test]
-fn c41_repairs_that_evict_and_are_cancelled_count_towards_it_too() {
+fn repairs_that_evict_and_are_cancelled_count_towards_it_too() {
     let mut bench = Bench::rebooting("");
     for round in 0..4 {
         bench.pod("a1", &format!("web-{round}"));
@@ -69,7 +69,7 @@ fn c41_repairs_that_evict_and_are_cancelled_count_towards_it_too() {
 }
 
 #[test]
-fn c42_deleting_each_failed_node_stops_at_the_pools_daily_limit() {
+fn deleting_each_failed_node_stops_at_the_pools_daily_limit() {
     let mut bench = failed("");
     delete_node(&mut bench, "a1");
     bench.fire("a2", READONLY);
@@ -80,7 +80,7 @@ fn c42_deleting_each_failed_node_stops_at_the_pools_daily_limit() {
 }
 
 #[test]
-fn c7_the_breaker_holds_reboots_and_restarts_and_then_wants_a_fresh_witness() {
+fn the_breaker_holds_reboots_and_restarts_and_then_wants_a_fresh_witness() {
     let mut bench = Bench::rebooting("");
     ["a1", "a2", "a3", "b1"].into_iter().for_each(|node| bench.fire(node, KUBELET));
     assert_eq!(bench.until(605).reason("a1"), Some(Reason::BreakerOpen));
@@ -91,7 +91,7 @@ fn c7_the_breaker_holds_reboots_and_restarts_and_then_wants_a_fresh_witness() {
 }
 
 #[test]
-fn c7_the_breaker_opens_only_above_both_limits_and_only_for_reboot_worthy_faults() {
+fn the_breaker_opens_only_above_both_limits_and_only_for_reboot_worthy_faults() {
     for (nodes, faulty, fault, open) in
         [(5, 3, READONLY, false), (20, 4, READONLY, false), (19, 4, READONLY, true), (5, 4, CNI, false)]
     {
@@ -104,7 +104,7 @@ fn c7_the_breaker_opens_only_above_both_limits_and_only_for_reboot_worthy_faults
 }
 
 #[test]
-fn c7_a_breaker_that_opens_during_the_drain_holds_that_reboot_too() {
+fn a_breaker_that_opens_during_the_drain_holds_that_reboot_too() {
     let mut bench = readonly("");
     bench.pod("a1", "web");
     bench.until(190);
@@ -114,14 +114,14 @@ fn c7_a_breaker_that_opens_during_the_drain_holds_that_reboot_too() {
 }
 
 #[test]
-fn c8_one_fault_in_a_cluster_of_two_is_repaired() {
+fn one_fault_in_a_cluster_of_two_is_repaired() {
     let mut bench = Bench::rebooting("");
     ["a3", "b1", "b2"].into_iter().for_each(|node| delete_node(&mut bench, node));
     repair_once(&mut bench, "a1");
 }
 
 #[test]
-fn c9_of_ten_nodes_that_wait_only_the_holder_is_marked() {
+fn of_ten_nodes_that_wait_only_the_holder_is_marked() {
     let mut bench = Bench::rebooting("limits: {breaker: {percent: 100}}");
     for node in (0..10).map(|index| format!("c{index}")) {
         bench.join(&node);
@@ -141,7 +141,7 @@ fn the_cluster_wide_cap_spans_pools() {
 }
 
 #[test]
-fn c44_a_control_plane_node_is_rebooted_only_if_allowed_and_if_the_others_can_spare_it() {
+fn a_control_plane_node_is_rebooted_only_if_allowed_and_if_the_others_can_spare_it() {
     let allowed = "limits: {controlPlane: true}";
     for (policy, peers, ready, rebooted) in
         [("", 2, true, 0), (allowed, 0, true, 0), (allowed, 2, false, 0), (allowed, 2, true, 1)]
@@ -156,7 +156,7 @@ fn c44_a_control_plane_node_is_rebooted_only_if_allowed_and_if_the_others_can_sp
 }
 
 #[test]
-fn c43_a_blocking_pod_holds_its_node_and_no_other() {
+fn a_blocking_pod_holds_its_node_and_no_other() {
     let blocking = "pools: {a: {reboot: {blockingPods: [{namespace: app, selector: job=train}]}}}";
     let mut bench = readonly(blocking);
     bench.pod("a1", "train").labels.insert("job".into(), "train".into());
@@ -218,7 +218,7 @@ fn the_daily_limits_count_exactly_one_day() {
 }
 
 #[test]
-fn c44_of_two_control_plane_nodes_that_are_due_together_one_starts_and_a_worker_holds_neither() {
+fn of_two_control_plane_nodes_that_are_due_together_one_starts_and_a_worker_holds_neither() {
     let mut bench = readonly("limits: {controlPlane: true, breaker: {nodes: 5}}");
     bench.join("c1");
     ["b1", "b2", "c1"].iter().for_each(|node| bench.node(node).control_plane = true);

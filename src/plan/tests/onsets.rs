@@ -8,7 +8,7 @@ fn at(seconds: u64) -> Timestamp {
 }
 
 #[test]
-fn c35_an_onset_from_a_clock_that_runs_ahead_is_fixed_when_it_is_first_seen() {
+fn an_onset_from_a_clock_that_runs_ahead_is_fixed_when_it_is_first_seen() {
     let mut bench = Bench::rebooting("");
     bench.probe("a1", READONLY, ProbeState::Faulty).since = at(3600);
     assert_eq!(bench.until(200).reboots(), [(180, "a1")]);
@@ -35,7 +35,7 @@ fn a_later_onset_is_a_new_run_that_needs_its_own_restart_and_stays_interrupted()
 }
 
 #[test]
-fn c32_a_boot_time_in_the_future_holds_nothing() {
+fn a_boot_time_in_the_future_holds_nothing() {
     let mut bench = readonly("");
     bench.probe("a1", CNI, ProbeState::Unknown);
     bench.store.health("a1").agent.as_mut().unwrap().booted_at = Some(at(86_400));

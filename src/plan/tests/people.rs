@@ -3,7 +3,7 @@ use crate::fault::{KUBELET, READONLY};
 use crate::plan::silence::{Matcher, Silence};
 
 #[test]
-fn c10_a_cordoned_node_waits_or_is_healed_and_stays_cordoned() {
+fn a_cordoned_node_waits_or_is_healed_and_stays_cordoned() {
     let cordoned = Marks { holds: [Hold::Cordon].into(), ..Marks::default() };
     for (policy, reason) in [("", Some(Reason::Cordoned)), ("limits: {cordonedNodes: true}", None)] {
         let mut bench = readonly(policy);
@@ -15,7 +15,7 @@ fn c10_a_cordoned_node_waits_or_is_healed_and_stays_cordoned() {
 }
 
 #[test]
-fn c11_undoing_a_mark_by_hand_cancels_the_repair_and_pauses_the_fault_until_it_ends() {
+fn undoing_a_mark_by_hand_cancels_the_repair_and_pauses_the_fault_until_it_ends() {
     let edits: [Edit; 2] =
         [|bench| _ = bench.node("a1").marks.holds.remove(&Hold::Cordon), |bench| bench.node("a1").marks.taints.clear()];
     for edit in edits {
@@ -30,7 +30,7 @@ fn c11_undoing_a_mark_by_hand_cancels_the_repair_and_pauses_the_fault_until_it_e
 }
 
 #[test]
-fn c12_a_taint_added_between_the_plan_and_the_write_is_kept() {
+fn a_taint_added_between_the_plan_and_the_write_is_kept() {
     let mut bench = readonly("");
     let foreign = Taint { key: "other".into(), effect: "NoSchedule".into(), ..Taint::default() };
     bench.poised_at(180);
@@ -48,13 +48,13 @@ fn c12_a_taint_added_between_the_plan_and_the_write_is_kept() {
 }
 
 #[test]
-fn c13_autoscalers_are_kept_away_until_the_repair_ends_even_if_it_fails() {
+fn autoscalers_are_kept_away_until_the_repair_ends_even_if_it_fails() {
     assert_eq!(draining("").marks("a1").holds, [Hold::Cordon, Hold::ClusterAutoscaler, Hold::Karpenter].into());
     assert_eq!(failed("").marks("a1").holds, [Hold::Cordon].into());
 }
 
 #[test]
-fn c14_another_controller_a_pause_or_the_policy_calls_off_a_drain_and_holds_the_fault() {
+fn another_controller_a_pause_or_the_policy_calls_off_a_drain_and_holds_the_fault() {
     let edits: [(Edit, Reason); 7] = [
         (|bench| bench.node("a1").taken_by = Some("kured"), Reason::OtherController),
         (|bench| bench.node("a1").off_limits = Some(Reason::Excluded), Reason::Excluded),
@@ -95,7 +95,7 @@ fn an_approval_covers_one_repair_of_a_fault_that_was_open_when_it_was_given() {
 }
 
 #[test]
-fn c16_deleting_any_object_in_mid_repair_starts_no_second_node_and_strands_none() {
+fn deleting_any_object_in_mid_repair_starts_no_second_node_and_strands_none() {
     for force in [false, true] {
         for kind in 0..4 {
             let mut bench = readonly("");
@@ -117,7 +117,7 @@ fn c16_deleting_any_object_in_mid_repair_starts_no_second_node_and_strands_none(
 }
 
 #[test]
-fn c17_a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowing() {
+fn a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowing() {
     let matcher = |label: &str, pattern, equal| Matcher {
         label: label.into(),
         pattern: regex_lite::Regex::new(pattern).unwrap(),
@@ -145,7 +145,7 @@ fn c17_a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowi
 
 /// Found by the simulation.
 #[test]
-fn c16_a_node_health_that_is_deleted_in_mid_repair_stays_until_the_failure_is_on_record_and_counted() {
+fn a_node_health_that_is_deleted_in_mid_repair_stays_until_the_failure_is_on_record_and_counted() {
     let mut bench = readonly("");
     bench.until(200).boot("a1");
     bench.store.change(&Key::Health("a1".into()), Change::Delete);
@@ -160,7 +160,7 @@ fn c16_a_node_health_that_is_deleted_in_mid_repair_stays_until_the_failure_is_on
 
 /// Found by the simulation.
 #[test]
-fn c41_a_taint_that_is_called_off_before_it_is_seen_still_counts_towards_the_daily_limit() {
+fn a_taint_that_is_called_off_before_it_is_seen_still_counts_towards_the_daily_limit() {
     let mut bench = readonly("drain: {mode: taint}");
     bench.pod("a1", "web");
     bench.poised_at(180);
@@ -173,7 +173,7 @@ fn c41_a_taint_that_is_called_off_before_it_is_seen_still_counts_towards_the_dai
 }
 
 #[test]
-fn c17_alertmanager_is_asked_every_ten_seconds_while_a_fault_is_open_and_an_old_answer_allows_no_reboot() {
+fn alertmanager_is_asked_every_ten_seconds_while_a_fault_is_open_and_an_old_answer_allows_no_reboot() {
     let asks =
         |bench: &Bench| plan(&bench.policy, &bench.store.world, bench.now).steps.contains(&Step::AskAlertmanager);
     assert!(!asks(&readonly("")));
@@ -188,7 +188,7 @@ fn c17_alertmanager_is_asked_every_ten_seconds_while_a_fault_is_open_and_an_old_
 }
 
 #[test]
-fn c17_a_silence_stands_while_alertmanager_is_away_and_ends_when_it_is_no_longer_asked() {
+fn a_silence_stands_while_alertmanager_is_away_and_ends_when_it_is_no_longer_asked() {
     let mut bench = readonly("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
     bench.store.world.alertmanager.get_or_insert_default().silenced.insert(("a1".into(), READONLY.into()));
     bench.until(200).store.world.alertmanager =

@@ -39,7 +39,7 @@ fn health(name: &str) -> Key {
 }
 
 #[test]
-fn c37_an_eviction_and_a_reboot_each_wait_for_a_fresh_read() {
+fn an_eviction_and_a_reboot_each_wait_for_a_fresh_read() {
     let mut bench = readonly("");
     bench.pod("a1", "web");
     let evict = bench.poised_at(180).next_step(|step| matches!(step, Step::Evict { .. }));
@@ -154,7 +154,7 @@ fn an_agent_that_is_slow_to_answer_holds_its_pool_for_a_second_only() {
 }
 
 #[test]
-fn c7_a_breaker_holds_from_the_moment_that_it_opens_until_its_closing_is_stored() {
+fn a_breaker_holds_from_the_moment_that_it_opens_until_its_closing_is_stored() {
     for stored in [false, true] {
         let mut bench = readonly("");
         bench.poised_at(180).store.world.clusters.get_mut(CLUSTER).unwrap().value.breaker.open = stored;

@@ -2,7 +2,7 @@ use super::*;
 use crate::fault::READONLY;
 
 #[test]
-fn c4_a_request_whose_reply_was_lost_is_sent_again_unless_the_boot_id_has_changed() {
+fn a_request_whose_reply_was_lost_is_sent_again_unless_the_boot_id_has_changed() {
     for (booted, sends) in [(false, vec![(180, "a1"), (195, "a1")]), (true, vec![(180, "a1")])] {
         let mut bench = readonly("");
         bench.reply = None;
@@ -15,7 +15,7 @@ fn c4_a_request_whose_reply_was_lost_is_sent_again_unless_the_boot_id_has_change
 }
 
 #[test]
-fn c19_under_a_dead_kubelet_the_drain_ends_when_every_grace_period_has_passed() {
+fn under_a_dead_kubelet_the_drain_ends_when_every_grace_period_has_passed() {
     let mut bench = readonly("");
     bench.node("a1").ready = false;
     bench.pod("a1", "quick");
@@ -29,7 +29,7 @@ fn c19_under_a_dead_kubelet_the_drain_ends_when_every_grace_period_has_passed() 
 }
 
 #[test]
-fn c21_the_same_boot_id_is_never_a_success() {
+fn the_same_boot_id_is_never_a_success() {
     let mut bench = readonly("");
     bench.until(200).resolve("a1", READONLY);
     assert_eq!(bench.until(1079).repair("a1").phase, Phase::Rebooting);
@@ -41,7 +41,7 @@ fn c21_the_same_boot_id_is_never_a_success() {
 }
 
 #[test]
-fn c23_c24_a_node_that_reboots_by_itself_during_the_drain_is_only_verified() {
+fn a_node_that_reboots_by_itself_during_the_drain_is_only_verified() {
     let mut bench = readonly("");
     bench.pod("a1", "web");
     bench.until(190).cure("a1", READONLY);
@@ -49,7 +49,7 @@ fn c23_c24_a_node_that_reboots_by_itself_during_the_drain_is_only_verified() {
 }
 
 #[test]
-fn c25_a_method_that_refuses_or_keeps_erring_fails_the_repair_with_the_cause() {
+fn a_method_that_refuses_or_keeps_erring_fails_the_repair_with_the_cause() {
     for (outcome, at, sends) in [(Outcome::Refused, 180, 1), (Outcome::Deferred, 480, 14), (Outcome::Unknown, 480, 14)]
     {
         let mut bench = readonly("");
@@ -67,7 +67,7 @@ fn c25_a_method_that_refuses_or_keeps_erring_fails_the_repair_with_the_cause() {
 }
 
 #[test]
-fn c26_an_alert_that_resolves_with_the_node_and_fires_again_after_the_boot_fails_the_repair() {
+fn an_alert_that_resolves_with_the_node_and_fires_again_after_the_boot_fails_the_repair() {
     let mut bench = readonly("");
     bench.until(200).resolve("a1", READONLY);
     bench.until(600).boot("a1");

@@ -59,7 +59,7 @@ fn the_agent_is_never_its_method_even_if_it_comes_back() {
 }
 
 #[test]
-fn c7_silent_nodes_open_the_breaker_and_get_time_to_return_when_it_closes() {
+fn silent_nodes_open_the_breaker_and_get_time_to_return_when_it_closes() {
     let mut bench = watching("webhook");
     ["a1", "a2", "a3", "b1"].into_iter().for_each(|node| set_silent(&mut bench, node, true));
     assert_eq!(bench.until(600).reason("a1"), Some(Reason::BreakerOpen));

@@ -9,9 +9,10 @@ use super::Cloud;
 use super::exchange::{Exchange, unsent};
 use crate::api::{INSTANCE_ANNOTATION, Outcome};
 use crate::config::Aws;
+use crate::id::{hex, is_id};
 use crate::outbound;
 use crate::plan::{Answer, Call, Obstacle, Target};
-use crate::text::{clip, hex, is_id};
+use crate::text::clip;
 
 const REBOOT: &str = "RebootInstances";
 

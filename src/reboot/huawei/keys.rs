@@ -5,7 +5,7 @@ use std::{env, fs};
 use anyhow::ensure;
 
 use crate::config::Huawei;
-use crate::text::is_id;
+use crate::id::is_id;
 
 const ACCESS: &str = "HUAWEICLOUD_SDK_AK";
 const SECRET: &str = "HUAWEICLOUD_SDK_SK";

@@ -11,8 +11,8 @@ use super::exchange::{Exchange, unsent};
 use super::{Cloud, remark};
 use crate::api::{Attempt, INSTANCE_ANNOTATION, Outcome};
 use crate::config::Huawei;
+use crate::id::is_id;
 use crate::plan::{Answer, Call, Obstacle, Target};
-use crate::text::is_id;
 use crate::{outbound, period};
 
 #[derive(Clone, Copy)]

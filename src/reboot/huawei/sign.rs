@@ -4,7 +4,7 @@ use reqwest::Url;
 use ring::hmac;
 use sha2::{Digest, Sha256};
 
-use crate::text::hex;
+use crate::id::hex;
 
 const SCHEME: &str = "SDK-HMAC-SHA256";
 

@@ -85,7 +85,7 @@ impl Drop for Rig {
     }
 }
 
-/// S1, S3, C29
+/// S1, S3
 #[tokio::test]
 async fn failed_unit_and_hung_container_are_restarted_and_recorded_and_then_nothing_is_written() {
     let rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
@@ -116,7 +116,7 @@ async fn failed_unit_and_hung_container_are_restarted_and_recorded_and_then_noth
     assert!(metrics.contains("nodemend_agent_fault{fault=\"KubeletProblem\"} 0"), "{metrics}");
 }
 
-/// S6, S10, S11, C22
+/// S6, S10, S11
 #[tokio::test]
 async fn restart_that_does_not_heal_leads_down_the_ladder_to_a_verified_reboot() {
     let mut rig =
@@ -150,7 +150,6 @@ async fn frozen_systemd_is_a_fault_that_goes_straight_to_sysrq() {
     assert_eq!(faults.iter().map(|fault| text(&fault["name"])).collect::<Vec<_>>(), ["SystemdOfflineProblem"]);
 }
 
-/// C27, C30
 #[tokio::test]
 async fn alert_is_disputed_by_a_passing_probe_and_a_masked_unit_is_left_alone() {
     let rig = Rig::start(json!({})).await;
@@ -205,7 +204,7 @@ async fn write_stuck_on_a_dead_disk_is_a_fault_that_holds_one_thread_and_no_othe
     assert!(threads() < before + 4, "{} threads, from {before}", threads());
 }
 
-/// S1, C28
+/// S1
 #[tokio::test]
 async fn check_prints_one_round_and_fails_only_for_a_fault() {
     let host = Host::start().await;

@@ -63,7 +63,7 @@ fn active(canned: &[Canned]) -> Server {
     Server { status: "ACTIVE", canned: canned.iter().copied().collect(), ..Server::default() }
 }
 
-/// S10, C22
+/// S10
 #[tokio::test]
 async fn a_cce_node_gets_a_soft_reboot_and_then_a_hard_one_with_keys_that_are_rotated_meanwhile() {
     let (lab, ecs) = start("15s").await;
@@ -85,7 +85,6 @@ async fn a_cce_node_gets_a_soft_reboot_and_then_a_hard_one_with_keys_that_are_ro
     assert_eq!((ecs.account().unverified, lab.machine("worker").reboots()), (0, 1));
 }
 
-/// C4
 #[tokio::test]
 async fn after_a_crash_the_instance_is_looked_at_and_the_request_is_not_sent_again() {
     let (mut lab, ecs) = start("5m").await;
@@ -108,7 +107,7 @@ async fn after_a_crash_the_instance_is_looked_at_and_the_request_is_not_sent_aga
     assert_eq!(ecs.account().servers[&id].asked, ["SOFT"]);
 }
 
-/// S17, C25
+/// S17
 #[tokio::test]
 async fn each_failure_names_its_cause_and_no_key() {
     let (lab, ecs) = start("5m").await;

@@ -1,0 +1,91 @@
+//! Sorts a notification's alerts into plain repeats, those to be stored, and those that cannot be used.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+
+use super::Ignored;
+use crate::controller::Shared;
+use crate::controller::cache::Cache;
+use crate::id::is_id;
+use crate::intake::{self, Alert, Identified, Miss, Notification};
+use crate::ledger::{self, Report};
+use crate::plan::Key;
+use crate::text::clip;
+
+/// This many alerts are read, and then matched under one hold of the cache's lock.
+const BATCH: usize = 32;
+/// A node may be newer than the snapshot. This many unknown names in a notification are looked up.
+const MAX_LOOKUPS: usize = 8;
+
+#[derive(Default)]
+pub struct Sorted {
+    /// How many needed no write, and have been taken already.
+    pub repeats: usize,
+    /// One of those is the witness that a fault waits for.
+    awaited: bool,
+    pub by_node: BTreeMap<String, Vec<Report>>,
+    pub ignored: Vec<Ignored>,
+    unknown: BTreeSet<String>,
+}
+
+pub async fn sort(shared: &Shared, notification: &Notification<'_>, now: Timestamp) -> Sorted {
+    let sorted = by_snapshot(shared, notification, now);
+    let lookups = sorted.unknown.iter().map(async |name| shared.refresh(&Key::Node(name.clone())).await);
+    let found = join_all(lookups).await.into_iter().any(|found| matches!(found, Ok(Some(_))));
+    if !found {
+        return sorted;
+    }
+    drop(sorted);
+    by_snapshot(shared, notification, now)
+}
+
+fn by_snapshot(shared: &Shared, notification: &Notification, now: Timestamp) -> Sorted {
+    let (mut sorted, mut alerts) = (Sorted::default(), notification.alerts(now).enumerate().peekable());
+    while alerts.peek().is_some() {
+        let batch: Vec<_> = alerts.by_ref().take(BATCH).collect();
+        let cache = &mut *shared.cache();
+        for (index, alert) in &batch {
+            match alert {
+                Ok(alert) => sorted.add(alert, cache, now),
+                Err(why) => sorted.ignored.push(Ignored { alert: format!("alerts[{index}]"), reason: why.clone() }),
+            }
+        }
+    }
+    if sorted.awaited {
+        shared.wake.notify_one();
+    }
+    sorted
+}
+
+impl Sorted {
+    fn add(&mut self, alert: &Alert, Cache { policy, world, addresses, .. }: &mut Cache, now: Timestamp) {
+        let Identified { name, node, report } = match intake::identify(alert, policy, &world.nodes, addresses) {
+            Ok(found) => found,
+            Err(miss) => return self.miss(alert, miss),
+        };
+        // A repeat does not overtake an earlier report on its node.
+        if let (Some(health), Some(heard)) = (world.healths.get(name), world.heard.get_mut(&node.uid))
+            && health.value.spec.node_uid == node.uid
+            && !self.by_node.contains_key(name)
+            && ledger::note_repeat(&health.value.spec, heard, &report, &policy.alerts, now)
+        {
+            self.repeats += 1;
+            self.awaited |= health.value.spec.awaits_witness();
+        } else {
+            self.by_node.entry(name.into()).or_insert_with(|| Vec::with_capacity(1)).push(report);
+        }
+    }
+
+    fn miss(&mut self, alert: &Alert, miss: Miss) {
+        if let Miss::NoSuchNode(name) = &miss
+            && name.len() < 254
+            && name.split('.').all(is_id)
+            && self.unknown.len() < MAX_LOOKUPS
+        {
+            self.unknown.insert(name.clone());
+        }
+        self.ignored.push(Ignored { alert: clip(alert.labels.name(), 100), reason: miss.reason() });
+    }
+}

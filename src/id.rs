@@ -1,0 +1,44 @@
+//! Identifiers: checking those from outside, and making digests and object names.
+
+use sha2::{Digest, Sha256};
+
+/// Whether it can stand in a URL's host or path as it is.
+pub fn is_id(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+pub fn hex(bytes: impl AsRef<[u8]>) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    let mut text = String::with_capacity(2 * bytes.as_ref().len());
+    bytes.as_ref().iter().for_each(|byte| text.extend([digit(byte >> 4), digit(byte & 15)]));
+    text
+}
+
+/// Sixteen hex digits that stand for `parts`. Stored objects depend on this staying the same.
+pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update(part);
+        hash.update([0]);
+    }
+    hex(&hash.finalize()[..8])
+}
+
+/// A valid object name that reads like `stem` and is made unique by `parts`.
+pub fn object_name<'a>(stem: &str, parts: impl IntoIterator<Item = &'a str>) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    let stem: String = stem.chars().map(plain).take(52).collect();
+    format!("{}-{}", stem.trim_end_matches('-'), &digest(parts)[..10]).trim_start_matches('-').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn object_names_are_valid_and_never_change() {
+        assert_eq!(object_name("GPU_Pool", ["a"]), "gpu-pool-ffe9aaeaa2");
+        assert_eq!(object_name("池", ["a"]), "ffe9aaeaa2");
+        assert_eq!(object_name(&"x".repeat(300), ["a"]).len(), 63);
+    }
+}
