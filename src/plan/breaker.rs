@@ -7,21 +7,30 @@ use super::{Pass, Wait};
 use crate::api::BreakerState;
 use crate::fault::Reason;
 
-pub fn assess(pass: &Pass, cases: &[Case]) -> BreakerState {
-    let limit = &pass.policy.limits.breaker;
-    let too_many =
-        |nodes: usize| nodes > limit.nodes && nodes as f64 * 100.0 > limit.percent * pass.world.nodes.len() as f64;
-    let mut by_fault = BTreeMap::<&str, usize>::new();
-    for fault in cases.iter().flat_map(|case| &case.spec.faults) {
-        *by_fault.entry(&fault.name).or_default() += 1;
+/// How many nodes look faulty.
+#[derive(Default)]
+pub struct Tally {
+    reboot_worthy: usize,
+    by_fault: BTreeMap<String, usize>,
+}
+
+impl Tally {
+    pub fn count(&mut self, case: &Case) {
+        self.reboot_worthy += usize::from(case.reboot_worthy().next().is_some());
+        case.spec.faults.iter().for_each(|fault| *self.by_fault.entry(fault.name.clone()).or_default() += 1);
     }
-    let open = too_many(cases.iter().filter(|case| case.reboot_worthy().next().is_some()).count());
-    let stored = pass.stored_breaker();
-    let closing = !open && stored.is_some_and(|stored| stored.open);
-    BreakerState {
-        open,
-        closed_at: if closing { Some(pass.now) } else { stored.and_then(|stored| stored.closed_at) },
-        faults: by_fault.into_iter().filter(|(_, nodes)| too_many(*nodes)).map(|(fault, _)| fault.into()).collect(),
+
+    pub fn assess(self, pass: &Pass) -> BreakerState {
+        let limit = &pass.policy.limits.breaker;
+        let too_many =
+            |nodes: usize| nodes > limit.nodes && nodes as f64 * 100.0 > limit.percent * pass.world.nodes.len() as f64;
+        let (open, stored) = (too_many(self.reboot_worthy), pass.stored_breaker());
+        let closing = !open && stored.is_some_and(|stored| stored.open);
+        BreakerState {
+            open,
+            closed_at: if closing { Some(pass.now) } else { stored.and_then(|stored| stored.closed_at) },
+            faults: self.by_fault.into_iter().filter(|(_, nodes)| too_many(*nodes)).map(|(fault, _)| fault).collect(),
+        }
     }
 }
 

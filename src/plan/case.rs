@@ -88,9 +88,9 @@ impl<'a> Case<'a> {
     }
 
     /// Stores the draft, and reports the open faults.
-    pub fn close(mut self) -> Vec<FaultState> {
+    pub fn close(mut self, states: &mut Vec<FaultState>) {
         let mut faults = std::mem::take(&mut self.spec.faults);
-        let states = faults.iter_mut().map(|fault| self.settle(fault)).collect();
+        states.extend(faults.iter_mut().map(|fault| self.settle(fault)));
         self.spec.faults = faults;
         let changed = self.spec.repair.as_deref() != self.stored_repair();
         if let (true, Some(repair)) = (changed, &mut self.spec.repair) {
@@ -99,7 +99,6 @@ impl<'a> Case<'a> {
         if self.stored.is_none_or(|health| health.spec != self.spec) {
             self.pass.write(Key::Health(self.name.into()), Change::Health(self.spec), self.extras);
         }
-        states
     }
 
     /// Writes on the fault what it waits for.

@@ -12,27 +12,21 @@ use crate::config::Policy;
 /// The next writes, for one node or for all. With none, the clean-up is complete.
 pub fn clean_up(policy: &Policy, world: &World, now: Timestamp, only: Option<&str>, by: &str) -> Vec<Write> {
     let (pass, index) = (Pass::new(policy, world, now), Index::of(policy, world));
-    let mut cases = pass.open_cases(&index);
+    let mut cases: Vec<_> = pass.open_cases(&index).filter(Case::is_involved).collect();
     let breaker = pass.stored_breaker().cloned().unwrap_or_default();
     // Every stored pool counts as in use, since forgetting one is the controller's business.
     let mut slots =
         Slots::reconcile(&pass, &cases, world.pools.values().map(|pool| pool.value.pool.as_str()), breaker.clone());
-    cases.retain(|case| only.is_none_or(|node| node == case.name) && case.is_involved());
+    cases.retain(|case| only.is_none_or(|node| node == case.name));
     cases.iter_mut().for_each(|case| case.call_off(by, &breaker));
     queue::serve(&mut cases, &mut slots, &breaker);
-    cases.into_iter().for_each(|case| drop(case.close()));
+    cases.into_iter().for_each(|case| case.close(&mut Vec::new()));
     slots.write();
     let writes = pass.steps.take().into_iter();
     writes.filter_map(|step| if let Step::Write(write) = step { Some(*write) } else { None }).collect()
 }
 
 impl Case<'_> {
-    fn is_involved(&self) -> bool {
-        self.spec.repair.is_some()
-            || self.node.marks.repair.is_some()
-            || self.pass.claims.iter().any(|slot| slot.node == self.name)
-    }
-
     fn call_off(&mut self, by: &str, breaker: &BreakerState) {
         let Some(mut repair) = self.spec.repair.take() else {
             self.adopt_marks();

@@ -34,6 +34,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use self::breaker::Tally;
 use self::case::Case;
 pub use self::cleanup::clean_up;
 pub use self::index::Index;
@@ -48,23 +49,37 @@ pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
 }
 
 pub fn plan_indexed(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Plan {
-    let pass = Pass::new(policy, world, now);
-    let mut cases = pass.open_cases(index);
-    cases.iter_mut().for_each(Case::list_faults);
-    let breaker = breaker::assess(&pass, &cases);
-    let mut slots = Slots::reconcile(&pass, &cases, index.pools.keys().map(String::as_str), breaker.clone());
-    cases.iter_mut().for_each(|case| case.advance(&breaker));
-    queue::serve(&mut cases, &mut slots, &breaker);
+    // Each case depends on the breaker, and the breaker on all of them. It seldom changes, so it is assumed and then
+    // checked. That way a case can be closed before the next is opened, and a storm's are never in memory together.
+    let mut breaker = world.cluster().map(|cluster| cluster.breaker.clone()).unwrap_or_default();
+    loop {
+        match plan_under(&breaker, Pass::new(policy, world, now), index) {
+            Ok(plan) => return plan,
+            Err(found) => breaker = found,
+        }
+    }
+}
 
-    let faults = cases.into_iter().flat_map(Case::close).collect();
+/// The error is the breaker's true state, if that is not the one given.
+fn plan_under(breaker: &BreakerState, pass: Pass, index: &Index) -> Result<Plan, BreakerState> {
+    let (mut tally, mut involved, mut faults) = (Tally::default(), Vec::new(), Vec::with_capacity(index.busy.len()));
+    for mut case in pass.open_cases(index) {
+        case.list_faults();
+        tally.count(&case);
+        case.advance(breaker);
+        if case.is_involved() { involved.push(case) } else { case.close(&mut faults) }
+    }
+    let found = tally.assess(&pass);
+    if found != *breaker {
+        return Err(found);
+    }
+    let mut slots = Slots::reconcile(&pass, &involved, index.pools.keys().map(String::as_str), found);
+    queue::serve(&mut involved, &mut slots, breaker);
+    involved.into_iter().for_each(|case| case.close(&mut faults));
     slots.write();
     records::prune(&pass, index);
-    Plan {
-        steps: pass.steps.into_inner(),
-        faults,
-        watch_pods: pass.watch_pods.into_inner(),
-        wake_at: pass.wake_at.get(),
-    }
+    let (steps, watch_pods) = (pass.steps.into_inner(), pass.watch_pods.into_inner());
+    Ok(Plan { steps, faults, watch_pods, wake_at: pass.wake_at.get() })
 }
 
 /// The plan of a replica that does not lead: it only answers the leader's requests for a witness.
@@ -101,22 +116,18 @@ impl<'a> Pass<'a> {
     }
 
     /// The nodes that need thought. What is left of a deleted node is wound up here.
-    fn open_cases(&'a self, index: &'a Index) -> Vec<Case<'a>> {
-        let claimed = self.claims.iter().map(|slot| &slot.node);
-        let mut names: Vec<_> = index.busy.iter().chain(claimed).collect();
-        names.sort();
-        names.dedup();
-        let mut cases = Vec::with_capacity(names.len());
-        for name in names {
-            match (self.world.nodes.get(name), self.world.healths.get(name)) {
-                (Some(node), health) if health.is_none_or(|health| health.value.spec.node_uid == node.value.uid) => {
-                    cases.push(Case::open(self, name, node, health.map(Box::as_ref)));
-                }
-                (_, Some(health)) => repair::node_gone(self, name, health),
-                (_, None) => {}
+    fn open_cases(&'a self, index: &'a Index) -> impl Iterator<Item = Case<'a>> {
+        let claimed: BTreeSet<_> = self.claims.iter().map(|slot| &slot.node).collect();
+        let names = index.busy.iter().chain(claimed.into_iter().filter(|name| !index.busy.contains(*name)));
+        names.filter_map(|name| match (self.world.nodes.get(name), self.world.healths.get(name)) {
+            (Some(node), health) if health.is_none_or(|health| health.value.spec.node_uid == node.value.uid) => {
+                Some(Case::open(self, name, node, health.map(Box::as_ref)))
             }
-        }
-        cases
+            (_, health) => {
+                health.inspect(|health| repair::node_gone(self, name, health));
+                None
+            }
+        })
     }
 
     /// Whether `deadline` has come. If not, the planner asks to be woken then, so no deadline can be slept through.

@@ -27,6 +27,14 @@ pub fn serve<'a>(cases: &mut [Case<'a>], slots: &mut Slots<'a>, breaker: &Breake
 }
 
 impl<'a> Case<'a> {
+    /// Whether the node wants a slot, holds one, or should.
+    pub fn is_involved(&self) -> bool {
+        !self.due.is_empty()
+            || self.stored_repair().is_some()
+            || self.node.marks.repair.is_some()
+            || self.pass.claims.iter().any(|slot| slot.node == self.name)
+    }
+
     /// Whether the node is starting its repair.
     fn take_turn(&mut self, slots: &mut Slots<'a>, breaker: &BreakerState) -> bool {
         let due = std::mem::take(&mut self.due);
