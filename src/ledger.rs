@@ -70,18 +70,20 @@ pub fn record(
     results
 }
 
-/// The firing alert whose occurrence the report is about. A later one gets its own clock.
-pub fn repeated<'a>(spec: &'a NodeHealthSpec, report: &Report) -> Option<&'a Alert> {
-    spec.alerts.iter().filter(|known| known.ends_at.is_none() && report.ends_at.is_none()).find(|known| {
-        known.key == report.key && known.fault == report.fault && report.starts_at <= Some(known.starts_at)
-    })
+/// The stored alert that a firing one repeats. A later occurrence gets its own clock.
+pub fn repeated<'a>(
+    spec: &'a NodeHealthSpec,
+    fault: &str,
+    key: &str,
+    starts_at: Option<Timestamp>,
+) -> Option<&'a Alert> {
+    firing(spec, fault).find(|known| known.key == key && starts_at <= Some(known.starts_at))
 }
 
-/// A short cut for most reports: takes a repeat of which [`record`] would store nothing, and says whether it did.
-pub fn note_repeat(spec: &NodeHealthSpec, heard: &mut Heard, report: &Report, policy: &Alerts, now: Timestamp) -> bool {
-    let plain = |known| !is_worth_storing(spec, known, now, policy, now) && spec.fault(&report.fault).is_some();
-    let last = heard.get_mut(&report.key).filter(|_| repeated(spec, report).is_some_and(plain));
-    last.map(|last| *last = now).is_some()
+/// A short cut for most alerts: takes a repeat of which [`record`] would store nothing, and says whether it did.
+pub fn note_repeat(spec: &NodeHealthSpec, heard: &mut Heard, known: &Alert, policy: &Alerts, now: Timestamp) -> bool {
+    let plain = !is_worth_storing(spec, known, now, policy, now) && spec.fault(&known.fault).is_some();
+    heard.get_mut(&known.key).filter(|_| plain).map(|last| *last = now).is_some()
 }
 
 pub fn sort_faults(spec: &mut NodeHealthSpec) {

@@ -199,7 +199,7 @@ impl NodeCondition {
             ("Ready", "False") if self.message.contains("PLEG is not healthy") => PLEG,
             ("Ready", "Unknown") if policy.fault(UNREACHABLE).is_some() => UNREACHABLE,
             ("Ready", _) => return None,
-            (kind, "True") => policy.fault_called(kind).filter(|fault| *fault != UNREACHABLE)?,
+            (kind, "True") => policy.fault_called(kind).filter(|(fault, _)| *fault != UNREACHABLE)?.0,
             _ => return None,
         };
         let heartbeat = self.last_heartbeat_time.or(self.last_transition_time)?;

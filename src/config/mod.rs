@@ -323,9 +323,10 @@ impl PoolPolicy {
     }
 
     /// The fault that has this name or alias, in any letter case.
-    pub fn fault_called(&self, spelling: &str) -> Option<&str> {
-        let other = || self.spellings().find(|(_, known)| known.eq_ignore_ascii_case(spelling)).map(|(name, _)| name);
-        self.faults.get_key_value(spelling).map(|(name, _)| name.as_str()).or_else(other)
+    pub fn fault_called(&self, spelling: &str) -> Option<(&str, &FaultPolicy)> {
+        let alias = || self.spellings().find(|(_, known)| known.eq_ignore_ascii_case(spelling));
+        let found = self.faults.get_key_value(spelling).or_else(|| self.faults.get_key_value(alias()?.0));
+        found.map(|(name, policy)| (name.as_str(), policy))
     }
 
     fn spellings(&self) -> impl Iterator<Item = (&str, &str)> {

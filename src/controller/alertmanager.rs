@@ -66,17 +66,18 @@ async fn ask_one(shared: &Shared, endpoint: &Endpoint) -> anyhow::Result<(BTreeS
             continue;
         };
         let cache = &mut *shared.cache();
-        let Ok(Identified { name, report, .. }) =
+        let Ok(Identified { name, fault, .. }) =
             intake::identify(&alert, &cache.policy, &cache.world.nodes, &cache.addresses)
         else {
             continue;
         };
         let spec = cache.world.healths.get(name).map(|health| &health.value.spec);
-        if let Some(spec) = spec.filter(|spec| status.state == "active" && ledger::repeated(spec, &report).is_some()) {
-            cache.world.heard.entry(spec.node_uid.clone()).or_default().insert(report.key, asked_at);
+        let known = spec.filter(|spec| ledger::repeated(spec, fault, &alert.key, alert.starts_at).is_some());
+        if let Some(spec) = known.filter(|_| status.state == "active") {
+            cache.world.heard.entry(spec.node_uid.clone()).or_default().insert(alert.key, asked_at);
         }
         if status.silenced_by.is_some_and(|ids| !ids.is_empty()) {
-            silenced.insert((name.into(), report.fault));
+            silenced.insert((name.into(), fault.into()));
         }
     }
     let silences: Vec<Listed> = serde_json::from_slice(&silences).context("its list of silences cannot be read")?;

@@ -9,8 +9,7 @@ use std::net::IpAddr;
 use std::sync::OnceLock;
 
 pub use self::notification::{Alert, MAX_ALERTS, Notification};
-use crate::config::Policy;
-use crate::ledger::Report;
+use crate::config::{Policy, PoolPolicy};
 use crate::plan::{Node, Table};
 use crate::text::clip;
 
@@ -69,16 +68,16 @@ impl Miss {
     }
 }
 
-/// An alert that can be used: its node, and what it reports.
+/// What an alert is about: a node, and one of its faults.
 pub struct Identified<'a> {
     pub name: &'a str,
     pub node: &'a Node,
-    pub report: Report,
+    pub fault: &'a str,
 }
 
 pub fn identify<'a>(
     alert: &Alert,
-    policy: &Policy,
+    policy: &'a Policy,
     nodes: &'a Table<Node>,
     addresses: &Addresses,
 ) -> Result<Identified<'a>, Miss> {
@@ -89,27 +88,34 @@ pub fn identify<'a>(
     }
     let spellings = || FAULT_LABELS.into_iter().filter_map(|label| alert.labels.get(label));
     let no_fault = || Miss::Other(format!("none of the labels {} names a known fault", FAULT_LABELS.join(", ")));
-    if !policy.all_pools().any(|pool| spellings().any(|spelling| pool.fault_called(spelling).is_some())) {
-        return Err(no_fault());
+    let (name, node) = find_node(alert, policy, nodes, addresses).map_err(|miss| {
+        // Most alerts that name no node are not about nodes at all.
+        let is_fault = |pool: &PoolPolicy| spellings().any(|spelling| pool.fault_called(spelling).is_some());
+        if policy.all_pools().any(is_fault) { miss } else { no_fault() }
+    })?;
+    let pool = policy.pool(&node.pool);
+    let (fault, settings) = spellings().find_map(|spelling| pool.fault_called(spelling)).ok_or_else(no_fault)?;
+    if !settings.enabled && alert.ends_at.is_none() {
+        return Err(Miss::Other(format!("{fault} is switched off by faults.{fault}.enabled")));
     }
+    Ok(Identified { name, node, fault })
+}
 
+fn find_node<'a>(
+    alert: &Alert,
+    policy: &Policy,
+    nodes: &'a Table<Node>,
+    addresses: &Addresses,
+) -> Result<(&'a str, &'a Node), Miss> {
     let labels = &policy.alerts.node_labels;
     let no_node = || Miss::Other(format!("it has none of the labels {} to name its node", labels.join(", ")));
     let host = host_of(labels.iter().find_map(|label| alert.labels.get(label)).ok_or_else(no_node)?);
     let found = nodes.get_key_value(&host).map(Some).or_else(|| {
         addresses.find(nodes, &host).map(|owner| owner.as_ref().and_then(|owner| nodes.get_key_value(owner)))
     });
-    let (name, node) = match found {
-        Some(Some((name, stored))) => (name, &stored.value),
-        Some(None) => return Err(Miss::Other(format!("several nodes have the address `{host}`"))),
-        None => return Err(Miss::NoSuchNode(host)),
-    };
-
-    let pool = policy.pool(&node.pool);
-    let fault = spellings().find_map(|spelling| pool.fault_called(spelling)).ok_or_else(no_fault)?;
-    if pool.fault(fault).is_none() && alert.ends_at.is_none() {
-        return Err(Miss::Other(format!("{fault} is switched off by faults.{fault}.enabled")));
+    match found {
+        Some(Some((name, stored))) => Ok((name, &stored.value)),
+        Some(None) => Err(Miss::Other(format!("several nodes have the address `{host}`"))),
+        None => Err(Miss::NoSuchNode(host)),
     }
-    let (key, summary, starts_at, ends_at) = (alert.key.clone(), alert.summary.clone(), alert.starts_at, alert.ends_at);
-    Ok(Identified { name, node, report: Report { key, fault: fault.into(), summary, starts_at, ends_at } })
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::id::digest;
+use crate::ledger::Report;
 use crate::text::clip;
 
 pub const MAX_ALERTS: usize = 50_000;
@@ -55,8 +56,7 @@ pub struct Alert<'a> {
     pub labels: AlertLabels<'a>,
     /// A digest of the labels.
     pub key: String,
-    /// Its name and summary, fit to be stored.
-    pub summary: String,
+    annotations: Option<&'a RawValue>,
     pub starts_at: Option<Timestamp>,
     /// Set if it has resolved.
     pub ends_at: Option<Timestamp>,
@@ -68,9 +68,19 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// In the order of their names, without the empty ones. Of two with one name, the later counts.
 #[derive(Debug)]
-pub struct AlertLabels<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub struct AlertLabels<'a> {
+    pairs: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    /// Their size as JSON. Past the limit, no more are kept.
+    bytes: usize,
+}
 
-impl<'de> Visitor<'de> for AlertLabels<'de> {
+impl<'de: 'a, 'a> Deserialize<'de> for AlertLabels<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self { pairs: Vec::with_capacity(8), bytes: 1 })
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for AlertLabels<'a> {
     type Value = Self;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -78,16 +88,20 @@ impl<'de> Visitor<'de> for AlertLabels<'de> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some((name, value)) = entries.next_entry::<Text, Option<Text>>()? {
-            self.0.push((name.0, value.unwrap_or_default().0));
+        while let Some((Text(name), value)) = entries.next_entry::<_, Option<Text>>()? {
+            let Text(value) = value.unwrap_or_default();
+            self.bytes += name.len() + value.len() + r#""":"","#.len();
+            if self.bytes <= MAX_LABEL_BYTES {
+                self.pairs.push((name, value));
+            }
         }
         // Alertmanager sends them in order.
-        if !self.0.is_sorted_by(|a, b| a.0 < b.0) {
-            self.0.reverse();
-            self.0.sort_by(|a, b| a.0.cmp(&b.0));
-            self.0.dedup_by(|a, b| a.0 == b.0);
+        if !self.pairs.is_sorted_by(|a, b| a.0 < b.0) {
+            self.pairs.reverse();
+            self.pairs.sort_by(|a, b| a.0.cmp(&b.0));
+            self.pairs.dedup_by(|a, b| a.0 == b.0);
         }
-        self.0.retain(|(_, value)| !value.trim_start().is_empty());
+        self.pairs.retain(|(_, value)| !value.trim_start().is_empty());
         Ok(self)
     }
 }
@@ -98,7 +112,7 @@ struct RawAlert<'a> {
     /// Text in a notification, and an object in Alertmanager's API.
     #[serde(borrow)]
     status: Option<&'a RawValue>,
-    labels: &'a RawValue,
+    labels: AlertLabels<'a>,
     annotations: Option<&'a RawValue>,
     starts_at: Option<Text<'a>>,
     ends_at: Option<Text<'a>>,
@@ -151,12 +165,12 @@ impl<'a> Alert<'a> {
         if is_too_deep(raw.get()) {
             return Err(format!("it is nested more than {MAX_DEPTH} levels deep"));
         }
-        let unreadable = |error: serde_json::Error| format!("not an alert: {}", clip(&error.to_string(), 200));
-        let raw: RawAlert = serde_json::from_str(raw.get()).map_err(unreadable)?;
-        if raw.labels.get().len() > MAX_LABEL_BYTES {
+        let raw: RawAlert = serde_json::from_str(raw.get())
+            .map_err(|error| format!("not an alert: {}", clip(&error.to_string(), 200)))?;
+        let labels = raw.labels;
+        if labels.bytes > MAX_LABEL_BYTES {
             return Err("its labels are over 16 KiB; move long text to annotations".into());
         }
-        let labels = raw.labels.deserialize_map(AlertLabels(Vec::with_capacity(8))).map_err(unreadable)?;
         let status =
             raw.status.and_then(|status| serde_json::from_str::<Text>(status.get()).ok()).unwrap_or_default().0;
         let ends_at = match notified_at {
@@ -168,25 +182,27 @@ impl<'a> Alert<'a> {
             }
             _ => None,
         };
-        let annotations = raw.annotations.and_then(|raw| serde_json::from_str::<Annotations>(raw.get()).ok());
-        let summary = annotations.map(|annotations| annotations.summary.0).filter(|summary| !summary.is_empty());
         Ok(Self {
-            key: digest(labels.0.iter().flat_map(|(name, value)| [name.as_ref(), value.as_ref()])),
-            summary: clip(
-                &summary.map_or(labels.name().into(), |summary| Cow::from([labels.name(), &summary].join(": "))),
-                160,
-            ),
+            key: digest(labels.pairs.iter().flat_map(|(name, value)| [name.as_ref(), value.as_ref()])),
             labels,
+            annotations: raw.annotations,
             starts_at: time(raw.starts_at, "startsAt")?,
             ends_at,
         })
+    }
+
+    pub fn report(&self, fault: &str) -> Report {
+        let annotations = self.annotations.and_then(|raw| serde_json::from_str::<Annotations>(raw.get()).ok());
+        let (name, Text(summary)) = (self.labels.name(), annotations.map(|it| it.summary).unwrap_or_default());
+        let summary = if summary.is_empty() { clip(name, 160) } else { clip(&format!("{name}: {summary}"), 160) };
+        Report { key: self.key.clone(), fault: fault.into(), summary, starts_at: self.starts_at, ends_at: self.ends_at }
     }
 }
 
 impl AlertLabels<'_> {
     pub fn get(&self, name: &str) -> Option<&str> {
-        let any_case = || self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-        self.0.iter().find(|(key, _)| key == name).or_else(any_case).map(|(_, value)| value.trim())
+        let any_case = || self.pairs.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        self.pairs.iter().find(|(key, _)| key == name).or_else(any_case).map(|(_, value)| value.trim())
     }
 
     /// The alert's name.

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::fault::{CNI, CRI, KUBELET, READONLY};
+use crate::ledger::Report;
 use crate::plan::Stored;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -20,7 +21,7 @@ fn read(body: &[u8]) -> Vec<Result<(String, Report), String>> {
         Policy::parse(b"faults: {PodIdentityAgentProblem: {enabled: false}, Gpu: {aliases: [XidError]}}").unwrap();
     let identify = |alert: Alert| {
         let found = identify(&alert, &policy, &nodes, &Addresses::default());
-        found.map(|it| (it.name.to_owned(), it.report)).map_err(Miss::reason)
+        found.map(|it| (it.name.to_owned(), alert.report(it.fault))).map_err(Miss::reason)
     };
     Notification::parse(body).unwrap().alerts(NOW).map(|alert| alert.and_then(identify)).collect()
 }

@@ -170,22 +170,15 @@ fn the_resolve_of_a_later_occurrence_replaces_the_earlier_one() {
 fn only_a_repeat_that_need_not_be_stored_takes_the_short_cut() {
     let mut ledger = Ledger::default();
     ledger.fire(0, "a", 0).fire(10, "a", 0);
-    let repeat =
-        Report { key: "a".into(), fault: "F".into(), summary: String::new(), starts_at: Some(at(0)), ends_at: None };
-    let noted = |spec: &NodeHealthSpec, report: &Report, now| {
+    let repeats = |fault, key, start| repeated(&ledger.spec, fault, key, Some(at(start))).is_some();
+    assert!(repeats("F", "a", 0) && !repeats("F", "a", 1) && !repeats("G", "a", 0) && !repeats("F", "b", 0));
+
+    let noted = |spec: &NodeHealthSpec, now| {
         let mut heard = ledger.heard.clone();
-        (note_repeat(spec, &mut heard, report, &Alerts::default(), at(now)), heard["a"])
+        (note_repeat(spec, &mut heard, &spec.alerts[0], &Alerts::default(), at(now)), heard["a"])
     };
-    assert_eq!(noted(&ledger.spec, &repeat, 599), (true, at(599)));
+    assert_eq!(noted(&ledger.spec, 599), (true, at(599)));
     let asked = NodeHealthSpec { ask: Some(Ask { nonce: 1, at: at(15), since: at(15) }), ..ledger.spec.clone() };
-    for (spec, report, now) in [
-        (&ledger.spec, repeat.clone(), 600),
-        (&ledger.spec, Report { starts_at: Some(at(1)), ..repeat.clone() }, 20),
-        (&ledger.spec, Report { ends_at: Some(at(20)), ..repeat.clone() }, 20),
-        (&ledger.spec, Report { fault: "G".into(), ..repeat.clone() }, 20),
-        (&asked, repeat.clone(), 20),
-        (&NodeHealthSpec { faults: Vec::new(), ..ledger.spec.clone() }, repeat.clone(), 20),
-    ] {
-        assert_eq!(noted(spec, &report, now), (false, at(10)), "{report:?} at {now}");
-    }
+    let unopened = NodeHealthSpec { faults: Vec::new(), ..ledger.spec.clone() };
+    assert_eq!([noted(&ledger.spec, 600), noted(&asked, 20), noted(&unopened, 20)], [(false, at(10)); 3]);
 }

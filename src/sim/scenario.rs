@@ -142,7 +142,7 @@ impl Scenario {
         sim.start_replica(0);
         for trouble in &self.faults {
             for (node, pool) in trouble.nodes.iter().flat_map(|name| self.named(name)) {
-                let fault = sim.policy.pool(pool).fault_called(&trouble.fault).unwrap_or_default().to_owned();
+                let fault = sim.policy.pool(pool).fault_called(&trouble.fault).map_or("", |(name, _)| name).to_owned();
                 let (cure, lasts) = (trouble.cured_by, trouble.lasts);
                 sim.later_on(&node, self.start + trouble.at, move |sim, node| {
                     sim.break_down(node, &fault, cure, lasts)

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use nodemend::api::NodeHealthSpec;
 use nodemend::config::Policy;
-use nodemend::intake::{self, Addresses, Notification};
+use nodemend::intake::{self, Addresses, Alert, Notification};
 use nodemend::ledger::{self, Heard, MAX_ALERTS_PER_FAULT};
 use nodemend::period::Period;
 use nodemend::plan::{self, Health, Node, Stored, World};
@@ -28,9 +28,9 @@ fn world(spec: NodeHealthSpec) -> World {
 fn take(bytes: &[u8], policy: &Policy) -> Option<NodeHealthSpec> {
     let (mut spec, nodes) = (NodeHealthSpec::default(), world(NodeHealthSpec::default()).nodes);
     let alerts = Notification::parse(bytes).ok()?.alerts(NOW).flatten().collect::<Vec<_>>();
-    let identified =
-        alerts.iter().filter_map(|alert| intake::identify(alert, policy, &nodes, &Addresses::default()).ok());
-    let reports: Vec<_> = identified.map(|found| found.report).collect();
+    let report =
+        |alert: &Alert| Some(alert.report(intake::identify(alert, policy, &nodes, &Addresses::default()).ok()?.fault));
+    let reports: Vec<_> = alerts.iter().filter_map(report).collect();
     ledger::record(&mut spec, &mut Heard::new(), &reports, &policy.alerts, NOW);
     plan::plan(policy, &world(spec.clone()), NOW + Period::minutes(1));
     Some(spec)

@@ -15,7 +15,7 @@ use crate::plan::Key;
 use crate::text::clip;
 
 /// This many alerts are read, and then matched under one hold of the cache's lock.
-const BATCH: usize = 32;
+const BATCH: usize = 64;
 /// A node may be newer than the snapshot. This many unknown names in a notification are looked up.
 const MAX_LOOKUPS: usize = 8;
 
@@ -61,7 +61,7 @@ fn by_snapshot(shared: &Shared, notification: &Notification, now: Timestamp) -> 
 
 impl Sorted {
     fn add(&mut self, alert: &Alert, Cache { policy, world, addresses, .. }: &mut Cache, now: Timestamp) {
-        let Identified { name, node, report } = match intake::identify(alert, policy, &world.nodes, addresses) {
+        let Identified { name, node, fault } = match intake::identify(alert, policy, &world.nodes, addresses) {
             Ok(found) => found,
             Err(miss) => return self.miss(alert, miss),
         };
@@ -69,12 +69,14 @@ impl Sorted {
         if let (Some(health), Some(heard)) = (world.healths.get(name), world.heard.get_mut(&node.uid))
             && health.value.spec.node_uid == node.uid
             && !self.by_node.contains_key(name)
-            && ledger::note_repeat(&health.value.spec, heard, &report, &policy.alerts, now)
+            && alert.ends_at.is_none()
+            && let Some(known) = ledger::repeated(&health.value.spec, fault, &alert.key, alert.starts_at)
+            && ledger::note_repeat(&health.value.spec, heard, known, &policy.alerts, now)
         {
             self.repeats += 1;
             self.awaited |= health.value.spec.awaits_witness();
         } else {
-            self.by_node.entry(name.into()).or_insert_with(|| Vec::with_capacity(1)).push(report);
+            self.by_node.entry(name.into()).or_insert_with(|| Vec::with_capacity(1)).push(alert.report(fault));
         }
     }
 
