@@ -46,7 +46,9 @@ async fn put(shared: &Shared, key: &Key, version: Option<Version>, change: &Chan
     let had_ended = shared.cache().world.records.get(key.name()).is_some_and(|record| record.value.ended_at.is_some());
     let result = write::apply(&shared.client, key, version, change, shared).await;
     match (&result, change) {
-        (Ok(()), Change::Record(spec, status)) if !had_ended => shared.metrics.count_if_ended(spec, status),
+        (Ok(()), Change::Record(spec, status)) if !had_ended => {
+            shared.metrics.count_if_ended(&shared.cache().world, spec, status)
+        }
         (Err(error), _) if !lost_race(error) => return Err(describe(error)),
         _ => {}
     }

@@ -4,7 +4,7 @@ mod family;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use prometheus::core::Collector;
 use prometheus::{
@@ -17,6 +17,7 @@ use super::cache::Cache;
 use crate::api::{Action, NodeRepairSpec, Phase, RepairStatus};
 use crate::config::PoolPolicy;
 use crate::period::Period;
+use crate::plan::World;
 
 const RESULTS: [&str; 6] = ["taken", "ignored", "truncated", "malformed", "unauthorized", "unavailable"];
 /// Each timed step, with the entries of a repair's timeline that begin and end it.
@@ -86,10 +87,17 @@ impl Metrics {
         self.alerts.with_label_values(&[result]).inc_by(count);
     }
 
-    pub fn count_if_ended(&self, spec: &NodeRepairSpec, status: &RepairStatus) {
+    /// Without the pools that are gone. Counting drops them too, as nothing may ever scrape.
+    fn outcomes(&self, world: &World) -> MutexGuard<'_, Outcomes> {
+        let mut outcomes = self.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
+        outcomes.retain(|(pool, ..), _| world.pool(pool).is_some());
+        outcomes
+    }
+
+    pub fn count_if_ended(&self, world: &World, spec: &NodeRepairSpec, status: &RepairStatus) {
         let Some(ended_at) = status.ended_at else { return };
         let key = (spec.pool.clone(), spec.fault.clone(), spec.action, status.phase);
-        *self.outcomes.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default() += 1;
+        *self.outcomes(world).entry(key).or_default() += 1;
         let seconds = |from, to| Period::between(from, to).std().as_secs_f64();
         if status.phase == Phase::Succeeded {
             self.recovery
@@ -143,8 +151,7 @@ pub fn render(shared: &Shared) -> Result<String> {
 }
 
 fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
-    let mut outcomes = metrics.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
-    outcomes.retain(|(pool, ..), _| cache.world.pool(pool).is_some());
+    let outcomes = metrics.outcomes(&cache.world);
     let mut total = Family::new(["action", "fault", "outcome", "pool"]);
     for pool in cache.world.pools.values().map(|pool| &pool.value.pool) {
         for (fault, action) in actions(cache.policy.pool(pool)) {
@@ -203,4 +210,23 @@ fn cluster_gauges(cache: &Cache, page: &mut String) {
     breaker.write_gauge(page, "nodemend_breaker_open", "1 while too many nodes look faulty.");
     pauses.write_gauge(page, "nodemend_pauses", "Pauses in force.");
     agents.write_gauge(page, "nodemend_agents", "Nodes that should have an agent, by whether it has reported.");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::pool_object;
+    use crate::plan::Stored;
+
+    #[test]
+    fn the_counts_of_pools_that_are_gone_do_not_pile_up_without_a_scrape() {
+        let (metrics, mut world) = (Metrics::new().unwrap(), World::default());
+        world.pools.insert(pool_object("stays"), Box::new(Stored { version: 1, value: Default::default() }));
+        let ended = RepairStatus { ended_at: Some(Default::default()), ..Default::default() };
+        for pool in ["stays", "gone", "also-gone", "stays"] {
+            metrics.count_if_ended(&world, &NodeRepairSpec { pool: pool.into(), ..Default::default() }, &ended);
+        }
+        let outcomes = metrics.outcomes.into_inner().unwrap();
+        assert_eq!(outcomes.iter().map(|((pool, ..), ended)| (&**pool, *ended)).collect::<Vec<_>>(), [("stays", 2)]);
+    }
 }
