@@ -9,6 +9,7 @@ use crate::{
         wait::wait_until,
     },
     objects::{alert, node, node_name},
+    percentile,
     rig::{Rig, TIMED, for_each},
 };
 
@@ -35,7 +36,8 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
         }
         for_each(&nodes, async |node| api.delete(NODES, node).await).await;
         wait_until("the wave's pools to go", async || api.list(POOLS).await.is_empty()).await;
-        resident.push(controller.memory("VmRSS"));
+        // Not `VmRSS`: the kernel may drop pages of the program's file, which would hide a leak.
+        resident.push(controller.memory("RssAnon"));
     }
     tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     rig.settle().await;
@@ -46,10 +48,11 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
     }
     let series =
         controller.metrics().await.lines().filter(|line| line.contains("pool=") || line.contains("node=")).count();
-    let (early, late) = (resident[WAVES / 5 - 1], resident[WAVES - 1]);
+    // The allocator's slack moves single readings by as much as the goal allows.
+    let [early, late] = [0..WAVES / 4, WAVES * 3 / 4..WAVES].map(|quarter| percentile(&resident[quarter], 50));
     let measure = format!("{} repairs, with nodes and pools coming and going", WAVES * NODES_IN_WAVE * (RESTARTS + 1));
     let measured = format!(
-        "{early:.1} MiB after a fifth of them, {late:.1} MiB at the end; {objects} objects and {series} series left"
+        "{early:.1} MiB of heap in the first quarter, {late:.1} MiB in the last; {objects} objects and {series} series left"
     );
     table.row(&measure, measured, "Flat (within 1 MiB), and none left", late - early <= 1.0 && objects + series == 0);
     rig.controller.terminate().await;

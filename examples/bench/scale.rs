@@ -12,6 +12,7 @@ use crate::{
         wait::wait_until,
     },
     objects::{agent_report, alert, conditions, node, node_name, resolve},
+    percentile,
     rig::{Rig, STANDING, THRESHOLD, TIMED, for_each},
 };
 
@@ -89,10 +90,7 @@ async fn measure(rig: &Rig, from: usize, size: usize) -> Figures {
         let sample = time_to_mark(rig, &node_name(index)).await;
         times.iter_mut().zip(sample).for_each(|(all, one)| all.push(one.as_secs_f64() * 1000.0));
     }
-    let [mark, write] = times.map(|mut all| {
-        all.sort_by(f64::total_cmp);
-        [all[SAMPLES / 2], all[SAMPLES * 99 / 100 - 1]]
-    });
+    let [mark, write] = times.map(|all| [50, 99].map(|percent| percentile(&all, percent)));
     rig.settle().await;
     let (cpu_percent, idle_plans) = stream_updates(rig, size).await;
 
@@ -150,8 +148,7 @@ async fn time_a_pass(rig: &Rig) -> f64 {
         times.extend((after.0 > before.0).then(|| (after.1 - before.1) * 1000.0 / (after.0 - before.0)));
         before = after;
     }
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
+    percentile(&times, 50)
 }
 
 /// A new controller reads the large cluster, and reads it again when the API server has been restarted.

@@ -110,7 +110,6 @@ fn the_short_cut_for_repeats_changes_no_result() {
             let results = ledger::record(&mut spec, &mut heard, std::slice::from_ref(&report), &policy, now);
             if taken {
                 short_cuts.fetch_add(1, Ordering::Relaxed);
-
                 assert_eq!((known(&spec), &spec.faults, results[0]), (known(&before), &before.faults, Ok(())));
                 assert_eq!(noted[&report.key], heard[&report.key]);
             }
