@@ -7,6 +7,11 @@ pub fn is_id(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
+/// Whether a node could have this name.
+pub fn is_node_name(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_id)
+}
+
 pub fn hex(bytes: impl AsRef<[u8]>) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
     let mut text = String::with_capacity(2 * bytes.as_ref().len());
@@ -34,6 +39,16 @@ pub fn object_name<'a>(stem: &str, parts: impl IntoIterator<Item = &'a str>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_node_name_is_at_most_253_bytes_and_cannot_leave_its_path() {
+        for name in ["n", "10.0.0.1", "ip-10-0-0-1.ec2.internal", &"x".repeat(253)] {
+            assert!(is_node_name(name), "{name}");
+        }
+        for name in ["", "..", "a.", "a/b", "a?b", "a b", &"x".repeat(254)] {
+            assert!(!is_node_name(name), "{name}");
+        }
+    }
 
     #[test]
     fn object_names_are_valid_and_never_change() {

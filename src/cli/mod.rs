@@ -202,7 +202,7 @@ impl Cli {
 /// Also as `kubectl get -o name` prints it.
 fn node_name(text: &str) -> Result<String, &'static str> {
     let name = text.strip_prefix("node/").unwrap_or(text).to_ascii_lowercase();
-    if name.split('.').all(crate::id::is_id) { Ok(name) } else { Err("write a name that `kubectl get nodes` shows") }
+    if crate::id::is_node_name(&name) { Ok(name) } else { Err("write a name that `kubectl get nodes` shows") }
 }
 
 /// Text from the cluster stays text. A reader that has seen enough, such as `head`, is no error.

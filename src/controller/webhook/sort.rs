@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::Ignored;
 use crate::controller::Shared;
 use crate::controller::cache::Cache;
-use crate::id::is_id;
+use crate::id::is_node_name;
 use crate::intake::{self, Alert, Identified, Miss, Notification};
 use crate::ledger::{self, Report};
 use crate::plan::Key;
@@ -82,8 +82,7 @@ impl Sorted {
 
     fn miss(&mut self, alert: &Alert, miss: Miss) {
         if let Miss::NoSuchNode(name) = &miss
-            && name.len() < 254
-            && name.split('.').all(is_id)
+            && is_node_name(name)
             && self.unknown.len() < MAX_LOOKUPS
         {
             self.unknown.insert(name.clone());
