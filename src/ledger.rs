@@ -70,14 +70,15 @@ pub fn record(
     results
 }
 
-/// The stored alert that a firing one repeats. A later occurrence gets its own clock.
+/// The stored alert that this one repeats. A resolve is no repeat, and a later occurrence gets its own clock.
 pub fn repeated<'a>(
     spec: &'a NodeHealthSpec,
     fault: &str,
     key: &str,
     starts_at: Option<Timestamp>,
+    ends_at: Option<Timestamp>,
 ) -> Option<&'a Alert> {
-    firing(spec, fault).find(|known| known.key == key && starts_at <= Some(known.starts_at))
+    firing(spec, fault).find(|known| ends_at.is_none() && known.key == key && starts_at <= Some(known.starts_at))
 }
 
 /// A short cut for most alerts: takes a repeat of which [`record`] would store nothing, and says whether it did.

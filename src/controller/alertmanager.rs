@@ -72,7 +72,8 @@ async fn ask_one(shared: &Shared, endpoint: &Endpoint) -> anyhow::Result<(BTreeS
             continue;
         };
         let spec = cache.world.healths.get(name).map(|health| &health.value.spec);
-        let known = spec.filter(|spec| ledger::repeated(spec, fault, &alert.key, alert.starts_at).is_some());
+        let known =
+            spec.filter(|spec| ledger::repeated(spec, fault, &alert.key, alert.starts_at, alert.ends_at).is_some());
         if let Some(spec) = known.filter(|_| status.state == "active") {
             cache.world.heard.entry(spec.node_uid.clone()).or_default().insert(alert.key, asked_at);
         }

@@ -170,8 +170,9 @@ fn the_resolve_of_a_later_occurrence_replaces_the_earlier_one() {
 fn only_a_repeat_that_need_not_be_stored_takes_the_short_cut() {
     let mut ledger = Ledger::default();
     ledger.fire(0, "a", 0).fire(10, "a", 0);
-    let repeats = |fault, key, start| repeated(&ledger.spec, fault, key, Some(at(start))).is_some();
+    let repeats = |fault, key, start| repeated(&ledger.spec, fault, key, Some(at(start)), None).is_some();
     assert!(repeats("F", "a", 0) && !repeats("F", "a", 1) && !repeats("G", "a", 0) && !repeats("F", "b", 0));
+    assert_eq!(repeated(&ledger.spec, "F", "a", Some(at(0)), Some(at(20))), None);
 
     let noted = |spec: &NodeHealthSpec, now| {
         let mut heard = ledger.heard.clone();

@@ -103,10 +103,10 @@ fn the_short_cut_for_repeats_changes_no_result() {
             let mut report = rng.choice(&reports).unwrap().clone();
             report.starts_at.take_if(|_| rng.u8(..10) == 0);
             let (before, mut noted) = (spec.clone(), heard.clone());
-            let known =
-                |spec: &NodeHealthSpec| ledger::repeated(spec, &report.fault, &report.key, report.starts_at).cloned();
-            let repeat = known(&spec).filter(|_| report.ends_at.is_none());
-            let taken = repeat.is_some_and(|known| ledger::note_repeat(&spec, &mut noted, &known, &policy, now));
+            let known = |spec: &NodeHealthSpec| {
+                ledger::repeated(spec, &report.fault, &report.key, report.starts_at, report.ends_at).cloned()
+            };
+            let taken = known(&spec).is_some_and(|known| ledger::note_repeat(&spec, &mut noted, &known, &policy, now));
             let results = ledger::record(&mut spec, &mut heard, std::slice::from_ref(&report), &policy, now);
             if taken {
                 short_cuts.fetch_add(1, Ordering::Relaxed);

@@ -69,8 +69,7 @@ impl Sorted {
         if let (Some(health), Some(heard)) = (world.healths.get(name), world.heard.get_mut(&node.uid))
             && health.value.spec.node_uid == node.uid
             && !self.by_node.contains_key(name)
-            && alert.ends_at.is_none()
-            && let Some(known) = ledger::repeated(&health.value.spec, fault, &alert.key, alert.starts_at)
+            && let Some(known) = ledger::repeated(&health.value.spec, fault, &alert.key, alert.starts_at, alert.ends_at)
             && ledger::note_repeat(&health.value.spec, heard, known, &policy.alerts, now)
         {
             self.repeats += 1;
