@@ -32,6 +32,9 @@ crds:
   # false: you apply `nodemend crds` yourself.
   enabled: true
 
+# GKE admits a pod of a critical priority class only where a ResourceQuota names that class. This one limits nothing.
+criticalPodsQuota: true
+
 controller:
   replicas: 2
   priorityClassName: system-cluster-critical
@@ -59,6 +62,11 @@ agent:
     host: ""
     port: 443
   priorityClassName: system-node-critical
+  # The container's. Without it, the agent is privileged; with it, only if you say `privileged: true`.
+  # It runs as root on a read-only root file system unless you set those keys too.
+  securityContext: {}
+  # On OpenShift, the security context constraints that the agent may use: `privileged`, or your own.
+  openshiftScc: ""
   maxUnavailable: 10%
   resources:
     requests: {cpu: 5m, memory: 24Mi}

@@ -31,7 +31,7 @@ const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const SECRETS: &str = "/api/v1/namespaces/ops/secrets";
 
 /// Helm, for the release `nodemend` in the namespace `ops`. It reads its values from stdin.
-fn helm(kubeconfig: &Path, verb: &str) -> Command {
+pub fn helm(kubeconfig: &Path, verb: &str) -> Command {
     let mut helm = tool("helm");
     helm.env("KUBECONFIG", kubeconfig).args([verb, "nodemend", "--namespace=ops"]);
     if let Some(dir) = kubeconfig.parent().filter(|_| kubeconfig.is_file()) {
@@ -49,11 +49,11 @@ fn template() -> Command {
     helm
 }
 
-async fn render(values: Value) -> Vec<Value> {
+pub async fn render(values: Value) -> Vec<Value> {
     serde_saphyr::from_multiple(&stdout_of(template(), &values.to_string()).await).unwrap()
 }
 
-fn find<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+pub fn find<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind} is rendered"))
 }
 
@@ -158,8 +158,7 @@ async fn upgrade_keeps_the_token_and_the_pods_and_uninstall_keeps_the_records() 
     assert_eq!(token().await, made);
 
     stdout_of(helm(&cluster.kubeconfig, "uninstall"), "").await;
-    let kinds =
-        "deploy,ds,svc,pdb,cm,secret,sa,role,rolebinding,clusterrole,clusterrolebinding,validatingadmissionpolicy";
+    let kinds = "deploy,ds,svc,pdb,quota,cm,secret,sa,role,rolebinding,clusterrole,clusterrolebinding,validatingadmissionpolicy";
     assert_eq!(cluster.kubectl(&["get", kinds, "-A", "-o=name", "-l=app.kubernetes.io/name=nodemend"]).await, "");
     assert_eq!(api.list(CRDS).await.len(), 4);
     install(&cluster).await;

@@ -14,6 +14,7 @@ mod drain;
 mod intake;
 mod limits;
 mod operator;
+mod platforms;
 mod policy;
 mod reboot_webhook;
 mod repair;

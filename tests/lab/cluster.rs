@@ -25,6 +25,8 @@ pub struct Cluster {
     pub api: Api,
     /// An administrator's.
     pub kubeconfig: PathBuf,
+    /// More flags for the API server, from its next start.
+    pub api_server_flags: Vec<String>,
     controllers: Vec<Process>,
     api_server: Option<Process>,
     _etcd: Process,
@@ -60,6 +62,7 @@ impl Cluster {
         let mut cluster = Self {
             api: Api { url: format!("https://{}", api_port.addr), token, http: net::client(vec![]) },
             kubeconfig: PathBuf::new(),
+            api_server_flags: vec![],
             controllers: vec![],
             api_server: None,
             _etcd: etcd,
@@ -104,6 +107,7 @@ impl Cluster {
                 .current_dir(self.dir())
                 .arg(format!("--etcd-servers={}", self.etcd_ports[0].url()))
                 .arg(format!("--secure-port={}", self.api_port.addr.port()))
+                .args(&self.api_server_flags)
                 .arg(format!("--service-account-key-file={KEY}"))
                 .arg(format!("--service-account-signing-key-file={KEY}"))
                 .args([

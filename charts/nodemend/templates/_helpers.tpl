@@ -92,3 +92,12 @@ metadata:
 {{- define "nodemend.tlsConfig" -}}
 {{ dict "serverName" (include "nodemend.host" .) "ca" (dict "secret" (dict "name" .Values.tls.existingSecret "key" "ca.crt")) | toJson }}
 {{- end }}
+
+{{/* Helm would merge a default in values.yaml with the user's value, and `privileged` would survive. */}}
+{{- define "nodemend.agentSecurityContext" -}}
+{{- $context := dict "runAsUser" 0 "runAsGroup" 0 "readOnlyRootFilesystem" true -}}
+{{- range $key, $value := .Values.agent.securityContext | default (dict "privileged" true) -}}
+{{- $_ := set $context $key $value -}}
+{{- end -}}
+{{ toJson $context }}
+{{- end }}

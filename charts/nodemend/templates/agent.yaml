@@ -41,11 +41,7 @@ spec:
             {{- with $values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - {name: http, containerPort: {{ $values.port }}}
-          securityContext:
-            privileged: true
-            runAsUser: 0
-            runAsGroup: 0
-            readOnlyRootFilesystem: true
+          securityContext: {{ include "nodemend.agentSecurityContext" . }}
           resources: {{ toJson $values.resources }}
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:

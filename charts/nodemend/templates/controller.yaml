@@ -29,10 +29,9 @@ spec:
             matchLabels: {{ $selector }}
           matchLabelKeys: [pod-template-hash]
         {{- end }}
+      # The user is the image's. OpenShift assigns its own, and refuses a pod that names another.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       {{- if not .Values.token.existingSecret }}
       initContainers:
@@ -66,6 +65,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             {{- if $secrets.aws }}
             - {name: AWS_SHARED_CREDENTIALS_FILE, value: /etc/nodemend/aws/credentials}
+            {{- end }}
+            {{- if and (hasKey ($values.serviceAccountAnnotations | default dict) "eks.amazonaws.com/role-arn") (not (contains "AWS_EC2_METADATA_DISABLED" (toJson $values.extraEnv))) }}
+            # If EKS fails to inject the role's variables, the controller must not use the node's role instead.
+            - {name: AWS_EC2_METADATA_DISABLED, value: "true"}
             {{- end }}
             {{- with $values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
