@@ -4,7 +4,7 @@ use reqwest::{RequestBuilder, StatusCode};
 
 use crate::api::Outcome;
 use crate::outbound;
-use crate::plan::Answer;
+use crate::plan::{Answer, CALL_TIMEOUT};
 
 const MAX_REPLY: usize = 1 << 20;
 
@@ -18,6 +18,16 @@ pub struct Exchange {
 /// For what goes wrong before anything is sent.
 pub fn unsent(error: impl std::fmt::Display) -> Answer {
     Answer::new(Outcome::Deferred, format!("{error:#}"))
+}
+
+/// Loads what a request needs before it can be sent.
+///
+/// A call that reaches `CALL_TIMEOUT` counts as one that may have worked. Connecting may take half of that time, so this
+/// gets less than the other half. A request that never left then always ends with an error of its own.
+pub async fn credentials<T>(loading: impl Future<Output = anyhow::Result<T>>) -> Result<T, Answer> {
+    let limit = CALL_TIMEOUT.std() * 2 / 5;
+    let late = |_| unsent(format!("the credentials did not load in {limit:?}, so nothing was sent"));
+    tokio::time::timeout(limit, loading).await.map_err(late)?.map_err(unsent)
 }
 
 impl Exchange {

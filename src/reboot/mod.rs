@@ -5,6 +5,8 @@
 mod aws;
 mod exchange;
 mod huawei;
+#[cfg(test)]
+mod tests;
 mod webhook;
 
 use crate::api::{Attempt, Method, Outcome};

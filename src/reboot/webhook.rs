@@ -1,12 +1,12 @@
 //! The `webhook` method: asks the operator's own service to reboot the machine.
 
-use super::exchange::{Exchange, unsent};
+use super::exchange::{Exchange, credentials, unsent};
 use crate::config::Endpoint;
 use crate::outbound;
 use crate::plan::{Answer, Target};
 
 pub async fn send(endpoint: &Endpoint, target: &Target) -> Result<Answer, Answer> {
-    let token = outbound::token(endpoint).await.map_err(unsent)?;
+    let token = credentials(outbound::token(endpoint)).await?;
     let request = outbound::client().map_err(unsent)?.post(&endpoint.url).header("Idempotency-Key", &target.id);
     let request = token.iter().fold(request.json(target), reqwest::RequestBuilder::bearer_auth);
     let reply = Exchange::make(request, token.as_deref().as_slice()).await?;

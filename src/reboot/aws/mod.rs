@@ -1,12 +1,13 @@
 //! The `aws` method: reboots an EC2 instance. EC2 forces the reboot by itself after a few minutes, and has no job to follow.
 
+mod credentials;
 mod signer;
 
 use axum::http::Request;
 use sha2::{Digest, Sha256};
 
 use super::Cloud;
-use super::exchange::{Exchange, unsent};
+use super::exchange::{self, Exchange, unsent};
 use crate::api::{INSTANCE_ANNOTATION, Outcome};
 use crate::config::Aws;
 use crate::id::{hex, is_id};
@@ -74,7 +75,7 @@ impl Aws {
             .header("content-type", "application/x-www-form-urlencoded")
             .header("x-amz-content-sha256", hex(Sha256::digest(&body)));
         let (mut head, ()) = request.body(()).map_err(unsent)?.into_parts();
-        let keys = signer::sign(&mut head, region).await.map_err(unsent)?;
+        let keys = exchange::credentials(signer::sign(&mut head, region)).await?;
         let request = outbound::client().map_err(unsent)?.post(url).headers(head.headers).body(body);
         let mut exchange = Exchange::make(request, &keys.each_ref().map(String::as_str)).await?;
 

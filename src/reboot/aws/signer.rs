@@ -1,4 +1,4 @@
-//! Gives reqsign, which has AWS's credential chain and signature, this program's files, HTTP client and hashes.
+//! Gives reqsign, which has AWS's sources of credentials and its signature, this program's files, HTTP client and hashes.
 
 use anyhow::Context as _;
 use axum::body::Bytes;
@@ -7,14 +7,14 @@ use reqsign::crypto::CryptoProvider;
 use reqsign::{Context, Error, FileRead, HttpSend, OsEnv, Result};
 use ring::{digest, hmac};
 
+use super::credentials;
 use crate::outbound;
 
 /// Returns the keys that were used, for a reply to be cleared of. They are loaded each time, so they can be rotated.
 pub async fn sign(request: &mut Parts, region: &str) -> anyhow::Result<[String; 3]> {
     let context = Context::new().with_env(OsEnv).with_file_read(Means).with_http_send(Means).with_crypto(Means);
+    let keys = credentials::load(&context).await?;
     let signer = reqsign::aws::default_signer(context, "ec2", region);
-    let keys = signer.credential_for(None).await.ok();
-    let keys = keys.context("there are no credentials; give the controller a role by IRSA or Pod Identity, or keys")?;
     signer.sign_with_credential(request, &keys, None).await.context("the credentials cannot be used")?;
     Ok([keys.access_key_id, keys.secret_access_key, keys.session_token.unwrap_or_default()])
 }
@@ -31,9 +31,15 @@ impl FileRead for Means {
 impl HttpSend for Means {
     async fn http_send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let failed = |error| Error::unexpected(outbound::describe(error));
+        let token = request.headers().get("authorization").and_then(|token| token.to_str().ok()).map(String::from);
         let reply = outbound::client()?.execute(request.try_into().map_err(failed)?).await.map_err(failed)?;
         let status = reply.status();
-        Ok(Response::builder().status(status).body(outbound::body(reply, 1 << 20).await.map_err(failed)?.into())?)
+        let mut body = outbound::body(reply, 1 << 20).await.map_err(failed)?;
+        // A refusal is quoted in the error, which is stored, and a server may echo the token that it refuses.
+        if let Some(token) = token.filter(|token| !token.is_empty() && !status.is_success()) {
+            body = String::from_utf8_lossy(&body).replace(&token, "[secret]").into();
+        }
+        Ok(Response::builder().status(status).body(body.into())?)
     }
 }
 

@@ -7,7 +7,7 @@ use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
 use self::keys::Keys;
-use super::exchange::{Exchange, unsent};
+use super::exchange::{Exchange, credentials, unsent};
 use super::{Cloud, remark};
 use crate::api::{Attempt, INSTANCE_ANNOTATION, Outcome};
 use crate::config::Huawei;
@@ -27,6 +27,12 @@ fn is_uuid(text: &str) -> bool {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+fn usual_endpoint(service: &str, region: &str) -> String {
+    // Dublin belongs to Huawei Cloud's European site, which has a domain of its own.
+    let domain = if region == "eu-west-101" { "myhuaweicloud.eu" } else { "myhuaweicloud.com" };
+    format!("https://{service}.{region}.{domain}")
 }
 
 impl Cloud for Huawei {
@@ -116,12 +122,13 @@ impl Huawei {
         body: Option<Value>,
         permission: &str,
     ) -> Result<(Value, Exchange), Answer> {
-        let keys = Keys::read(self).map_err(unsent)?;
+        let settings = self.clone();
+        let keys = credentials(async { tokio::task::spawn_blocking(move || Keys::read(&settings)).await? }).await?;
         let (endpoint, host, prefix) = match service {
             Service::Ecs => (&self.endpoint, "ecs", "v1"),
             Service::Cce => (&self.cce_endpoint, "cce", "api/v3/projects"),
         };
-        let usual = format!("https://{host}.{}.myhuaweicloud.com", self.region);
+        let usual = usual_endpoint(host, &self.region);
         let base = if endpoint.is_empty() { &usual } else { endpoint.trim_end_matches('/') };
         let url = Url::parse(&format!("{base}/{prefix}/{}/{path}", keys.project)).map_err(unsent)?;
         let method = if body.is_some() { Method::POST } else { Method::GET };
@@ -159,4 +166,16 @@ fn refusal(reply: &Value, exchange: &Exchange, permission: &str) -> Answer {
     };
     let said = crate::text::clip(&format!("{code} {message}"), 120);
     exchange.answer(format!("{cause} (HTTP {}: {said})", exchange.status.as_u16()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_dublin_is_under_the_european_domain() {
+        assert_eq!(usual_endpoint("cce", "eu-west-101"), "https://cce.eu-west-101.myhuaweicloud.eu");
+        assert_eq!(usual_endpoint("ecs", "eu-west-101"), "https://ecs.eu-west-101.myhuaweicloud.eu");
+        assert_eq!(usual_endpoint("ecs", "eu-west-0"), "https://ecs.eu-west-0.myhuaweicloud.com");
+    }
 }

@@ -1,9 +1,20 @@
+use std::sync::{Arc, Mutex};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+};
 use serde_json::json;
 
 use super::ec2::Ec2;
 use crate::{
     READ_ONLY,
-    lab::{Lab, api::text},
+    lab::{
+        Lab,
+        api::{Api, REPAIRS, text},
+        net,
+    },
 };
 
 const THROTTLED: &str = "<Response><Errors><Error><Code>RequestLimitExceeded</Code></Error></Errors></Response>";
@@ -57,4 +68,54 @@ async fn an_ec2_instance_is_rebooted_once_the_keys_are_right_and_each_failure_na
         assert!(attempt["outcome"] == "Unknown" && attempt["sends"] == 1, "{attempt}");
     }
     lab.assert_kept_secret(&[&mender[0], &mender[1], &reader[0], &reader[1], "wrong-secret-key"]).await;
+}
+
+#[derive(Clone, Copy)]
+enum Mood {
+    Refusing,
+    /// It answers the lookups, which come before the repair, and never the request for the reboot.
+    HangingInRepairs,
+    Working,
+}
+
+/// A stand-in for the Pod Identity agent.
+async fn pod_identity(State((mood, api)): State<(Arc<Mutex<Mood>>, Api)>, headers: HeaderMap) -> (StatusCode, String) {
+    let mood = *mood.lock().unwrap();
+    match mood {
+        Mood::Refusing => (StatusCode::FORBIDDEN, format!("no association for {:?}", headers["authorization"])),
+        Mood::HangingInRepairs if !api.list(REPAIRS).await.is_empty() => std::future::pending().await,
+        Mood::HangingInRepairs | Mood::Working => {
+            let keys = json!({"AccessKeyId": "POD", "SecretAccessKey": "pod-secret-key", "Token": "pod-session", "Expiration": "2999-01-01T00:00:00Z"});
+            (StatusCode::OK, keys.to_string())
+        }
+    }
+}
+
+#[tokio::test]
+async fn pod_identitys_refusal_is_reported_and_a_request_that_it_held_up_is_sent_later() {
+    let mut lab = Lab::start(json!({})).await;
+    let (ec2, mood) = (Ec2::start(lab.cluster.dir()).await, Arc::new(Mutex::new(Mood::Refusing)));
+    let routes = Router::new().fallback(pod_identity).with_state((mood.clone(), lab.cluster.api.clone()));
+    let (agent, _server) = net::serve(routes).await;
+    let id = ec2.run_instance(false).await;
+    let machine = lab.fleet.add_instance("worker", "a", &format!("aws:///eu-west-1a/{id}")).await;
+    ec2.instances.lock().unwrap().insert(id, (machine, [].into()));
+    lab.policy.change(json!({"reboot": {"methods": ["aws"], "methodTimeout": "5m", "aws": {"endpoint": ec2.url}}}));
+    lab.set_env([
+        ("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("http://{agent}/v1/credentials")),
+        ("AWS_CONTAINER_AUTHORIZATION_TOKEN", "the-pods-token".into()),
+    ])
+    .await;
+
+    lab.break_disk("worker").await;
+    lab.wait_no_method("worker", "Pod Identity gives no credentials").await;
+    lab.wait_no_method("worker", "no association").await;
+    lab.assert_kept_secret(&["the-pods-token"]).await;
+
+    *mood.lock().unwrap() = Mood::HangingInRepairs;
+    lab.wait_attempt("worker", "nothing was sent").await;
+    assert_eq!(lab.machine("worker").reboots(), 0);
+    *mood.lock().unwrap() = Mood::Working;
+    lab.finish_repair("worker", READ_ONLY).await;
+    assert_eq!(lab.machine("worker").reboots(), 1);
 }
