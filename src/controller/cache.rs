@@ -26,7 +26,7 @@ pub struct Cache {
     pub faults: Vec<FaultState>,
     /// The node that this replica's pod was seen on.
     pub own_node: Option<String>,
-    /// The last repair of that node for which this replica gave up the Lease.
+    /// The last trouble of that node for which this replica gave up the Lease.
     pub offered_for: Option<String>,
     /// For each kind that has been listed, the newest version that its watch has delivered.
     watched: HashMap<TypeId, Version>,

@@ -92,11 +92,15 @@ fn next_plan(shared: &Shared, now: Timestamp) -> Plan {
     if !cache.fit_to_plan() {
         return Plan::default();
     }
-    // A leader whose own node is marked offers the Lease to the others, once for each repair.
-    let own_node = cache.own_node.as_ref().and_then(|name| cache.world.nodes.get(name));
-    let own_repair = own_node.and_then(|node| node.value.marks.repair.clone());
-    if own_repair.is_some() && own_repair != cache.offered_for && shared.leading.swap(false, Ordering::Relaxed) {
-        cache.offered_for = own_repair;
+    // A leader offers the Lease to the others once for each repair of its own node, and once each time that the node
+    // stops being Ready. Only the kubelet refreshes its policy file, so it may no longer have the latest.
+    let own_node = cache.own_node.as_ref().and_then(|name| cache.world.nodes.get(name)).map(|node| &node.value);
+    let trouble = own_node.and_then(|node| {
+        let not_ready = (!node.ready).then(|| format!("not Ready since {:?}", node.ready_changed_at));
+        node.marks.repair.clone().or(not_ready)
+    });
+    if trouble.is_some() && trouble != cache.offered_for && shared.leading.swap(false, Ordering::Relaxed) {
+        cache.offered_for = trouble;
         shared.hand_over.notify_one();
     }
     cache.faults.clear();

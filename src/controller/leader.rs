@@ -69,7 +69,7 @@ impl Election {
             tokio::select! {
                 biased;
                 () = self.shared.hand_over.notified() => {
-                    info!("this replica's node is being repaired, so it offers the Lease to the others");
+                    info!("this replica's node is not Ready or is being repaired, so it offers the Lease to the others");
                     self.set(false);
                     self.resign().await;
                     tokio::time::sleep(OFFER_STANDS).await;
