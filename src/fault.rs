@@ -25,11 +25,13 @@ pub struct BuiltIn {
     /// The systemd units that may be the component, in the order in which they are looked for.
     pub units: &'static [&'static str],
     pub containers: &'static [&'static str],
-    pub paths: &'static [&'static str],
+    pub start_timeout: Period,
     /// NPD's and CCE's spellings.
     pub aliases: &'static [&'static str],
 }
 
+/// systemd's own limit for a start.
+pub const START_TIMEOUT: Period = Period::seconds(90);
 const RESTART: Option<Period> = Some(Period::seconds(50));
 const REBOOT: Option<Period> = Some(Period::seconds(180));
 const PLAIN: BuiltIn = BuiltIn {
@@ -40,7 +42,7 @@ const PLAIN: BuiltIn = BuiltIn {
     reboot_after: None,
     units: &[],
     containers: &[],
-    paths: &[],
+    start_timeout: START_TIMEOUT,
     aliases: &[],
 };
 
@@ -57,6 +59,8 @@ pub const BUILT_IN: &[BuiltIn] = &[
             "kube-system/aws-node",
             "kube-flannel/kube-flannel",
         ],
+        // Cilium's startup probe allows 605 seconds.
+        start_timeout: Period::minutes(11),
         aliases: &["CNIIsDown"],
         ..PLAIN
     },
@@ -74,7 +78,17 @@ pub const BUILT_IN: &[BuiltIn] = &[
         subject: "container runtime",
         restart_after: RESTART,
         reboot_after: REBOOT,
-        units: &["k3s", "k3s-agent", "rke2-server", "rke2-agent", "crio", "containerd", "docker"],
+        units: &[
+            "k3s",
+            "k3s-agent",
+            "rke2-server",
+            "rke2-agent",
+            "crio",
+            "containerd",
+            "cri-docker",
+            "cri-dockerd",
+            "docker",
+        ],
         aliases: &["ContainerRuntimeUnhealthy", "ContainerdUnhealthy", "DockerUnhealthy", "CRIIsDown"],
         ..PLAIN
     },
@@ -99,13 +113,6 @@ pub const BUILT_IN: &[BuiltIn] = &[
         name: READONLY,
         subject: "read-only filesystem",
         reboot_after: REBOOT,
-        paths: &[
-            "/var/lib/kubelet",
-            "/var/lib/containerd",
-            "/var/lib/docker",
-            "/var/lib/containers",
-            "/var/lib/rancher",
-        ],
         aliases: &["ReadonlyFilesystem", "FilesystemIsReadOnly", "DiskReadonly"],
         ..PLAIN
     },

@@ -47,6 +47,10 @@ impl Period {
         Self(self.0 / 2)
     }
 
+    pub fn third(self) -> Self {
+        Self(self.0 / 3)
+    }
+
     /// The wait before the next try, after `failures` in a row: `self`, doubled each time, up to 30 seconds.
     pub fn backoff(self, failures: u32) -> Self {
         Self(self.0 << failures.saturating_sub(1).min(16)).min(Self::seconds(30))
@@ -91,6 +95,29 @@ impl FromStr for Period {
             Ok(period) if period <= Self::LONGEST => Ok(period),
             _ => Err(format!("`{text}` is over ten years; write a shorter duration")),
         }
+    }
+}
+
+impl From<Duration> for Period {
+    fn from(duration: Duration) -> Self {
+        Self(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX))
+    }
+}
+
+impl Add for Period {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+/// Zero if `other` is the longer.
+impl Sub for Period {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
     }
 }
 

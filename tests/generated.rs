@@ -50,12 +50,13 @@ fn the_policy_reference_has_every_key_and_built_in_fault() {
     let mut keys = "| Key | Default | Meaning |\n|---|---|---|\n".to_owned();
     key_rows(&mut keys, "", &policy_schema());
     let mut faults =
-        "| Fault | Restart after | Reboot after | Units, containers or paths | Built-in aliases |\n|---|---|---|---|---|\n".to_owned();
+        "| Fault | Restart after | Reboot after | Units or containers | Built-in aliases |\n|---|---|---|---|---|\n"
+            .to_owned();
     for fault in nodemend::fault::BUILT_IN {
         let policy = json!(Policy::built_in().base.faults[fault.name]);
         let [restart, reboot] = ["restartAfter", "rebootAfter"].map(|key| policy[key].as_str().unwrap().to_owned());
         let (name, units, aliases) =
-            (fault.name, [fault.units, fault.containers, fault.paths].concat().join(", "), fault.aliases.join(", "));
+            (fault.name, [fault.units, fault.containers].concat().join(", "), fault.aliases.join(", "));
         let off = if fault.enabled { "" } else { " (off)" };
         writeln!(faults, "| `{name}`{off} | {restart} | {reboot} | {units} | {aliases} |").unwrap();
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use axum::http::{HeaderMap, Request};
+use jiff::Timestamp;
 use prost::Message;
 use tokio::net::UnixStream;
 
@@ -73,6 +74,10 @@ struct StopContainerRequest {
 impl Container {
     pub fn is_running(&self) -> bool {
         self.state == RUNNING
+    }
+
+    pub fn created_at(&self) -> Timestamp {
+        Timestamp::from_nanosecond(self.created_at.into()).unwrap_or_default()
     }
 }
 

@@ -99,11 +99,19 @@ impl Host {
 
     /// Asks systemd for an orderly reboot without the bus.
     pub fn signal_reboot(&self) -> io::Result<()> {
-        let identity = |path: &Path| fs::metadata(path).map(|found| (found.dev(), found.ino()));
-        if !self.runs_systemd() || identity(&self.0)? != identity(Path::new("/proc/1/root"))? {
+        if !self.sees_systemd_as_pid_1() {
             return Err(io::Error::other("PID 1 is not this host's systemd; the agent needs hostPID"));
         }
         // SAFETY: `kill` takes two numbers and touches no memory.
         if unsafe { libc::kill(1, REBOOT_SIGNAL) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    pub fn sees_systemd_as_pid_1(&self) -> bool {
+        let identity = |path: &Path| fs::metadata(path).map(|found| (found.dev(), found.ino())).ok();
+        self.runs_systemd() && identity(&self.0).is_some_and(|root| Some(root) == identity(Path::new("/proc/1/root")))
+    }
+
+    pub fn allows_sysrq(&self) -> bool {
+        rustix::fs::access(self.path("/proc/sysrq-trigger"), rustix::fs::Access::WRITE_OK).is_ok()
     }
 }

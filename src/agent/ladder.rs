@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::host::Host;
+use super::probe::within;
 use super::systemd::Systemd;
 use crate::period::Period;
 
@@ -25,13 +26,12 @@ pub enum Rung {
 pub const LADDER: [Rung; 3] = [Rung::Orderly, Rung::Signal, Rung::Sysrq];
 
 impl Rung {
-    /// Returns when the step has failed, or has had `patience` to work and the machine is still up.
-    pub async fn take(self, host: &Host, why: &str, patience: Duration) -> anyhow::Result<()> {
+    /// Returns once the reboot has been set off, which does not mean that it will happen.
+    pub async fn take(self, host: &Host, why: &str) -> anyhow::Result<()> {
         host.tell_kernel_log(&format!("rebooting this node {self}: {why}")).ok();
         match self {
             Self::Orderly => {
-                let call = async { Systemd::connect(host, CALL_TIMEOUT).await?.reboot().await };
-                timeout(CALL_TIMEOUT.std(), call).await??;
+                within(CALL_TIMEOUT, async { Systemd::connect(host, CALL_TIMEOUT).await?.reboot().await }).await?
             }
             Self::Signal => host.signal_reboot()?,
             Self::Sysrq => {
@@ -42,7 +42,6 @@ impl Rung {
                 host.sysrq(b'b')?;
             }
         }
-        sleep(patience).await;
         Ok(())
     }
 }

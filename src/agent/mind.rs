@@ -2,10 +2,12 @@
 
 use jiff::Timestamp;
 
+use super::clock::Moment;
 use super::healer::{Healer, Restart, Situation};
 use super::ladder::{LADDER, Rung};
+use super::state::RebootProgress;
 use super::view::View;
-use crate::api::{AgentReport, NodeHealthSpec, Phase, Probe, ProbeState};
+use crate::api::{Abilities, AgentReport, NodeHealthSpec, Phase, Probe, ProbeState};
 use crate::config::Policy;
 use crate::fault::SYSTEMD;
 use crate::period::Period;
@@ -15,10 +17,20 @@ use crate::plan::Version;
 pub struct Mind {
     pub boot_id: String,
     pub booted_at: Option<Timestamp>,
+    /// The agent's pod does not allow these two ways to reboot.
+    pub lacks_signal: bool,
+    pub lacks_sysrq: bool,
+    /// The CRD is older than the agent, so writing its abilities again would not store them.
+    pub abilities_are_dropped: bool,
     pub view: View,
     pub healer: Healer,
-    /// A step of the reboot ladder is under way.
-    pub climbing: bool,
+}
+
+/// What the reboot that the agent has taken on needs now.
+enum RebootMove {
+    /// This step must be stored before it is taken.
+    Announce(u8),
+    Take(Rung, String),
 }
 
 #[derive(Default)]
@@ -37,44 +49,78 @@ pub enum Write {
 
 impl Mind {
     /// `kernel_log` is read only when there is something to keep evidence of.
-    pub fn decide(&mut self, policy: &Policy, now: Timestamp, kernel_log: impl Fn() -> Vec<String>) -> Decisions {
+    pub fn decide(&mut self, policy: &Policy, now: Moment, kernel_log: impl Fn() -> Vec<String>) -> Decisions {
         let (pool, none) = (self.view.policy(policy), NodeHealthSpec::default());
+        self.view.note_node(now);
         if self.view.node.is_none() || !self.healer.has_probed_all(pool) {
             return Decisions::default();
         }
-        let may_restart = |fault: &str| self.view.may_restart(policy, fault, self.booted_at, now);
+        let may_restart = |fault: &str| self.view.may_restart(policy, fault, now);
         let situation =
             Situation { policy: pool, spec: self.view.spec().unwrap_or(&none), may_restart: &may_restart, now };
         let restarts = self.healer.decide(&situation, &kernel_log);
         let probes = self.healer.probes(&situation);
-        Decisions { restarts, rung: self.next_rung(policy, now), write: self.write(policy, probes, now, kernel_log) }
+        let (rung, step) = match self.advance_reboot(policy, now) {
+            Some(RebootMove::Take(rung, why)) => (Some((rung, why)), 0),
+            Some(RebootMove::Announce(step)) => (None, step),
+            None => (None, 0),
+        };
+        Decisions { restarts, rung, write: self.write(policy, probes, step, now.wall, kernel_log) }
     }
 
-    /// The next step for an order that the API server shows as claimed by this agent.
-    fn next_rung(&mut self, policy: &Policy, now: Timestamp) -> Option<(Rung, String)> {
+    /// For an order that the API server shows as claimed by this agent.
+    fn advance_reboot(&mut self, policy: &Policy, now: Moment) -> Option<RebootMove> {
         let health = &self.view.own_health()?.value;
-        let stored = health.spec.reboot_order.as_deref().filter(|_| !self.climbing)?;
-        health.agent.as_ref().filter(|report| report.claimed == stored.repair)?;
-        let ladder = &mut self.healer.memory.ladder;
-        let taken = ladder.as_ref().filter(|(repair, _)| *repair == stored.repair).map(|(_, taken)| *taken);
+        let stored = health.spec.reboot_order.as_deref()?;
+        let report = health.agent.as_ref().filter(|report| report.claimed == stored.repair)?;
+        let progress = self.healer.memory.reboot.as_ref().filter(|progress| progress.repair == stored.repair);
+        if progress.is_some_and(|progress| now.uptime < progress.next_at) {
+            return None;
+        }
         // An order's expiry bars only its first step.
-        let as_of = if taken.is_some() { now.min(stored.expires_at - Period::millis(1)) } else { now };
+        let as_of = if progress.is_some() { now.wall.min(stored.expires_at - Period::millis(1)) } else { now.wall };
         let order = self.view.valid_order(policy, &self.boot_id, as_of)?;
         let gentlest = if self.healer.is_faulty(SYSTEMD) { LADDER.len() - 1 } else { 0 };
-        let step = taken.unwrap_or(0).max(gentlest);
-        let rung = *LADDER.get(step)?;
-        (self.healer.memory.ladder, self.climbing) = (Some((order.repair.clone(), step + 1)), true);
-        Some((rung, format!("{} (NodeRepair {})", order.fault, order.repair)))
+        let index = progress.map_or(0, |progress| progress.taken).max(gentlest);
+        let (rung, step) = (*LADDER.get(index)?, index as u8 + 1);
+        // The controller times the next method from the last step that it knows of. The claim stands for the first.
+        if progress.is_some() && order.announce_steps && report.reboot_step < step {
+            return Some(RebootMove::Announce(step));
+        }
+        let next_at = now.uptime + self.view.policy(policy).reboot.method_timeout.third();
+        self.healer.memory.reboot = Some(RebootProgress { repair: order.repair.clone(), taken: index + 1, next_at });
+        Some(RebootMove::Take(rung, format!("{} (NodeRepair {})", order.fault, order.repair)))
     }
 
-    /// `None` while the stored report says the same and no answer is asked for.
+    /// A step that has failed needs no more time.
+    pub fn rung_failed(&mut self, rung: Rung) {
+        if let Some(progress) = &mut self.healer.memory.reboot
+            && LADDER[..progress.taken].last() == Some(&rung)
+        {
+            progress.next_at = Period::ZERO;
+        }
+    }
+
+    /// Why the machine cannot be rebooted from here, whatever the policy says.
+    fn reboot_obstacle(&self) -> Option<String> {
+        let orderly = match self.healer.state(SYSTEMD) {
+            None | Some(ProbeState::Healthy) => true,
+            Some(ProbeState::Unknown) => !self.lacks_signal,
+            Some(ProbeState::Faulty) => false,
+        };
+        (!orderly && self.lacks_sysrq).then(|| "it cannot reach systemd, and may not write to sysrq".into())
+    }
+
+    /// `None` while the stored report says the same and no answer is asked for. `step` is one to announce, or 0.
     fn write(
         &mut self,
         policy: &Policy,
         probes: Vec<Probe>,
+        step: u8,
         now: Timestamp,
         kernel_log: impl Fn() -> Vec<String>,
     ) -> Option<Write> {
+        let cannot_reboot = self.reboot_obstacle().or(self.view.reboot_refusal(policy)).unwrap_or_default();
         let node = self.view.node.as_ref()?;
         if self.view.health.as_ref()?.is_none() {
             return Some(Write::Create(NodeHealthSpec { booted_at: None, ..node.blank_spec() }));
@@ -100,6 +146,8 @@ impl Mind {
             node_uid: node.uid.clone(),
             boot_id: self.boot_id.clone(),
             booted_at: self.booted_at,
+            written_at: Some(now),
+            abilities: Some(Abilities { cannot_reboot }),
             nonce: spec.ask.as_ref().map_or(stored.nonce, |ask| ask.nonce),
             probes,
             restarts: restarts.clone(),
@@ -115,21 +163,29 @@ impl Mind {
             }
             None if spec.repair.as_ref().is_some_and(|repair| repair.id == stored.claimed) => {
                 (report.claimed, report.evidence) = (stored.claimed.clone(), stored.evidence.clone());
+                report.reboot_step = stored.reboot_step.max(step);
             }
             None => {}
         }
-        (!same(&report, stored)).then_some(Write::Report(health.version, report))
+        let is_news = !same(&report, stored) || !self.abilities_are_dropped && !same_abilities(&report, stored);
+        is_news.then_some(Write::Report(health.version, report))
     }
 }
 
 /// Whether the two say the same. Messages and the times of passing probes change without being news.
 fn same(a: &AgentReport, b: &AgentReport) -> bool {
-    let onset = |probe: &Probe| (probe.state == ProbeState::Faulty).then_some(probe.since);
+    // A probe that cannot tell begins a new run when its cause changes, as when a start has had its time.
+    let onset = |probe: &Probe| (probe.state != ProbeState::Healthy).then_some(probe.since);
     let alike = |(a, b): (&Probe, &Probe)| {
         (&a.fault, a.state, a.restarts, onset(a)) == (&b.fault, b.state, b.restarts, onset(b))
     };
-    (&a.node_uid, &a.boot_id, a.nonce, &a.restarts, &a.claimed)
-        == (&b.node_uid, &b.boot_id, b.nonce, &b.restarts, &b.claimed)
+    (&a.node_uid, &a.boot_id, a.nonce, &a.restarts, &a.claimed, a.reboot_step)
+        == (&b.node_uid, &b.boot_id, b.nonce, &b.restarts, &b.claimed, b.reboot_step)
         && a.probes.len() == b.probes.len()
         && a.probes.iter().zip(&b.probes).all(alike)
+}
+
+fn same_abilities(a: &AgentReport, b: &AgentReport) -> bool {
+    let alike = |(a, b): (&Probe, &Probe)| a.cannot_restart.is_empty() == b.cannot_restart.is_empty();
+    a.abilities == b.abilities && a.probes.iter().zip(&b.probes).all(alike)
 }

@@ -2,51 +2,60 @@
 
 mod actions;
 pub mod check;
+pub(crate) mod clock;
 mod cri;
-mod healer;
+mod dbus;
+pub(crate) mod healer;
 mod host;
+mod journal;
 pub(crate) mod ladder;
 pub(crate) mod mind;
+mod policy;
 pub(crate) mod probe;
+mod probing;
 mod report;
+mod reserve;
+mod restart;
 mod state;
 mod systemd;
+pub(crate) mod track;
 mod view;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
 use axum::routing::get;
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
 use kube::{Client, Resource};
 use prometheus::{IntGaugeVec, Opts, TextEncoder};
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
-use self::healer::{Healer, Memory};
+use self::clock::Moment;
+use self::healer::{Healer, RestartEnd};
 use self::host::Host;
+use self::ladder::Rung;
 use self::mind::Mind;
-use self::probe::{Inputs, Prober, Reading};
+use self::policy::Source;
+use self::probe::{ApiServer, Writer};
+use self::probing::{Probed, Probing};
+pub use self::reserve::runtime;
+use self::state::Memory;
 use crate::api::{CLUSTER, NodeHealth, RepairCluster, RepairPool, pool_object};
 use crate::cluster::{self, Access, Kind, NodeObject, watch};
-use crate::config::{Policy, Watched};
-use crate::fault::CRI;
-use crate::period::{self, Period};
+use crate::config::Policy;
+use crate::period::Period;
 use crate::plan::Stored;
 use crate::{server, service};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The policy file; it is reloaded when it changes
+    /// A policy file, which is reloaded when it changes [default: the policy that the controller publishes]
     #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    config: Option<PathBuf>,
     /// The name of the Node that this runs on
     #[arg(long, value_name = "NAME")]
     node: String,
@@ -79,29 +88,30 @@ impl HostRoot {
 
 /// The end of something that ran in the background.
 enum Done {
-    Probe { fault: String, prober: Prober, reading: Reading, began: Timestamp },
-    Restart { id: i64, result: Result<(), String> },
-    Report(kube::Result<Box<NodeHealth>>),
-    Rung,
+    Probe(Box<Probed>),
+    Restart { id: i64, end: RestartEnd, evidence: Vec<String> },
+    Report { current: kube::Result<Box<NodeHealth>>, wrote: bool },
+    Rung { rung: Rung, failed: bool },
 }
 
 struct Agent {
     name: String,
     client: Client,
     host: Host,
+    writer: Writer,
     policy: Policy,
+    /// Until this is true, `policy` is the built-in one and the agent does nothing.
+    has_policy: bool,
     mind: Mind,
     saved: Memory,
-    /// By fault: the probes that are not running, and when each is next due.
-    resting: BTreeMap<String, (Prober, Timestamp)>,
-    probing: BTreeSet<String>,
+    probing: Probing,
     reporting: report::Reporting,
     tasks: JoinSet<Done>,
     gauge: IntGaugeVec,
 }
 
 pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
-    let (policy_file, policy) = Watched::open(&options.config)?;
+    let source = options.config.as_deref().map_or(Ok(Source::Controller(None)), Source::file)?;
     let host = Host::new(&options.host.readable()?);
     let saved = state::load(&host);
     let mut agent = Agent {
@@ -110,14 +120,17 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         mind: Mind {
             boot_id: host.boot_id().context("cannot read the machine's boot ID")?,
             booted_at: host.booted_at(),
+            lacks_signal: !host.sees_systemd_as_pid_1(),
+            lacks_sysrq: !host.allows_sysrq(),
             healer: Healer::new(saved.clone()),
             ..Mind::default()
         },
         host,
-        policy,
+        writer: Writer::start().context("cannot start a thread")?,
+        policy: Policy::built_in(),
+        has_policy: false,
         saved,
-        resting: BTreeMap::new(),
-        probing: BTreeSet::new(),
+        probing: Probing::default(),
         reporting: report::Reporting::default(),
         tasks: JoinSet::new(),
         gauge: IntGaugeVec::new(
@@ -135,29 +148,13 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     service::never_block_on_logs();
     tokio::select! {
         () = server::serve(listener, routes, None) => Ok(()),
-        ran = agent.run(edits(policy_file)) => ran,
+        ran = agent.run(source) => ran,
         stopped = service::stop_signal() => Ok(stopped?),
     }
 }
 
-/// The file is read on a thread of its own, since its disk may be the one that has died.
-fn edits(mut file: Watched) -> mpsc::Receiver<Policy> {
-    let (sender, receiver) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        loop {
-            std::thread::sleep(Duration::from_secs(1));
-            match file.edited() {
-                Some(Ok(policy)) => drop(sender.blocking_send(policy)),
-                Some(Err(error)) => error!(%error, "the edited policy is refused; the last good one stays in force"),
-                None => {}
-            }
-        }
-    });
-    receiver
-}
-
 impl Agent {
-    async fn run(&mut self, mut edits: mpsc::Receiver<Policy>) -> anyhow::Result<()> {
+    async fn run(&mut self, mut source: Source) -> anyhow::Result<()> {
         let mut nodes = watch::object::<NodeObject>(&self.client, &self.name);
         let mut healths = watch::object::<NodeHealth>(&self.client, &self.name);
         let mut clusters = watch::object::<RepairCluster>(&self.client, CLUSTER);
@@ -166,7 +163,7 @@ impl Agent {
         loop {
             // Thresholds are checked whenever a probe returns, and at least once a second while one is failing.
             let tick = if self.is_busy() { Period::seconds(1) } else { self.policy.probes.period };
-            let next_probe = self.resting.values().map(|(_, due)| Period::between(period::now(), *due)).min();
+            let next_probe = self.until_next_probe();
             tokio::select! {
                 Some(node) = nodes.next() => {
                     if node.is_none() {
@@ -176,21 +173,25 @@ impl Agent {
                 }
                 Some(health) = healths.next() => self.take_health(health),
                 Some(pool) = pools.next() => self.mind.view.pool = Some(pool.map(|pool| pool.spec).unwrap_or_default()),
-                Some(cluster) = clusters.next() => self.mind.view.cluster = Some(cluster.map(|all| all.spec).unwrap_or_default()),
-                Some(policy) = edits.recv() => {
-                    info!("policy reloaded");
-                    self.policy = policy;
-                    self.gauge.reset();
+                Some(cluster) = clusters.next() => {
+                    if let Some(policy) = source.published(cluster.as_ref()) {
+                        self.take_policy(policy);
+                    }
+                    self.mind.view.cluster = Some(cluster.map(|all| all.spec).unwrap_or_default());
                 }
+                Some(policy) = source.next_edit() => self.take_policy(policy),
                 Some(done) = self.tasks.join_next() => self.take(done?),
                 () = tokio::time::sleep(next_probe.unwrap_or(tick).min(tick).std()) => {}
+            }
+            if !self.has_policy {
+                continue;
             }
             self.mind.view.node = node_object.clone().map(|node| node.facts(&self.policy, None));
             let pool = self.mind.view.node.as_ref().map(|node| pool_object(&node.pool));
             if let Some(name) = pool.as_ref().filter(|_| pool != watched_pool) {
                 (pools, self.mind.view.pool, watched_pool) = (watch::object(&self.client, name), None, pool.clone());
             }
-            let now = period::now();
+            let now = Moment::now();
             self.start_probes(now);
             self.act(now);
         }
@@ -219,49 +220,15 @@ impl Agent {
 
     fn take(&mut self, done: Done) {
         match done {
-            Done::Probe { fault, prober, reading, began } => {
-                let message = reading.message.clone();
-                if let Some(state) = self.mind.healer.observe(&fault, reading, self.policy.probes.failures, began) {
-                    info!(fault, %state, "{message}");
-                }
-                self.gauge.with_label_values(&[&fault]).set(self.mind.healer.is_faulty(&fault).into());
-                self.mind.healer.memory.learned.insert(fault.clone(), prober.learned.clone());
-                self.probing.remove(&fault);
-                self.resting.insert(fault, (prober, began + self.policy.probes.period));
-            }
-            Done::Restart { id, result } => self.mind.healer.returned(id, result, period::now()),
-            Done::Report(result) => self.reported(result),
-            Done::Rung => self.mind.climbing = false,
+            Done::Probe(probed) => self.take_reading(*probed),
+            Done::Restart { id, end, evidence } => self.mind.healer.returned(id, end, evidence, Moment::now()),
+            Done::Report { current, wrote } => self.reported(current, wrote),
+            Done::Rung { rung, failed: true } => self.mind.rung_failed(rung),
+            Done::Rung { .. } => {}
         }
     }
 
-    fn start_probes(&mut self, now: Timestamp) {
-        let (pool, period) = (self.mind.view.policy(&self.policy), self.policy.probes.period);
-        self.resting.retain(|fault, _| pool.fault(fault).is_some());
-        // Which units and endpoints to probe depends on the pool.
-        for (fault, policy) in pool.faults.iter().filter(|(_, policy)| policy.enabled && self.mind.view.node.is_some())
-        {
-            // A time more than a period ahead means that the clock was set back.
-            if self.resting.get(fault).is_some_and(|(_, due)| now < *due && *due <= now + period)
-                || !self.probing.insert(fault.clone())
-            {
-                continue;
-            }
-            let learned = &self.mind.healer.memory.learned;
-            let new = || Prober::new(learned.get(fault).cloned().unwrap_or_default());
-            let mut prober = self.resting.remove(fault).map_or_else(new, |(prober, _)| prober);
-            let inputs = Inputs {
-                host: self.host.clone(),
-                policy: policy.clone(),
-                timeout: self.policy.probes.timeout,
-                runtime: learned.get(CRI).and_then(|runtime| runtime.endpoint.clone()),
-                node: self.mind.view.node.clone(),
-            };
-            let fault = fault.clone();
-            self.tasks.spawn(async move {
-                let reading = prober.probe(&fault, &inputs).await;
-                Done::Probe { fault, prober, reading, began: now }
-            });
-        }
+    fn api_server(&self) -> ApiServer {
+        ApiServer(self.client.clone())
     }
 }

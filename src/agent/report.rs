@@ -1,37 +1,38 @@
 //! Writes the agent's report, one write at a time, and backs off while the API server is away.
 
-use jiff::Timestamp;
 use kube::Api;
 use tokio::sync::watch;
 use tracing::warn;
 
+use super::clock::Moment;
 use super::mind::Write;
 use super::{Agent, Done};
 use crate::api::NodeHealth;
 use crate::cluster::{self, timed, write};
-use crate::period::{self, Period};
+use crate::period::Period;
 
 #[derive(Default)]
 pub struct Reporting {
     writing: bool,
     failures: u32,
-    retry_at: Timestamp,
+    /// An uptime.
+    retry_at: Period,
     /// The latest restart that the API server has.
     pub restarts_stored: watch::Sender<i64>,
 }
 
 impl Reporting {
     pub fn is_behind(&self) -> bool {
-        self.failures > 0 || period::now() < self.retry_at
+        self.failures > 0 || Moment::now().uptime < self.retry_at
     }
 }
 
 impl Agent {
-    pub(super) fn report(&mut self, write: Option<Write>, now: Timestamp) {
+    pub(super) fn report(&mut self, write: Option<Write>) {
         let stored = self.mind.view.own_health().and_then(|health| health.value.agent.as_ref()?.restarts.last());
         self.reporting.restarts_stored.send_replace(stored.map_or(0, |last| last.id));
         let Some(write) = write else { return self.reporting.failures = 0 };
-        if self.reporting.writing || now < self.reporting.retry_at {
+        if self.reporting.writing || Moment::now().uptime < self.reporting.retry_at {
             return;
         }
         let (client, name) = (self.client.clone(), self.name.clone());
@@ -41,30 +42,34 @@ impl Agent {
                 Write::Create(spec) => write::health(&client, (&name, None), &spec).await,
                 Write::Report(version, report) => write::report(&client, (&name, Some(version)), &report).await,
             };
+            let wrote = written.is_ok();
             let current = match written {
                 Err(error) if cluster::lost_race(&error) => timed(Api::<NodeHealth>::all(client).get(&name)).await,
                 other => other,
             };
-            Done::Report(current.map(Box::new))
+            Done::Report { current: current.map(Box::new), wrote }
         });
     }
 
-    pub(super) fn reported(&mut self, result: kube::Result<Box<NodeHealth>>) {
+    /// `wrote` is false if the write lost a race, and the object was read instead.
+    pub(super) fn reported(&mut self, result: kube::Result<Box<NodeHealth>>, wrote: bool) {
         let version = |agent: &Self| agent.mind.view.own_health().map(|health| health.version);
         let before = version(self);
         self.reporting.writing = false;
         match result {
             Ok(health) => {
+                self.mind.abilities_are_dropped =
+                    health.status.as_ref().is_some_and(|it| it.abilities.is_none()) && wrote;
                 self.take_health(Some(*health));
                 self.reporting.failures = 0;
                 // Outdated CRDs drop new fields, and the same write must not then be sent in a tight loop.
                 let pause = if version(self) == before { Period::millis(200) } else { Period::ZERO };
-                self.reporting.retry_at = period::now() + pause;
+                self.reporting.retry_at = Moment::now().uptime + pause;
             }
             Err(error) => {
                 self.reporting.failures += 1;
-                self.reporting.retry_at =
-                    period::now() + Period::millis(500).backoff(self.reporting.failures).min(Period::seconds(10));
+                self.reporting.retry_at = Moment::now().uptime
+                    + Period::millis(500).backoff(self.reporting.failures).min(Period::seconds(10));
                 warn!(error = cluster::describe(&error), "cannot report to the API server");
             }
         }

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 
+use super::clock::Moment;
 use crate::api::{NodeHealthSpec, RebootOrder, RepairClusterSpec, RepairPoolSpec};
 use crate::config::{Policy, PoolPolicy};
+use crate::period::Period;
 use crate::plan::{Health, Node, Stored, gates};
 
 /// The outer `None` of a field means that it has not been read yet.
@@ -13,11 +15,19 @@ pub struct View {
     pub health: Option<Option<Stored<Health>>>,
     pub pool: Option<RepairPoolSpec>,
     pub cluster: Option<RepairClusterSpec>,
+    /// The Node's UID, and the uptime at which the agent first saw it.
+    first_seen: (String, Period),
 }
 
 impl View {
     pub fn policy<'a>(&self, policy: &'a Policy) -> &'a PoolPolicy {
         self.node.as_ref().map_or(&policy.base, |node| policy.pool(&node.pool))
+    }
+
+    pub fn note_node(&mut self, now: Moment) {
+        if let Some(node) = self.node.as_ref().filter(|node| node.uid != self.first_seen.0) {
+            self.first_seen = (node.uid.clone(), now.uptime);
+        }
     }
 
     /// This machine's record, and not an earlier one's of the same name.
@@ -39,12 +49,16 @@ impl View {
         (!paused && gates::off_limits(node).and(gates::in_other_hands(policy, node)).is_ok()).then_some(node)
     }
 
-    pub fn may_restart(&self, policy: &Policy, fault: &str, booted_at: Option<Timestamp>, now: Timestamp) -> bool {
-        let Some(node) = self.free_node(policy, now) else { return false };
+    pub fn may_restart(&self, policy: &Policy, fault: &str, now: Moment) -> bool {
+        let Some(node) = self.free_node(policy, now.wall) else { return false };
         let held = |spec: &NodeHealthSpec| {
             spec.repair.is_some() || spec.fault(fault).is_some_and(|f| gates::held_by_hand("", f).is_err())
         };
-        now >= gates::grace_ends(policy, node, booted_at)
+        // The second test is for a clock that is behind the API server's.
+        let joined_long_ago = now.wall >= node.created_at + policy.startup_grace
+            || now.uptime >= self.first_seen.1 + policy.startup_grace;
+        joined_long_ago
+            && now.uptime >= policy.startup_grace
             && node.marks.repair.is_none()
             && !self.spec().is_some_and(held)
             && self
@@ -53,12 +67,27 @@ impl View {
                 .is_some_and(|cluster| cluster.breaker.faults.iter().all(|widespread| widespread != fault))
     }
 
+    /// Why the agent's own policy, which may differ from the controller's, allows no reboot.
+    pub fn reboot_refusal(&self, policy: &Policy) -> Option<String> {
+        let (node, spec) = (self.node.as_ref()?, self.spec()?);
+        let pool = policy.pool(spec.repair.as_ref().map_or(&spec.pool, |repair| &repair.pool));
+        if pool.dry_run {
+            return Some("its policy is a dry run".into());
+        }
+        if !pool.reboot.enabled {
+            return Some("its policy has reboots off".into());
+        }
+        // On a healthy node this is no news, and would cost a write at each cordon.
+        let hold = gates::off_limits(node).and(gates::in_other_hands(policy, node)).err();
+        hold.filter(|_| !spec.faults.is_empty()).map(|wait| format!("by its policy, the node waits as {}", wait.reason))
+    }
+
     /// The reboot order, if it is for this machine and this boot, has not expired, and the agent's own policy allows it.
     pub fn valid_order(&self, policy: &Policy, boot_id: &str, now: Timestamp) -> Option<&RebootOrder> {
         let (node, spec) = (self.free_node(policy, now)?, self.spec()?);
-        let (order, pool) = (spec.reboot_order.as_deref()?, policy.pool(&spec.repair.as_ref()?.pool));
+        let order = spec.reboot_order.as_deref().filter(|_| spec.repair.is_some())?;
         let valid = order.node_uid == node.uid && order.boot_id == boot_id && now < order.expires_at;
-        (valid && pool.reboot.enabled && !pool.dry_run).then_some(order)
+        (valid && self.reboot_refusal(policy).is_none()).then_some(order)
     }
 }
 
@@ -67,7 +96,6 @@ mod tests {
     use super::*;
     use crate::api::{OpenFault, Pause};
     use crate::fault::{KUBELET, Reason};
-    use crate::period::Period;
     use crate::plan::Hold;
 
     const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -85,6 +113,7 @@ mod tests {
             health: Some(Some(Stored { version: 1, value: Health { spec, ..Health::default() } })),
             pool: Some(RepairPoolSpec::default()),
             cluster: Some(RepairClusterSpec::default()),
+            first_seen: ("uid".into(), Period::DAY),
         }
     }
 
@@ -99,7 +128,8 @@ mod tests {
     #[test]
     fn s17_each_hold_stops_a_restart() {
         let policy = Policy::built_in();
-        let booted = |seconds| view().may_restart(&policy, KUBELET, Some(NOW - Period::seconds(seconds)), NOW);
+        let booted =
+            |seconds| view().may_restart(&policy, KUBELET, Moment { wall: NOW, uptime: Period::seconds(seconds) });
         assert_eq!([179, 180].map(booted), [false, true]);
         let holds: [Edit; 14] = [
             |view| view.node = None,
@@ -120,7 +150,29 @@ mod tests {
         for (index, hold) in holds.into_iter().enumerate() {
             let mut view = view();
             hold(&mut view);
-            assert!(!view.may_restart(&policy, KUBELET, None, NOW), "hold {index}");
+            assert!(!view.may_restart(&policy, KUBELET, Moment { wall: NOW, uptime: Period::DAY }), "hold {index}");
+        }
+    }
+
+    #[test]
+    fn a_clock_that_is_behind_does_not_lengthen_a_new_nodes_grace() {
+        let mut view = view();
+        node(&mut view).created_at = NOW + Period::minutes(30);
+        let after = |seconds| Moment { wall: NOW, uptime: Period::DAY + Period::seconds(seconds) };
+        assert_eq!([179, 180].map(|it| view.may_restart(&Policy::built_in(), KUBELET, after(it))), [false, true]);
+    }
+
+    #[test]
+    fn the_agent_says_why_its_own_policy_allows_no_reboot() {
+        let mut view = view();
+        node(&mut view).marks.holds = [Hold::Cordon].into();
+        for (policy, refusal) in [
+            ("", Some("its policy has reboots off")),
+            ("{dryRun: true, reboot: {enabled: true}}", Some("its policy is a dry run")),
+            ("reboot: {enabled: true}", Some("by its policy, the node waits as Cordoned")),
+            ("{reboot: {enabled: true}, limits: {cordonedNodes: true}}", None),
+        ] {
+            assert_eq!(view.reboot_refusal(&Policy::parse(policy.as_bytes()).unwrap()).as_deref(), refusal);
         }
     }
 
@@ -129,7 +181,7 @@ mod tests {
         let mut view = view();
         let (repair, fault, node_uid, boot_id) = ("repair".into(), KUBELET.into(), "uid".into(), "boot".into());
         spec(&mut view).reboot_order =
-            Some(Box::new(RebootOrder { repair, fault, node_uid, boot_id, expires_at: NOW }));
+            Some(Box::new(RebootOrder { repair, fault, node_uid, boot_id, expires_at: NOW, announce_steps: false }));
         spec(&mut view).repair = Some(Box::default());
         let valid = |view: &View, policy: &str, boot, now| {
             view.valid_order(&Policy::parse(policy.as_bytes()).unwrap(), boot, now).is_some()

@@ -19,6 +19,12 @@ pub struct AgentReport {
     /// When that boot began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub booted_at: Option<Timestamp>,
+    /// When this was written, by the node's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written_at: Option<Timestamp>,
+    /// What the agent is able and allowed to do. An older agent leaves it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub abilities: Option<Abilities>,
     /// The last request that the agent has answered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nonce: u32,
@@ -31,9 +37,21 @@ pub struct AgentReport {
     /// The repair whose reboot order the agent has taken.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claimed: String,
+    /// The last step of that reboot that the agent has announced: 2 is the signal to PID 1, and 3 is sysrq.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reboot_step: u8,
     /// What the agent saw just before that reboot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<String>,
+}
+
+/// What the agent would do with an order, by its own policy and its rights on the machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Abilities {
+    /// Why it would not reboot the node. Absent if it would.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cannot_reboot: String,
 }
 
 /// The state of one component.
@@ -52,6 +70,9 @@ pub struct Probe {
     /// How far restarts have come for this fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarts: Option<RestartProgress>,
+    /// Why the agent could not restart the component, or is not allowed to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cannot_restart: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]

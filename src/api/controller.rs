@@ -16,6 +16,8 @@ pub struct ControllerStatus {
     pub namespace: String,
     /// The policy in force, as JSON, with every URL hidden.
     pub policy: String,
+    /// The part of that policy that the agents follow, as JSON.
+    pub agent_policy: String,
     /// Why the latest edit of the policy was refused.
     pub policy_error: String,
     /// When a notification first arrived.

@@ -154,6 +154,9 @@ pub struct RebootOrder {
     pub boot_id: String,
     /// After this, the order is void.
     pub expires_at: Timestamp,
+    /// Another method may follow, so the agent stores each further step in `status.rebootStep` before it takes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub announce_steps: bool,
 }
 
 impl NodeHealthSpec {

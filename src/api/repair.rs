@@ -163,6 +163,9 @@ pub struct Attempt {
     /// How often it was sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sends: u32,
+    /// The last step that the agent announced after it took the order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent_step: u8,
     /// What came of the last request.
     pub outcome: Outcome,
     /// Some request may have rebooted the machine without saying so.

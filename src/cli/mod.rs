@@ -140,6 +140,7 @@ impl Cli {
         crate::service::return_freed_memory();
         let runtime = match self.command {
             Command::Controller(_) => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
+            Command::Agent(_) => agent::runtime(),
             _ => Builder::new_current_thread().enable_all().build(),
         };
         let run = |runtime: Runtime| {

@@ -135,13 +135,10 @@ fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
             format!("cannot use `{endpoint}`; write http://…, tcp://host:port or unix:///path"),
         )?;
     }
+    let paths = policy.paths.as_deref().unwrap_or_default();
+    require(paths.iter().all(|path| path.is_absolute()), &["paths"], "has a relative path; start each with `/`")?;
     require(
-        policy.paths.iter().all(|path| path.is_absolute()),
-        &["paths"],
-        "has a relative path; start each with `/`",
-    )?;
-    require(
-        policy.paths.is_empty() || name == fault::READONLY,
+        paths.is_empty() || name == fault::READONLY,
         &["paths"],
         format!("only {} has paths; remove it", fault::READONLY),
     )?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use serde_json::{Value, json};
 
+use super::agent::agents_part;
 use super::yaml::{Document, Mistake, typed};
 use super::{FaultPolicy, Policy, check, strings};
 use crate::fault::BUILT_IN;
@@ -28,7 +29,7 @@ impl Policy {
     }
 }
 
-fn resolve(file: Value) -> Result<Policy, Mistake> {
+pub(super) fn resolve(file: Value) -> Result<Policy, Mistake> {
     let mut top = json!({"faults": {}});
     for fault in BUILT_IN {
         top["faults"][fault.name] = json!(FaultPolicy {
@@ -37,7 +38,7 @@ fn resolve(file: Value) -> Result<Policy, Mistake> {
             reboot_after: Threshold(fault.reboot_after),
             units: strings(fault.units),
             containers: strings(fault.containers),
-            paths: fault.paths.iter().map(PathBuf::from).collect(),
+            start_timeout: fault.start_timeout,
             ..FaultPolicy::default()
         });
     }
@@ -78,23 +79,47 @@ fn hide_urls(value: &mut Value) {
 }
 
 /// A policy file that may be edited. Content is compared, since a mounted ConfigMap changes by swapping a link.
-pub struct Watched {
+pub struct Watched<T = Policy> {
     path: PathBuf,
+    parse: fn(&[u8]) -> Result<T, String>,
     loaded: Option<Vec<u8>>,
     last_read: Option<Vec<u8>>,
 }
 
 impl Watched {
     pub fn open(path: &Path) -> anyhow::Result<(Self, Policy)> {
+        Self::open_with(path, Policy::parse)
+    }
+
+    /// The loaded file as JSON that others may read. A URL may hold a secret.
+    pub fn outline(&self) -> String {
+        let mut outline = self.content();
+        hide_urls(&mut outline);
+        outline.to_string()
+    }
+
+    /// What agents need of the loaded file, as JSON.
+    pub fn agents_part(&self) -> String {
+        agents_part(&self.content()).to_string()
+    }
+
+    fn content(&self) -> Value {
+        let document = self.loaded.as_deref().and_then(|bytes| Document::parse(bytes).ok());
+        document.map(|document| document.value()).unwrap_or_default()
+    }
+}
+
+impl<T> Watched<T> {
+    pub fn open_with(path: &Path, parse: fn(&[u8]) -> Result<T, String>) -> anyhow::Result<(Self, T)> {
         let bytes = std::fs::read(path).with_context(|| format!("cannot read the policy file {}", path.display()))?;
-        let watched = Self { path: path.into(), loaded: Some(bytes.clone()), last_read: Some(bytes) };
+        let watched = Self { path: path.into(), parse, loaded: Some(bytes.clone()), last_read: Some(bytes) };
         let policy = watched.parse()?;
         Ok((watched, policy))
     }
 
     /// The result of an edit, once two calls in a row have read the same content. A half-written file is often valid,
     /// and may lack the very keys that hold nodemend back.
-    pub fn edited(&mut self) -> Option<anyhow::Result<Policy>> {
+    pub fn edited(&mut self) -> Option<anyhow::Result<T>> {
         let read = std::fs::read(&self.path).ok();
         let settled = read == self.last_read;
         self.last_read = read;
@@ -104,16 +129,8 @@ impl Watched {
         })
     }
 
-    /// The loaded file as JSON that others may read. A URL may hold a secret.
-    pub fn outline(&self) -> String {
-        let document = self.loaded.as_deref().and_then(|bytes| Document::parse(bytes).ok());
-        let mut outline = document.map(|document| document.value()).unwrap_or_default();
-        hide_urls(&mut outline);
-        outline.to_string()
-    }
-
-    fn parse(&self) -> anyhow::Result<Policy> {
+    fn parse(&self) -> anyhow::Result<T> {
         let bytes = self.loaded.as_deref().ok_or("the file cannot be read".to_owned());
-        bytes.and_then(Policy::parse).map_err(|error| anyhow!("{}: {error}", self.path.display()))
+        bytes.and_then(self.parse).map_err(|error| anyhow!("{}: {error}", self.path.display()))
     }
 }

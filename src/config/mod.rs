@@ -1,5 +1,6 @@
 //! The policy: what nodemend may do, and when. Field comments are the user's reference.
 
+mod agent;
 mod check;
 mod load;
 mod selector;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::agent::AgentPolicy;
 pub use self::load::Watched;
 pub use self::selector::{Labels, Selector};
 pub use self::window::Window;
@@ -145,8 +147,10 @@ section! {
         pub containers: Vec<String> = Vec::new(),
         /// Where the component may answer: `http://…`, `tcp://host:port` or `unix:///path`. With none, the usual place.
         pub endpoints: Vec<String> = Vec::new(),
-        /// For `ReadonlyFilesystemProblem`: the directories to write in, where they exist.
-        pub paths: Vec<PathBuf> = Vec::new(),
+        /// How long a unit or container may take to start. Until then it is not found faulty or restarted. 11m for `CNIProblem`.
+        pub start_timeout: Period = fault::START_TIMEOUT,
+        /// For `ReadonlyFilesystemProblem`: the directories to write in, where they exist. Without it, the kubelet's and the running runtime's.
+        pub paths: Option<Vec<PathBuf>> = None,
         /// More names for this fault in alerts and Node conditions.
         pub aliases: Vec<String> = Vec::new(),
         /// Act on an alert even when the agent's probe finds the node healthy.
@@ -182,7 +186,7 @@ section! {
         pub enabled: bool = false,
         /// How to reboot, tried in order: `agent`, `webhook`, `huawei`, `aws`.
         pub methods: Vec<Method> = vec![Method::Agent],
-        /// With no new boot ID after this long, try the next method.
+        /// With no new boot ID this long after a method's last act, try the next method.
         pub method_timeout: Period = Period::minutes(5),
         /// How long after a reboot repair ends the node is not rebooted again.
         pub cooldown: Period = Period::minutes(120),

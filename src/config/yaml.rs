@@ -15,11 +15,19 @@ const WRITE_A_SECTION: &str = "write `key: value` lines, indented under it";
 pub struct Mistake {
     pub path: Vec<String>,
     pub message: String,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// A key that a later version may know. Another spelling of a known key is not one.
+    UnknownKey,
+    Other,
 }
 
 impl Mistake {
     pub fn at(path: &[&str], message: impl Into<String>) -> Self {
-        Self { path: super::strings(path), message: message.into() }
+        Self { path: super::strings(path), message: message.into(), kind: Kind::Other }
     }
 }
 
@@ -88,10 +96,13 @@ pub fn typed<T: DeserializeOwned + Serialize>(value: &Value) -> Result<T, Mistak
             Segment::Seq { index } => index.to_string(),
             other => other.to_string(),
         };
-        Mistake { path: error.path().iter().map(key).collect(), message: advise(&error.inner().to_string()) }
+        let complaint = error.inner().to_string();
+        Mistake { path: error.path().iter().map(key).collect(), message: advise(&complaint), kind: kind_of(&complaint) }
     })?;
     match list_for_section(value, &json!(read)) {
-        Some(path) => Err(Mistake { path, message: format!("cannot use a list; {WRITE_A_SECTION}") }),
+        Some(path) => {
+            Err(Mistake { path, message: format!("cannot use a list; {WRITE_A_SECTION}"), kind: Kind::Other })
+        }
         None => Ok(read),
     }
 }
@@ -109,10 +120,24 @@ fn list_for_section(given: &Value, read: &Value) -> Option<Vec<String>> {
     }
 }
 
+fn quoted(complaint: &str) -> Vec<&str> {
+    complaint.split('`').skip(1).step_by(2).collect()
+}
+
+fn kind_of(complaint: &str) -> Kind {
+    let is_new =
+        matches!(&quoted(complaint)[..], [given, known @ ..] if !known.iter().any(|key| is_respelling(given, key)));
+    if is_new && complaint.starts_with("unknown field") { Kind::UnknownKey } else { Kind::Other }
+}
+
+/// Whether `given` is `key`, but for letter case, `_` and `-`.
+pub fn is_respelling(given: &str, key: &str) -> bool {
+    given.replace(['_', '-'], "").eq_ignore_ascii_case(key)
+}
+
 /// Turns serde's complaint into advice.
 fn advise(complaint: &str) -> String {
-    let quoted: Vec<&str> = complaint.split('`').skip(1).step_by(2).collect();
-    if let (true, [given, known @ ..]) = (complaint.starts_with("unknown "), quoted.as_slice()) {
+    if let (true, [given, known @ ..]) = (complaint.starts_with("unknown "), &quoted(complaint)[..]) {
         let what = if complaint.starts_with("unknown field") {
             "unknown key".into()
         } else {

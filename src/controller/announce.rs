@@ -35,8 +35,10 @@ pub async fn run(shared: Arc<Shared>) {
         // Only what differs is sent, so that a follower cannot put back an old part of the leader's.
         let (stored, mut patch) = (json!(stored), json!(wanted));
         patch.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, value| stored[key] != *value));
+        // An outdated CRD drops the fields that it does not know.
+        let was_kept = |status: &ControllerStatus| wanted.agent_policy.is_empty() || !status.agent_policy.is_empty();
         match write::note_on_cluster(&shared.client, json!({"status": patch})).await {
-            Ok(written) if written.status.is_some() => object = Some(written),
+            Ok(written) if written.status.as_ref().is_some_and(was_kept) => object = Some(written),
             failed => {
                 let error =
                     failed.map_or_else(|error| cluster::describe(&error), |_| "the CRDs are out of date".into());
@@ -58,6 +60,6 @@ async fn wanted(shared: &Shared, cluster: &RepairCluster) -> ControllerStatus {
         let checkup = Checkup::new(&policy, &shared.cache().world);
         (status.checkup, status.findings) = (asked.clone(), Box::pin(checkup.run()).await);
     }
-    let ControllerStatus { version, namespace, policy, policy_error, .. } = shared.own_status().clone();
-    ControllerStatus { version, namespace, policy, policy_error, ..status }
+    let ControllerStatus { version, namespace, policy, agent_policy, policy_error, .. } = shared.own_status().clone();
+    ControllerStatus { version, namespace, policy, agent_policy, policy_error, ..status }
 }

@@ -115,6 +115,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         version: env!("CARGO_PKG_VERSION").into(),
         namespace: namespace.clone(),
         policy: policy_file.outline(),
+        agent_policy: policy_file.agents_part(),
         ..ControllerStatus::default()
     };
     let shared = Arc::new(Shared {
@@ -169,7 +170,9 @@ async fn reload(shared: Arc<Shared>, mut file: Watched) {
         let mut own = shared.own_status();
         match edit {
             Ok(policy) => {
-                (own.policy, own.policy_error) = (file.outline(), String::new());
+                own.policy = file.outline();
+                own.agent_policy = file.agents_part();
+                own.policy_error.clear();
                 drop(own);
                 info!("policy reloaded");
                 shared.cache().set_policy(policy);

@@ -127,6 +127,7 @@ pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Resul
     match &snapshot {
         Ok(snapshot) => {
             findings.extend(nodes::pools(snapshot).into_iter().chain(nodes::agents(snapshot)));
+            findings.extend(nodes::abilities(snapshot));
             findings.extend(controller(snapshot).await);
         }
         Err(error) => findings.push(problem("controller", format!("{error:#}"), "install the chart (docs/install.md)")),

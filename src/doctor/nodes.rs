@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{note, ok, problem};
-use crate::api::{Finding, ProbeState};
+use crate::api::{Finding, Method, ProbeState};
 use crate::cluster::Snapshot;
 use crate::period;
 use crate::plan::Index;
-use crate::text::some_of;
+use crate::text::{clip, some_of};
 
 pub fn pools(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
     let sizes = Index::of(policy, world).pools;
@@ -54,4 +54,27 @@ pub fn agents(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
         )
     });
     [reported].into_iter().chain(blind).collect()
+}
+
+/// What the policy would have an agent do, and the agent says that it cannot.
+pub fn abilities(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
+    let mut unable = BTreeMap::<String, (&str, Vec<&str>)>::new();
+    for (node, report) in world.agents(policy, period::now()) {
+        let (Some(report), pool) = (report, policy.pool(&world.nodes[node].value.pool)) else { continue };
+        let mut obstacles = Vec::new();
+        if pool.restart.enabled {
+            obstacles.extend(report.probes.iter().map(|it| (format!("restart for {}", it.fault), &it.cannot_restart)));
+        }
+        if pool.reboot.enabled && pool.reboot.methods.contains(&Method::Agent) {
+            obstacles.extend(report.abilities.as_ref().map(|it| ("reboot".into(), &it.cannot_reboot)));
+        }
+        for (what, why) in obstacles.into_iter().filter(|(_, why)| !why.is_empty() && !pool.dry_run) {
+            unable.entry(what).or_insert((why, Vec::new())).1.push(node);
+        }
+    }
+    let finding = |(what, (why, nodes)): (String, (&str, Vec<&str>))| {
+        let message = format!("the agent on {} cannot {what}: {}", some_of(nodes), clip(why, 300));
+        problem("agents", message, "see docs/agent.md#what-the-agent-can-do")
+    };
+    unable.into_iter().map(finding).collect()
 }

@@ -8,6 +8,7 @@ use super::{Answer, Call, Key, Obstacle, Target, Wait};
 use crate::api::{Attempt, Method, Outcome, Phase, RebootOrder, Repair, pool_object};
 use crate::fault::{Reason, UNREACHABLE};
 use crate::period::Period;
+use crate::text::clip;
 
 /// With no reply by then, the controller that sent the request is gone.
 const REPLY_LOST: Period = Period::seconds(15);
@@ -18,8 +19,8 @@ const ORDER_LIFE: Period = Period::minutes(5);
 impl Case<'_> {
     /// The node's instance, if the method needs one and it has been looked up.
     fn can_use(&self, method: Method) -> Result<String, String> {
-        if method == Method::Agent && self.agent().is_none() {
-            return Err("no agent answers on the node".into());
+        if method == Method::Agent {
+            self.agent_would_reboot()?;
         }
         match self.lookup(method).map(|lookup| lookup.instance.clone()) {
             Some(Err(Obstacle::Hypernode)) => Err("the node is part of a hypernode".into()),
@@ -27,6 +28,17 @@ impl Case<'_> {
             Some(Ok(instance)) => Ok(instance),
             None => Ok(String::new()),
         }
+    }
+
+    fn agent_would_reboot(&self) -> Result<(), String> {
+        let report = self.agent().ok_or("no agent answers on the node")?;
+        if let Some(abilities) = report.abilities.as_ref().filter(|abilities| !abilities.cannot_reboot.is_empty()) {
+            return Err(format!("the agent would refuse, as {}", clip(&abilities.cannot_reboot, 200)));
+        }
+        if report.written_at.is_some_and(|at| !self.pass.due(at - ORDER_LIFE.half())) {
+            return Err("the node's clock is minutes ahead, so its agent would take an order for an old one".into());
+        }
+        Ok(())
     }
 
     /// A node that cannot be rebooted, or whose reboot could not be seen, is not drained.
@@ -67,8 +79,13 @@ impl Case<'_> {
         if attempt.outcome == Outcome::Sent {
             return self.take_reply(repair, &attempt);
         }
+        let announced = self.last_report().filter(|report| report.claimed == repair.id).map(|it| it.reboot_step);
+        if let Some(step) = announced.filter(|step| attempt.method == Method::Agent && *step > attempt.agent_step) {
+            repair.status.attempts.pop();
+            return repair.status.attempts.push(Attempt { agent_step: step, replied_at: Some(pass.now), ..attempt });
+        }
         if matches!(attempt.outcome, Outcome::Refused | Outcome::Skipped | Outcome::Failed) && !attempt.uncertain
-            || pass.due(attempt.at + self.policy.reboot.method_timeout)
+            || pass.due(self.last_act(&attempt) + self.policy.reboot.method_timeout)
         {
             return self.next_method(repair);
         }
@@ -76,6 +93,7 @@ impl Case<'_> {
         let repeatable = attempt.outcome == Outcome::Deferred
             || attempt.outcome == Outcome::Unknown && attempt.method == Method::Webhook;
         if repeatable
+            && !pass.due(attempt.at + self.policy.reboot.method_timeout)
             && pass.due(attempt.sent_at + FIRST_RETRY.backoff(attempt.sends))
             && self.still_allowed(repair).is_ok()
         {
@@ -84,6 +102,21 @@ impl Case<'_> {
         } else if attempt.method.is_cloud() {
             self.follow_at_cloud(repair, &attempt);
         }
+    }
+
+    /// When the method may last have set off a reboot. Its time counts from there, so that the next method does not
+    /// strike a machine that is booting.
+    fn last_act(&self, attempt: &Attempt) -> Timestamp {
+        if !attempt.may_have_acted() {
+            return attempt.at;
+        }
+        if attempt.method != Method::Agent {
+            return attempt.sent_at;
+        }
+        let last_heard = attempt.replied_at.unwrap_or(attempt.sent_at);
+        // An older agent does not announce its steps, and takes them all within one `methodTimeout`.
+        let announces = self.last_report().is_some_and(|report| report.abilities.is_some());
+        if announces { last_heard } else { last_heard + self.policy.reboot.method_timeout }
     }
 
     pub fn take_reply(&mut self, repair: &mut Repair, sent: &Attempt) {
@@ -167,7 +200,9 @@ impl Case<'_> {
         self.spec.reboot_order = None;
         if attempt.method == Method::Agent {
             let Target { id, fault, node_uid, boot_id, .. } = target;
-            let order = RebootOrder { repair: id, fault, node_uid, boot_id, expires_at: now + ORDER_LIFE };
+            let announce_steps = self.policy.reboot.methods.last() != Some(&Method::Agent);
+            let expires_at = now + ORDER_LIFE;
+            let order = RebootOrder { repair: id, fault, node_uid, boot_id, expires_at, announce_steps };
             self.spec.reboot_order = Some(Box::new(order));
         } else {
             self.extras.then = Some(Box::new(Call { target, attempt }));

@@ -4,6 +4,7 @@ use super::case::Case;
 use super::{Stop, Wait};
 use crate::api::{Action, BreakerState, OpenFault, Phase, ProbeState, RestartProgress};
 use crate::fault::Reason;
+use crate::text::clip;
 
 impl Case<'_> {
     /// `Ok` once a restart has had its chance (S6), with what the fault waits as if no reboot follows.
@@ -15,7 +16,10 @@ impl Case<'_> {
                 format!("{what}; each restart gets {} to work (restart.retryAfter)", policy.restart.retry_after);
             Wait::new(Reason::RestartPending, message)
         };
-        let restarting = || pending("the agent is restarting it");
+        let restarting = || match probe.map(|probe| &probe.cannot_restart).filter(|why| !why.is_empty()) {
+            Some(why) => Wait::new(Reason::RestartPending, format!("the agent cannot restart it: {}", clip(why, 300))),
+            None => pending("the agent is restarting it"),
+        };
         let probed = probe.is_some_and(|probe| probe.state == ProbeState::Faulty);
         // An order stands only for as long as its fault has a witness.
         if fault.restart_ordered_at.is_some() && !probed && !self.is_reported(name) {

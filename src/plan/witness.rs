@@ -13,8 +13,6 @@ use crate::text::clock;
 /// An agent that takes longer to answer counts as absent.
 pub const ANSWER_WITHIN: Period = Period::seconds(30);
 const USUAL_ANSWER: Period = Period::seconds(1);
-/// A dispute can last for days, and the agent reports any change unasked. This only finds out if it has died.
-const RECHECK_DISPUTE: Period = Period::minutes(10);
 /// Reading pods ahead of a deadline saves time, but must not open a watch on every node in a storm.
 const MAX_PODS_READ_AHEAD: usize = 16;
 
@@ -141,19 +139,23 @@ impl<'a> Case<'a> {
         let oldest_fresh = pass.now - pass.policy.alerts.fresh_for + Period::millis(1);
         let floor = oldest_fresh.max(breaker_closed.unwrap_or(Timestamp::MIN));
         let reported = self.last_reported(fault).is_some_and(|at| at >= floor);
+        let asked =
+            || Wait::new(Reason::Unconfirmed, format!("the agent has been asked, and has {ANSWER_WITHIN} to answer"));
 
         if self.disputed(fault) {
-            self.ask_every(RECHECK_DISPUTE);
+            // The report may be that of an agent that has died, so a dispute begins only with an answer.
+            let open = self.spec.fault(fault).filter(|open| open.reason != Some(Reason::Disputed));
+            if open.map(|open| open.opened_at).is_some_and(|opened_at| !self.answered_since(floor.max(opened_at))) {
+                return Err(asked());
+            }
+            self.ask_every(pass.policy.alerts.fresh_for);
             let message =
                 format!("the agent finds it healthy; to act on the alert alone, set faults.{fault}.trustAlerts");
             return Err(Wait::new(Reason::Disputed, message));
         }
         let probed = self.probe(fault).is_some_and(|probe| probe.state == ProbeState::Faulty);
         if (probed || reported) && self.agent().is_some() && !self.answered_since(floor) {
-            return Err(Wait::new(
-                Reason::Unconfirmed,
-                format!("the agent has been asked, and has {ANSWER_WITHIN} to answer"),
-            ));
+            return Err(asked());
         }
         if probed || reported {
             return Ok(());

@@ -4,8 +4,11 @@ use jiff::Timestamp;
 
 use super::machine::Cure;
 use super::{Seen, Sim};
+use crate::agent::clock::Moment;
+use crate::agent::healer::RestartEnd;
 use crate::agent::mind::{Decisions, Mind, Write};
 use crate::agent::probe::{Component, Learned, Verdict};
+use crate::agent::track::Allowance;
 use crate::api::{Attempt, Outcome};
 use crate::fault;
 use crate::period::Period;
@@ -19,10 +22,20 @@ pub struct Agent {
     mind: Mind,
     /// It cannot reach the API server.
     pub cut_off: bool,
+    /// How far the machine's clock has been set back.
+    pub clock_behind: Period,
     writing: bool,
     /// When its next probes run. To save time, an agent with nothing left to do sleeps until something changes.
     probes_at: Option<Timestamp>,
     stirred_at: Timestamp,
+}
+
+impl Agent {
+    /// A machine that has not rebooted in the simulation has been up for years.
+    fn moment(&self, now: Timestamp) -> Moment {
+        let uptime = Period::between(self.mind.booted_at.unwrap_or(Timestamp::UNIX_EPOCH), now);
+        Moment { wall: now - self.clock_behind, uptime }
+    }
 }
 
 impl Sim {
@@ -85,6 +98,7 @@ impl Sim {
         let (now, probes) = (self.now, &self.policy.probes);
         let Some(machine) = self.machines.get_mut(node) else { return };
         let Some(agent) = &mut machine.agent else { return };
+        let moment = agent.moment(now);
         let (policy, healer) = (agent.mind.view.policy(&self.policy), &mut agent.mind.healer);
         // The longest that the agent may have to wait for something with nothing changing.
         let mut patience = Period::ZERO;
@@ -95,11 +109,12 @@ impl Sim {
                 true => Verdict::Fail,
                 false => Verdict::Pass,
             };
-            healer.observe(name, verdict.because(""), probes.failures, now);
+            let allowed = Allowance { failures: probes.failures, start_timeout: fault.start_timeout };
+            healer.observe(name, verdict.because(""), allowed, moment);
             if let (Some(unit), false) = (fault.units.first(), healer.memory.learned.contains_key(name)) {
                 let component =
                     Some(Component::Unit(if name == fault::CRI { "containerd".into() } else { unit.clone() }));
-                healer.memory.learned.insert(name.clone(), Learned { component, endpoint: None });
+                healer.memory.learned.insert(name.clone(), Learned { component, ..Learned::default() });
             }
             if verdict == Verdict::Fail {
                 let waits =
@@ -124,13 +139,16 @@ impl Sim {
 
     fn act(&mut self, node: &str) {
         let now = self.now;
-        let Some(agent) = self.machines.get_mut(node).and_then(|machine| machine.agent.as_mut()) else { return };
-        let Decisions { restarts, rung, write } = agent.mind.decide(&self.policy, now, Vec::new);
+        let Some(machine) = self.machines.get_mut(node) else { return };
+        let Some(agent) = &mut machine.agent else { return };
+        let policy = machine.agents_policy.as_ref().unwrap_or(&self.policy);
+        let moment = agent.moment(now);
+        let Decisions { restarts, rung, write } = agent.mind.decide(policy, moment, Vec::new);
         let order = agent.mind.view.spec().and_then(|spec| spec.reboot_order.clone()).filter(|_| rung.is_some());
-        let patience = agent.mind.view.policy(&self.policy).reboot.method_timeout.std() / 3;
+        let patience = agent.mind.view.policy(policy).reboot.method_timeout.third();
         let mut restarted = Vec::new();
         for restart in restarts {
-            agent.mind.healer.returned(restart.id, Ok(()), now);
+            agent.mind.healer.returned(restart.id, RestartEnd::Made, Vec::new(), moment);
             restarted.extend(
                 agent.mind.healer.memory.restarts.iter().filter(|r| r.id == restart.id).map(|r| r.fault.clone()),
             );
@@ -156,10 +174,7 @@ impl Sim {
             if !self.mishap() {
                 return self.reboot(node);
             }
-            self.later_on(node, now + patience, |sim, node| {
-                sim.agent(node).into_iter().for_each(|agent| agent.mind.climbing = false);
-                sim.stir(node);
-            });
+            self.later_on(node, now + patience, Self::stir);
         }
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::agent::Agent;
 use super::{Seen, Sim};
 use crate::api::Outcome;
+use crate::config::Policy;
 use crate::fault::{CRI, KUBELET, PLEG, UNREACHABLE};
 use crate::period::Period;
 use crate::plan::{Call, Condition, Node, Pod};
@@ -42,6 +43,8 @@ pub struct Machine {
     /// By fault: the `startsAt` of its alert.
     pub firing: BTreeMap<String, Timestamp>,
     pub has_agent: bool,
+    /// A policy that its agent follows instead of the controller's.
+    pub agents_policy: Option<Policy>,
     /// The agent, while it runs.
     pub agent: Option<Agent>,
     /// The pods that run here whenever the node takes pods.

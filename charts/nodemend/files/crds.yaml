@@ -242,6 +242,11 @@ spec:
                 description: An order for the agent to reboot the node.
                 nullable: true
                 properties:
+                  announceSteps:
+                    description: >-
+                      Another method may follow, so the agent stores each further step in
+                      `status.rebootStep` before it takes it.
+                    type: boolean
                   bootId:
                     description: The boot to be ended.
                     type: string
@@ -345,6 +350,12 @@ spec:
                         items:
                           description: The use of one reboot method.
                           properties:
+                            agentStep:
+                              description: The last step that the agent announced after it took the order.
+                              format: uint8
+                              maximum: 255.0
+                              minimum: 0.0
+                              type: integer
                             at:
                               description: When it was first used.
                               format: date-time
@@ -523,6 +534,14 @@ spec:
               answer to `spec.ask`.
             nullable: true
             properties:
+              abilities:
+                description: What the agent is able and allowed to do. An older agent leaves it out.
+                nullable: true
+                properties:
+                  cannotReboot:
+                    description: Why it would not reboot the node. Absent if it would.
+                    type: string
+                type: object
               bootId:
                 description: The boot in which this was written.
                 type: string
@@ -552,6 +571,9 @@ spec:
                 items:
                   description: The state of one component.
                   properties:
+                    cannotRestart:
+                      description: Why the agent could not restart the component, or is not allowed to.
+                      type: string
                     fault:
                       description: The fault that is probed for.
                       type: string
@@ -583,6 +605,12 @@ spec:
                   - state
                   type: object
                 type: array
+              rebootStep:
+                description: "The last step of that reboot that the agent has announced: 2 is the signal to PID 1, and 3 is sysrq."
+                format: uint8
+                maximum: 255.0
+                minimum: 0.0
+                type: integer
               restarts:
                 description: Restarts that the controller has yet to finish recording.
                 items:
@@ -636,6 +664,11 @@ spec:
                   - phase
                   type: object
                 type: array
+              writtenAt:
+                description: When this was written, by the node's clock.
+                format: date-time
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -725,6 +758,12 @@ spec:
                 items:
                   description: The use of one reboot method.
                   properties:
+                    agentStep:
+                      description: The last step that the agent announced after it took the order.
+                      format: uint8
+                      maximum: 255.0
+                      minimum: 0.0
+                      type: integer
                     at:
                       description: When it was first used.
                       format: date-time
@@ -1115,6 +1154,10 @@ spec:
             description: The leading controller's account of itself.
             nullable: true
             properties:
+              agentPolicy:
+                default: ""
+                description: The part of that policy that the agents follow, as JSON.
+                type: string
               checkup:
                 default: ""
                 description: The last request of `nodemend doctor` that it has answered.

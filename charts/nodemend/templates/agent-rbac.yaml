@@ -1,5 +1,6 @@
 {{- if .Values.agent.enabled }}
-{{- $name := printf "%s-agent" (include "nodemend.name" .) }}
+{{- $controller := include "nodemend.name" . }}
+{{- $name := printf "%s-agent" $controller }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "nodemend.metadata" (list . "-agent") }}
@@ -60,5 +61,37 @@ kind: ValidatingAdmissionPolicyBinding
 {{ include "nodemend.clusterMetadata" (list . "-agent") }}
 spec:
   policyName: {{ $name }}
+  validationActions: [Deny]
+---
+# The agents' policy says which units they restart. It is on the RepairCluster, which anyone who may pause can write.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "nodemend.clusterMetadata" (list . "-policy") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [nodemend.io]
+        apiVersions: ["*"]
+        resources: [repairclusters]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: new-agent-policy
+      expression: >-
+        object.?status.?agentPolicy.orValue('') != ''
+        && (oldObject == null || oldObject.?status.?agentPolicy.orValue('') != object.status.agentPolicy)
+  validations:
+    - expression: >-
+        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $controller }}'
+        || authorizer.group('').resource('configmaps').namespace('{{ .Release.Namespace }}')
+        .name('{{ $controller }}-policy').check('update').allowed()
+      message: only the controller, or someone who may edit the policy's ConfigMap, may set status.agentPolicy
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "nodemend.clusterMetadata" (list . "-policy") }}
+spec:
+  policyName: {{ $controller }}-policy
   validationActions: [Deny]
 {{- end }}

@@ -18,7 +18,7 @@ spec:
       {{- include "nodemend.placement" (list . $values) | nindent 6 }}
       tolerations:
         - operator: Exists
-      # It reaches the host through /proc/1/root, so it needs no mount.
+      # It reaches the host through /proc/1/root, and gets its policy from the controller, so it needs no mount.
       hostPID: true
       hostNetwork: true
       dnsPolicy: Default
@@ -28,7 +28,6 @@ spec:
           {{- include "nodemend.image" . | nindent 10 }}
           args:
             - agent
-            - --config=/etc/nodemend/policy/policy.yaml
             - --node=$(NODE_NAME)
             - --listen=0.0.0.0:{{ $values.port }}
           env:
@@ -44,9 +43,4 @@ spec:
           securityContext: {{ include "nodemend.agentSecurityContext" . }}
           resources: {{ toJson $values.resources }}
           terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            - {name: policy, mountPath: /etc/nodemend/policy, readOnly: true}
-      volumes:
-        - name: policy
-          configMap: {name: {{ $name }}-policy}
 {{- end }}

@@ -1,3 +1,5 @@
+use jiff::Timestamp;
+
 use super::*;
 use crate::api::OpenFault;
 use crate::config::Policy;
@@ -10,9 +12,13 @@ struct Rig {
     healer: Healer,
     policy: Policy,
     spec: NodeHealthSpec,
-    verdicts: BTreeMap<&'static str, Verdict>,
+    verdicts: BTreeMap<&'static str, Reading>,
     seconds: u64,
+    /// How far the wall clock has been moved.
+    clock_step: jiff::SignedDuration,
     allowed: bool,
+    /// What comes of each restart.
+    end: fn() -> RestartEnd,
     /// Seconds and component.
     restarts: Vec<(u64, String)>,
 }
@@ -20,40 +26,58 @@ struct Rig {
 impl Rig {
     fn new(policy: &str) -> Self {
         let learned = [(KUBELET, "kubelet"), (CRI, "containerd")].map(|(fault, unit)| {
-            (fault.to_owned(), Learned { component: Some(Component::Unit(unit.into())), endpoint: None })
+            (fault.to_owned(), Learned { component: Some(Component::Unit(unit.into())), ..Learned::default() })
         });
         Self {
             healer: Healer::new(Memory { learned: learned.into(), ..Memory::default() }),
             policy: Policy::parse(policy.as_bytes()).unwrap(),
             spec: NodeHealthSpec::default(),
-            verdicts: [(KUBELET, Verdict::Pass), (CRI, Verdict::Pass), (CNI, Verdict::Unknown)].into(),
+            verdicts: [(KUBELET, Verdict::Pass), (CRI, Verdict::Pass), (CNI, Verdict::Unknown)]
+                .map(|(fault, verdict)| (fault, verdict.because("seen")))
+                .into(),
             seconds: 0,
+            clock_step: jiff::SignedDuration::ZERO,
             allowed: true,
+            end: || RestartEnd::Made,
             restarts: Vec::new(),
         }
     }
 
     fn set(&mut self, fault: &'static str, verdict: Verdict) -> &mut Self {
-        self.verdicts.insert(fault, verdict);
+        self.read(fault, verdict.because("seen"))
+    }
+
+    fn read(&mut self, fault: &'static str, reading: Reading) -> &mut Self {
+        self.verdicts.insert(fault, reading);
         self
     }
 
-    fn now(&self) -> Timestamp {
-        START + Period::seconds(self.seconds)
+    /// Makes the network component a container.
+    fn with_container(mut self) -> Self {
+        let component = Some(Component::Container("cni".into()));
+        self.healer.memory.learned.insert(CNI.into(), Learned { component, ..Learned::default() });
+        self
+    }
+
+    fn now(&self) -> Moment {
+        let elapsed = Period::seconds(self.seconds);
+        Moment { wall: START + elapsed + self.clock_step, uptime: Period::DAY + elapsed }
     }
 
     /// Runs the probes that begin before `seconds`.
     fn until(&mut self, seconds: u64) -> &mut Self {
         while self.seconds < seconds {
             let now = self.now();
-            for (fault, verdict) in &self.verdicts {
-                self.healer.observe(fault, verdict.because("seen"), self.policy.probes.failures, now);
+            for (fault, reading) in &self.verdicts {
+                let start_timeout = self.policy.base.faults[*fault].start_timeout;
+                let allowed = Allowance { failures: self.policy.probes.failures, start_timeout };
+                self.healer.observe(fault, reading.clone(), allowed, now);
             }
             let situation =
                 Situation { policy: &self.policy.base, spec: &self.spec, may_restart: &|_| self.allowed, now };
-            for Restart { id, component } in self.healer.decide(&situation, || vec!["kernel: oops".into()]) {
+            for Restart { id, component, .. } in self.healer.decide(&situation, || vec!["kernel: oops".into()]) {
                 self.restarts.push((self.seconds, component.name().into()));
-                self.healer.returned(id, Ok(()), now);
+                self.healer.returned(id, (self.end)(), Vec::new(), now);
             }
             self.seconds += 10;
         }
@@ -73,7 +97,7 @@ impl Rig {
     fn order(&mut self, fault: &str) -> &mut Self {
         self.spec
             .faults
-            .push(OpenFault { restart_ordered_at: Some(self.now()), ..OpenFault::new(fault, START, START) });
+            .push(OpenFault { restart_ordered_at: Some(self.now().wall), ..OpenFault::new(fault, START, START) });
         self
     }
 }
@@ -183,4 +207,92 @@ fn an_order_for_a_component_that_is_not_there_is_recorded_as_skipped_once() {
     rig.until(50).order(CNI).until(600);
     let phases: Vec<_> = rig.healer.memory.restarts.iter().map(|report| report.phase).collect();
     assert_eq!((phases, rig.probe(CNI).restarts), (vec![Phase::Skipped], Some(RestartProgress::Spent)));
+}
+
+#[test]
+fn a_step_of_the_wall_clock_moves_no_timer() {
+    for minutes in [-30, 30] {
+        let mut rig = Rig::new("");
+        rig.set(KUBELET, Verdict::Fail).until(20).clock_step = jiff::SignedDuration::from_mins(minutes);
+        rig.until(70).clock_step *= 2;
+        assert_eq!(rig.until(600).restarts(), [(50, "kubelet"), (110, "kubelet"), (170, "kubelet")], "{minutes}");
+        assert_eq!(rig.probe(KUBELET).restarts, Some(RestartProgress::Spent));
+    }
+}
+
+#[test]
+fn an_order_is_obeyed_and_its_failure_reported_whatever_the_wall_clock_says() {
+    let mut rig = Rig { clock_step: jiff::SignedDuration::from_mins(-30), ..Rig::new("") };
+    rig.set(KUBELET, Verdict::Alive).until(50).order(KUBELET).until(120);
+    assert_eq!((rig.restarts()[0], rig.probe(KUBELET).restarts), ((50, "kubelet"), Some(RestartProgress::Unhealed)));
+}
+
+#[test]
+fn a_slow_start_is_no_fault_until_its_time_is_up() {
+    let mut rig = Rig::new("").with_container();
+    rig.set(CNI, Verdict::Pass).until(10).set(CNI, Verdict::Starting).until(670);
+    assert_eq!((rig.probe(CNI).state, rig.restarts()), (ProbeState::Unknown, vec![]));
+    assert_eq!(rig.until(730).restarts(), [(720, "cni")]);
+}
+
+#[test]
+fn a_restart_is_judged_only_once_the_start_has_had_its_time() {
+    let mut rig = Rig::new("").with_container();
+    rig.set(CNI, Verdict::Fail).until(60).set(CNI, Verdict::Starting).until(600).set(CNI, Verdict::Pass).until(700);
+    assert_eq!((rig.restarts(), rig.healer.memory.restarts[0].phase), (vec![(50, "cni")], Phase::Succeeded));
+}
+
+#[test]
+fn a_crash_loop_is_a_fault_although_it_is_often_starting() {
+    let mut rig = Rig::new("");
+    for round in 1..10 {
+        rig.set(KUBELET, Verdict::Fail).until(round * 30 - 20).set(KUBELET, Verdict::Starting).until(round * 30);
+    }
+    assert_eq!((rig.probe(KUBELET).state, rig.restarts()[0]), (ProbeState::Faulty, (60, "kubelet")));
+}
+
+#[test]
+fn a_component_is_borne_with_for_as_long_as_its_own_liveness_probe_does() {
+    let mut rig = Rig::new("").with_container();
+    rig.read(CNI, Reading { tolerance: Period::seconds(300), ..Verdict::Fail.because("seen") });
+    assert_eq!(rig.until(310).restarts(), [(300, "cni")]);
+}
+
+#[test]
+fn an_order_waits_for_a_unit_that_has_just_started() {
+    let mut rig = Rig::new("");
+    rig.set(KUBELET, Verdict::Alive).until(500);
+    rig.read(KUBELET, Reading { just_started: true, ..Verdict::Alive.because("seen") }).order(KUBELET);
+    assert_eq!(rig.until(600).restarts(), [(590, "kubelet")]);
+}
+
+#[test]
+fn an_order_does_not_stop_a_container_that_is_excused_or_could_not_start_again() {
+    let policy = "faults: {KubeletProblem: {restartAfter: never}}";
+    for (container, kubelet, restarts) in [
+        (Verdict::Excused, Verdict::Pass, 0),
+        (Verdict::Alive, Verdict::Fail, 0),
+        (Verdict::Alive, Verdict::Masked, 0),
+        (Verdict::Alive, Verdict::Pass, 1),
+    ] {
+        let mut rig = Rig::new(policy).with_container();
+        rig.set(CNI, container).set(KUBELET, kubelet).order(CNI).until(50);
+        assert_eq!(rig.restarts.len(), restarts, "{container:?}, {kubelet:?}");
+    }
+}
+
+#[test]
+fn a_restart_that_is_called_off_costs_no_attempt_and_leads_to_no_reboot() {
+    let mut rig = Rig { end: || RestartEnd::CalledOff("it has just been started"), ..Rig::new("") };
+    rig.set(KUBELET, Verdict::Fail).until(300);
+    assert_eq!((rig.restarts.len(), rig.probe(KUBELET).restarts), (5, None));
+    assert_eq!(rig.healer.memory.restarts[0].message, "did not restart kubelet; it has just been started");
+}
+
+#[test]
+fn a_restart_that_the_agents_own_policy_forbids_is_reported_as_such() {
+    let mut rig = Rig::new("restart: {enabled: false}");
+    assert_eq!(rig.until(50).probe(KUBELET).cannot_restart, "");
+    let probe = rig.set(KUBELET, Verdict::Fail).until(100).probe(KUBELET);
+    assert_eq!(probe.cannot_restart, "its policy has no restart for this fault");
 }

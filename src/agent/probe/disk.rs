@@ -3,28 +3,62 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
-use tokio::task::JoinHandle;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Inputs, Reading, Verdict};
+use super::{Inputs, Reading, Verdict, known};
 use crate::agent::host::Host;
+
+const KUBELET_DIRECTORY: &str = "/var/lib/kubelet";
+
+type Job = (Host, Vec<PathBuf>, oneshot::Sender<Reading>);
+
+/// The thread that writes. It is started once, since a node that has run out of PIDs cannot start another. It does
+/// nothing else, so a write that is late is late because of the disk.
+#[derive(Clone)]
+pub struct Writer(mpsc::Sender<Job>);
+
+impl Writer {
+    pub fn start() -> io::Result<Self> {
+        let (sender, jobs) = mpsc::channel::<Job>();
+        std::thread::Builder::new().spawn(move || {
+            for (host, paths, reply) in jobs {
+                reply.send(write_to_all(&host, &paths)).ok();
+            }
+        })?;
+        Ok(Self(sender))
+    }
+
+    fn write(&self, host: Host, paths: Vec<PathBuf>) -> oneshot::Receiver<Reading> {
+        let (reply, written) = oneshot::channel();
+        self.0.send((host, paths, reply)).ok();
+        written
+    }
+}
 
 /// A write to a dead disk cannot be interrupted, so no second one starts until the first has returned.
 #[derive(Default)]
-pub struct Writer(Option<JoinHandle<Reading>>);
+pub struct Pending(Option<oneshot::Receiver<Reading>>);
 
-impl Writer {
+impl Pending {
     pub async fn probe(&mut self, inputs: &Inputs) -> Reading {
-        let (host, paths) = (inputs.host.clone(), inputs.policy.paths.clone());
         // A write that was merely slow is collected by the next probe, and passes.
-        let write = self.0.get_or_insert_with(|| tokio::task::spawn_blocking(move || write_to_all(&host, &paths)));
+        let write = self.0.get_or_insert_with(|| inputs.writer.write(inputs.host.clone(), paths(inputs)));
         let Ok(ended) = timeout(inputs.timeout.std(), write).await else {
             return Verdict::Fail.because(format!("a write has been stuck for over {}", inputs.timeout));
         };
         self.0 = None;
         ended.unwrap_or_else(|error| Verdict::Unknown.because(error.to_string()))
     }
+}
+
+/// A directory of a runtime that is not in use may be read-only with no harm to the node.
+fn paths(inputs: &Inputs) -> Vec<PathBuf> {
+    let runtime = inputs.runtime.as_deref().and_then(known::runtime_directory);
+    let in_use = || [Some(KUBELET_DIRECTORY), runtime].into_iter().flatten().map(PathBuf::from).collect();
+    inputs.policy.paths.clone().unwrap_or_else(in_use)
 }
 
 fn write_to_all(host: &Host, paths: &[PathBuf]) -> Reading {

@@ -1,15 +1,24 @@
-//! One look at one fault (S1). Whether a run of failures makes a fault is the healer's business.
+//! One look at one fault. Whether a run of failures makes a fault is decided elsewhere.
 
 mod component;
 mod disk;
+mod docker;
+mod endpoint;
+mod known;
+mod learned;
+mod process;
 
-use serde::{Deserialize, Serialize};
-use tokio::time::error::Elapsed;
+use kube::{Api, Client};
 use tokio::time::timeout;
 
-pub use self::component::runtime;
+pub use self::disk::Writer;
+pub use self::endpoint::runtime;
+pub use self::learned::{Component, Learned};
+use super::clock::Moment;
 use super::host::Host;
-use super::systemd::Systemd;
+use super::systemd::{Sign, Systemd};
+use crate::api::{CLUSTER, RepairCluster};
+use crate::cluster::timed;
 use crate::config::FaultPolicy;
 use crate::fault::{PLEG, READONLY, SYSTEMD, UNREACHABLE};
 use crate::period::Period;
@@ -19,11 +28,13 @@ use crate::plan::Node;
 pub enum Verdict {
     Pass,
     Fail,
-    /// It is down, and systemd is in the middle of starting it.
+    /// It does not work yet, and is in the middle of starting.
     Starting,
     /// Its process runs, and there is no endpoint to ask whether it works.
     Alive,
     Masked,
+    /// It does not work, but something that it depends on is down too.
+    Excused,
     Unknown,
 }
 
@@ -31,56 +42,57 @@ pub enum Verdict {
 pub struct Reading {
     pub verdict: Verdict,
     pub message: String,
+    /// It started less than its `startTimeout` ago, and has not been seen to fail since.
+    pub just_started: bool,
+    /// How long the component's own liveness probe lets it fail.
+    pub tolerance: Period,
+    /// Why a restart could not work, whether or not one is needed now.
+    pub cannot_restart: Option<String>,
 }
 
 impl Verdict {
     pub fn because(self, message: impl Into<String>) -> Reading {
-        Reading { verdict: self, message: crate::text::clip(&message.into(), 300) }
+        let message = crate::text::clip(&message.into(), 300);
+        Reading { verdict: self, message, just_started: false, tolerance: Period::ZERO, cannot_restart: None }
     }
-}
-
-/// What a restart would restart.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Component {
-    Unit(String),
-    /// As `namespace/name`.
-    Container(String),
-}
-
-impl Component {
-    pub fn name(&self) -> &str {
-        let (Self::Unit(name) | Self::Container(name)) = self;
-        name
-    }
-}
-
-/// What a probe has learned of the node. It tells a component that has failed from one that was never there.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Learned {
-    pub component: Option<Component>,
-    /// The endpoint that has answered.
-    pub endpoint: Option<String>,
 }
 
 pub struct Inputs {
     pub host: Host,
+    pub writer: Writer,
     pub policy: FaultPolicy,
     pub timeout: Period,
+    pub now: Moment,
     /// The runtime's endpoint, once its own probe has found it.
     pub runtime: Option<String>,
-    /// `None` if it has not been read.
+    /// The uptime at which the agent last restarted this component.
+    pub restarted_at: Option<Period>,
+    /// The kubelet or the runtime is down.
+    pub containers_cannot_start: bool,
+    /// These two are `None` for `nodemend check`, which needs no cluster.
     pub node: Option<Node>,
+    pub api_server: Option<ApiServer>,
+}
+
+/// Tells whether the API server is there right now. A watch cannot, since a dead one looks like a quiet one.
+#[derive(Clone)]
+pub struct ApiServer(pub Client);
+
+impl ApiServer {
+    pub async fn answers(&self) -> bool {
+        timed(Api::<RepairCluster>::all(self.0.clone()).get_opt(CLUSTER)).await.is_ok()
+    }
 }
 
 #[derive(Default)]
 pub struct Prober {
     pub learned: Learned,
-    disk: disk::Writer,
+    disk: disk::Pending,
 }
 
 impl Prober {
     pub fn new(learned: Learned) -> Self {
-        Self { learned, disk: disk::Writer::default() }
+        Self { learned, disk: disk::Pending::default() }
     }
 
     pub async fn probe(&mut self, fault: &str, inputs: &Inputs) -> Reading {
@@ -94,21 +106,21 @@ impl Prober {
     }
 }
 
-async fn within<T>(limit: Period, call: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+pub async fn within<T>(limit: Period, call: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     timeout(limit.std(), call).await.map_err(|_| anyhow::anyhow!("no answer in {limit}"))?
 }
 
+/// Only a sign from systemd's own side is a fault. The bus being down, or the agent being refused, is not.
 async fn systemd(learned: &mut Learned, inputs: &Inputs) -> Reading {
-    match Systemd::connect(&inputs.host, inputs.timeout).await {
-        Ok(_) => {
-            learned.endpoint = Some("systemd".into());
-            Verdict::Pass.because("systemd answers")
-        }
-        Err(error) if learned.endpoint.is_some() || error.is::<Elapsed>() => {
-            Verdict::Fail.because(format!("{error:#}"))
-        }
-        Err(_) if !inputs.host.runs_systemd() => Verdict::Unknown.because("this machine does not run systemd"),
-        Err(error) => Verdict::Unknown.because(format!("systemd has never answered: {error:#}")),
+    let Err(error) = Systemd::connect(&inputs.host, inputs.timeout).await else {
+        learned.endpoint = Some("systemd".into());
+        return Verdict::Pass.because("systemd answers");
+    };
+    match error.sign {
+        Sign::Silent => Verdict::Fail.because(error.to_string()),
+        Sign::Closed if learned.endpoint.is_some() => Verdict::Fail.because(error.to_string()),
+        _ if !inputs.host.runs_systemd() => Verdict::Unknown.because("this machine does not run systemd"),
+        _ => Verdict::Unknown.because(format!("the agent cannot reach systemd: {error}")),
     }
 }
 

@@ -78,7 +78,7 @@ fn a_dispute_lasts_only_while_the_agent_lives() {
     let mut bench = readonly("");
     bench.probe("a1", READONLY, ProbeState::Healthy);
     bench.until(200).live_agents.clear();
-    assert_eq!(bench.until(1000).reboots(), [(150 + 600 + 30, "a1")]);
+    assert_eq!(bench.until(1000).reboots(), [(150 + 90 + 30, "a1")]);
 }
 
 #[test]
@@ -167,4 +167,67 @@ fn the_agents_restarts_are_recorded_and_acknowledged_once_they_have_ended() {
         assert_eq!(record.steps.iter().map(|step| step.name.as_str()).collect::<Vec<_>>(), steps);
         assert_eq!(bench.spec("a1").recorded_restart, acknowledged);
     }
+}
+
+#[test]
+fn no_node_is_marked_for_an_order_that_its_agent_would_refuse() {
+    let refusing: [fn(&mut AgentReport); 2] = [
+        |report| report.abilities = Some(Abilities { cannot_reboot: "its policy has reboots off".into() }),
+        |report| report.written_at = Some(START + Period::minutes(30)),
+    ];
+    for refuse in refusing {
+        let mut bench = Bench::new("reboot: {enabled: true}");
+        bench.probe("a1", READONLY, ProbeState::Faulty);
+        refuse(report(&mut bench));
+        assert_eq!((bench.until(600).reason("a1"), bench.marked()), (Some(Reason::NoRebootMethod), vec![]));
+        (report(&mut bench).abilities, report(&mut bench).written_at) = (Some(Abilities::default()), None);
+        assert_eq!(bench.until(601).marked(), ["a1"]);
+    }
+}
+
+#[test]
+fn a_restart_that_the_agent_cannot_make_waits_with_the_agents_reason() {
+    let mut bench = Bench::rebooting("");
+    bench.probe("a1", KUBELET, ProbeState::Faulty).cannot_restart = "its policy is a dry run".into();
+    assert_eq!(bench.until(600).message("a1"), "the agent cannot restart it: its policy is a dry run");
+}
+
+#[test]
+fn the_next_method_comes_five_minutes_after_the_agents_last_step() {
+    let mut bench = ordered();
+    let order = bench.spec("a1").reboot_order.clone().unwrap();
+    assert!(order.announce_steps);
+    report(&mut bench).claimed = order.repair;
+    report(bench.until(280)).reboot_step = 2;
+    report(bench.until(380)).reboot_step = 3;
+    assert_eq!(bench.until(1000).reboots(), [(680, "a1")]);
+}
+
+#[test]
+fn an_older_agent_that_announces_no_steps_gets_time_for_them_all() {
+    let mut bench = ordered();
+    report(&mut bench).claimed = bench.spec("a1").reboot_order.clone().unwrap().repair;
+    report(&mut bench).abilities = None;
+    assert_eq!(bench.until(1000).reboots(), [(780, "a1")]);
+}
+
+#[test]
+fn a_request_that_is_accepted_late_still_gets_its_five_minutes() {
+    let mut bench = Bench::new("reboot: {enabled: true, methods: [webhook, aws], webhook: {url: 'http://bmc.test'}}");
+    bench.fire("a1", READONLY);
+    bench.reply = Some(Outcome::Deferred);
+    bench.until(440).reply = Some(Outcome::Accepted);
+    let sends = bench.until(1000).reboots();
+    assert_eq!(sends[sends.len() - 2..], [(451, "a1"), (751, "a1")]);
+}
+
+#[test]
+fn the_last_report_of_an_agent_that_has_died_disputes_nothing() {
+    let mut bench = Bench::new("");
+    bench.probe("a1", KUBELET, ProbeState::Healthy);
+    bench.until(1000).live_agents.clear();
+    bench.fire("a1", KUBELET);
+    bench.until(2000);
+    assert!(bench.events.iter().all(|event| !event.message.contains("Disputed")), "{:?}", bench.events);
+    assert_eq!(bench.records("a1", Action::Restart)[0].started_at, START + Period::seconds(1080));
 }

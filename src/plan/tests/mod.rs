@@ -161,8 +161,16 @@ impl Bench {
         let (node, since) = (self.store.world.nodes[name].value.clone(), self.now);
         let report = self.store.health(name).agent.get_or_insert_default();
         (report.node_uid, report.boot_id) = (node.uid, node.boot_id);
+        report.abilities.get_or_insert_default();
         report.probes.retain(|probe| probe.fault != fault);
-        report.probes.push(Probe { fault: fault.into(), state, since, message: String::new(), restarts: None });
+        report.probes.push(Probe {
+            fault: fault.into(),
+            state,
+            since,
+            message: String::new(),
+            restarts: None,
+            cannot_restart: String::new(),
+        });
         report.probes.last_mut().unwrap()
     }
 

@@ -50,7 +50,7 @@ fn a_node_that_reboots_by_itself_during_the_drain_is_only_verified() {
 
 #[test]
 fn a_method_that_refuses_or_keeps_erring_fails_the_repair_with_the_cause() {
-    for (outcome, at, sends) in [(Outcome::Refused, 180, 1), (Outcome::Deferred, 480, 14), (Outcome::Unknown, 480, 14)]
+    for (outcome, at, sends) in [(Outcome::Refused, 180, 1), (Outcome::Deferred, 480, 14), (Outcome::Unknown, 751, 14)]
     {
         let mut bench = readonly("");
         bench.reply = Some(outcome);

@@ -55,6 +55,8 @@ struct Progress {
     boot_id: String,
     marked_at: Option<Timestamp>,
     drained: bool,
+    /// The last request that may have set off a reboot: its method, whether it was hard, and when.
+    last_act: Option<((Method, bool), Timestamp)>,
     ended: Option<Phase>,
 }
 
@@ -192,6 +194,8 @@ impl Checks {
         let (node, policy) = (&world.nodes[name].value, sim.policy.pool(&repair.pool));
         assert!(policy.reboot.enabled && !policy.dry_run, "S5: reboots are off for {name}");
         assert!(node.off_limits.is_none(), "S17: {name} is bare metal");
+        let agent_refuses = sim.machines[name].agents_policy.is_some();
+        assert!(!agent_refuses || policy.reboot.methods != [Method::Agent], "{name}'s agent would refuse the order");
         let old_enough = repair.status.fault_since + Period::seconds(180) <= now;
         assert!(repair.fault != CNI && old_enough, "{name}'s fault does not call for a reboot");
         let blocks = |other: &String| {
@@ -278,6 +282,14 @@ impl Checks {
             return;
         }
         assert!(self.repairs[&target.id].drained, "S8: {name} is rebooted before its drain");
+        let (way, progress) = ((attempt.method, attempt.hard), self.repairs.get_mut(&target.id).unwrap());
+        if let Some((_, at)) = progress.last_act.filter(|(earlier, _)| *earlier != way) {
+            let waited = at + sim.policy.base.reboot.method_timeout <= now + SLACK;
+            assert!(waited, "{name} may be booting, and is rebooted by the next method");
+        }
+        if matches!(outcome, Outcome::Accepted | Outcome::Unknown) {
+            progress.last_act = Some((way, now));
+        }
         let nodes = || sim.store.world.nodes.iter().filter(|(other, node)| node.value.control_plane && *other != name);
         if sim.store.world.nodes[name].value.control_plane
             && status.is_some_and(|status| status.attempts.len() == 1 && status.attempts[0].at + SLACK.half() > now)

@@ -41,6 +41,12 @@ pub fn cluster(seed: u64) -> Sim {
     sim
 }
 
+fn without_reboots(mut policy: Policy) -> Policy {
+    policy.base.reboot.enabled = false;
+    policy.pools.values_mut().for_each(|pool| pool.reboot.enabled = false);
+    policy
+}
+
 impl Sim {
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u64) as usize].clone()
@@ -85,7 +91,8 @@ impl Sim {
             [Pod { stays: true, ..pod("daemon") }, Pod { tolerations, ..pod("logger") }, pod("web"), pod(BUDGETED)];
         let workload = pods[..self.pick(&[2, 3, 3, 3, 4])].to_vec();
         let has_agent = self.below(2) == 0;
-        self.join(name, node, Machine { has_agent, workload, ..Machine::default() });
+        let agents_policy = (self.below(10) == 0).then(|| without_reboots(self.policy.clone()));
+        self.join(name, node, Machine { has_agent, agents_policy, workload, ..Machine::default() });
     }
 
     /// A fault that ends by itself may flap.
@@ -105,7 +112,7 @@ impl Sim {
         let failed = repair.as_ref().is_some_and(|repair| repair.status.phase == Phase::Failed);
         let facts = self.store.world.nodes[node].value.clone();
         let later = self.now + Period::seconds(self.below(1200));
-        match self.below(14) {
+        match self.below(15) {
             0 => {
                 self.resolve_all(node);
                 self.machines.remove(node);
@@ -136,6 +143,7 @@ impl Sim {
                 });
             }
             12 => self.delete(Key::Health(node.into())),
+            13 => self.machine(node).agent.iter_mut().for_each(|agent| agent.clock_behind = Period::minutes(30)),
             _ => {
                 self.machine(node).foreign_taints += 1;
                 self.store.node(node).marks.taints.push(Taint { key: FOREIGN.into(), ..Taint::default() });

@@ -1,6 +1,9 @@
 //! The built agent and controller on a real API server. The machine under the agent is made of fakes.
 
+mod check;
 mod host;
+mod no_harm;
+mod policy;
 mod runtime;
 mod systemd;
 
@@ -21,11 +24,15 @@ use crate::{
 };
 
 const KUBELET: &str = "KubeletProblem";
+const KUBE_PROXY: &str = "KubeProxyProblem";
+const SYSTEMD: &str = "SystemdOfflineProblem";
 const FAILED: [&str; 3] = ["loaded", "failed", "failed"];
 
 /// A lab with one node, `worker`, and its agent, which has only the rights that the chart gives it.
 struct Rig {
     agent: Option<Process>,
+    /// The agent's own policy file. Without one it follows the controller, as in the chart.
+    config: Option<PathBuf>,
     kubeconfig: PathBuf,
     port: Port,
     host: Host,
@@ -34,17 +41,27 @@ struct Rig {
 
 impl Rig {
     async fn start(policy: Value) -> Self {
-        let host = Host::start().await;
+        let rig = Self::on(Host::start().await, policy).await;
+        rig.wait_probe(KUBE_PROXY, "Healthy").await;
+        rig
+    }
+
+    async fn on(host: Host, policy: Value) -> Self {
         let mut lab = Lab::start(host.policy.clone()).await;
         lab.policy.change(json!({"reboot": {"methods": ["agent"]}}));
         lab.policy.change(policy);
-        lab.controller.kill();
-        lab.controller.start().await;
+        // A controller that stops cleanly gives up its Lease, so the next one leads and publishes at once.
+        lab.set_env([]).await;
         lab.fleet.add("worker", "a").await;
+        wait_until("the agents' policy", async || {
+            let cluster = lab.get("/apis/nodemend.io/v1alpha1/repairclusters", "cluster").await;
+            let published = serde_json::from_str::<Value>(cluster["status"]["policy"].as_str().unwrap_or("null"));
+            published.unwrap()["reboot"]["methods"] == json!(["agent"])
+        })
+        .await;
         let kubeconfig = crate::chart::agent_kubeconfig(&lab.cluster, "worker").await;
-        let mut rig = Self { agent: None, kubeconfig, port: Port::reserve(), host, lab };
+        let mut rig = Self { agent: None, config: None, kubeconfig, port: Port::reserve(), host, lab };
         rig.start_agent().await;
-        rig.wait_probe("KubeProxyProblem", "Healthy").await;
         rig
     }
 
@@ -54,22 +71,35 @@ impl Rig {
         fs::write(self.host.file("proc/sys/kernel/random/boot_id"), boot_id).unwrap();
         let mut agent = nodemend();
         agent.args(["agent", "--node=worker", &format!("--listen={}", self.port.addr)]);
-        agent.arg("--config").arg(&self.lab.policy.path).arg("--kubeconfig").arg(&self.kubeconfig);
+        agent.arg("--kubeconfig").arg(&self.kubeconfig);
+        if let Some(file) = &self.config {
+            agent.arg("--config").arg(file);
+        }
         self.agent =
             Some(Process::spawn(agent.arg("--host-root").arg(self.host.file("")), self.host.file("agent.log")));
     }
 
+    async fn probe(&self, fault: &str) -> Value {
+        let health = self.lab.get(HEALTHS, "worker").await;
+        items(&health["status"]["probes"]).iter().find(|probe| probe["fault"] == fault).cloned().unwrap_or_default()
+    }
+
     async fn wait_probe(&self, fault: &str, state: &str) {
-        wait_until(&format!("the probe for {fault} to be {state}"), async || {
-            let health = self.lab.get(HEALTHS, "worker").await;
-            items(&health["status"]["probes"]).iter().any(|probe| probe["fault"] == fault && probe["state"] == state)
-        })
-        .await;
+        let what = format!("the probe for {fault} to be {state}");
+        wait_until(&what, async || self.probe(fault).await["state"] == state).await;
+    }
+
+    async fn wait_asked(&self, component: &str, times: usize) {
+        let target = self.host.state().times_asked(component) + times;
+        wait_until("more probes", async || self.host.state().times_asked(component) >= target).await;
     }
 
     async fn wait_rounds(&self, rounds: usize) {
-        let target = self.host.state().kubelet_probes + rounds;
-        wait_until("more probes", async || self.host.state().kubelet_probes >= target).await;
+        self.wait_asked("kubelet", rounds).await;
+    }
+
+    async fn wait_log(&self, words: &str) {
+        wait_until(&format!("the agent to log {words}"), async || self.host.read("agent.log").contains(words)).await;
     }
 
     async fn wait_sysrq(&self) {
@@ -89,12 +119,18 @@ impl Drop for Rig {
 #[tokio::test]
 async fn failed_unit_and_hung_container_are_restarted_and_recorded_and_then_nothing_is_written() {
     let rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
+    rig.host.state().journal = "Started kubelet.service.\nfailed to load kubelet config file\n".into();
     rig.host.state().units.insert("kubelet.service".into(), FAILED);
     let repair = rig.lab.wait_repair("worker", "Succeeded").await;
     assert_eq!((text(&repair["spec"]["action"]), text(&repair["spec"]["fault"])), ("Restart", KUBELET));
     assert_eq!(
         repair["status"]["evidence"],
-        json!(["KubeletProblem: kubelet.service is failed (failed)", "kernel: [12] disk on fire"])
+        json!([
+            "KubeletProblem: kubelet.service is failed (failed)",
+            "kernel: [12] disk on fire",
+            "journal: Started kubelet.service.",
+            "journal: failed to load kubelet config file"
+        ])
     );
 
     rig.host.state().hung.insert("kube-proxy");
@@ -123,7 +159,7 @@ async fn restart_that_does_not_heal_leads_down_the_ladder_to_a_verified_reboot()
         Rig::start(json!({"restart": {"retryAfter": "2s", "attempts": 1}, "reboot": {"methodTimeout": "12s"}})).await;
     rig.host.state().hung.insert("kubelet");
     rig.wait_sysrq().await;
-    assert_eq!(rig.host.state().acts[1..], ["RestartUnit kubelet.service", "Reboot org.freedesktop.login1.Manager"]);
+    assert_eq!(rig.host.state().acts[1..], ["RestartUnit kubelet.service", "Reboot through logind"]);
 
     rig.agent = None;
     fs::remove_dir_all(rig.host.file("run/nodemend")).unwrap();
@@ -202,34 +238,4 @@ async fn write_stuck_on_a_dead_disk_is_a_fault_that_holds_one_thread_and_no_othe
     // That is sixteen timeouts of the disk's probe, each of which would leave a thread behind.
     rig.wait_rounds(40).await;
     assert!(threads() < before + 4, "{} threads, from {before}", threads());
-}
-
-/// S1
-#[tokio::test]
-async fn check_prints_one_round_and_fails_only_for_a_fault() {
-    let host = Host::start().await;
-    fs::write(host.file("policy.yaml"), host.policy.to_string()).unwrap();
-    let check = async || {
-        let mut check = nodemend();
-        check.arg("check").arg("--config").arg(host.file("policy.yaml")).arg("--host-root").arg(host.file(""));
-        let output = process::run(check, "").await;
-        let ports = regex_lite::Regex::new(r"127\.0\.0\.1:\d+").unwrap();
-        (output.status.code(), ports.replace_all(&String::from_utf8_lossy(&output.stdout), "HOST").into_owned())
-    };
-    host.state().hung.insert("kubelet");
-    let want = "\
-FAULT                      RESULT   DETAIL
-CNIProblem                 Unknown  not installed on this node
-CRIProblem                 Healthy  containerd.service is active (running), and unix:///run/containerd/containerd.sock answers
-KubeProxyProblem           Healthy  container kube-system/kube-proxy is running, and http://HOST/kube-proxy answers
-KubeletNotReadyPLEG        Healthy  the runtime lists its pods and containers
-KubeletProblem             Unknown  kubelet.service is active (running), but its endpoint has never answered: http://HOST/kubelet: HTTP 503 Service Unavailable
-PodIdentityAgentProblem    Unknown  not installed on this node
-ReadonlyFilesystemProblem  Healthy  wrote in /var/lib/kubelet
-SystemdOfflineProblem      Healthy  systemd answers
-";
-    assert_eq!(check().await, (Some(0), want.into()));
-    host.state().units.insert("kubelet.service".into(), FAILED);
-    let (code, table) = check().await;
-    assert!(code == Some(1) && table.contains("Faulty   kubelet.service is failed"), "{table}");
 }

@@ -1,13 +1,36 @@
-//! A fake container runtime with one container, `kube-system/kube-proxy`. Its replies are protobuf, spelled out.
+//! A fake container runtime with one container. Its replies are protobuf, spelled out.
 
 use axum::http::{HeaderMap, Response};
+use prost::encoding::encode_varint;
 use tokio::net::UnixStream;
 
-use super::host::Shared;
+use super::host::{Shared, State};
 
 /// A length-delimited field.
 fn field(tag: u8, content: &[u8]) -> Vec<u8> {
     [&[tag << 3 | 2, content.len().try_into().unwrap()], content].concat()
+}
+
+fn running_container(state: &State) -> Vec<u8> {
+    let mut container = [field(1, state.container_id().as_bytes()), vec![6 << 3, 1, 7 << 3]].concat();
+    encode_varint(state.container_created_at.as_nanosecond().try_into().unwrap(), &mut container);
+    container
+}
+
+/// `None` for a call that is never answered.
+fn reply(method: &str, asked: &str, state: &mut State) -> Option<Vec<u8>> {
+    Some(match method {
+        _ if state.hung.contains("runtime") => return None,
+        "Status" => field(1, &field(1, &[field(1, b"RuntimeReady"), vec![2 << 3, 1]].concat())),
+        "ListContainers" if asked.contains(state.container) => field(1, &running_container(state)),
+        "StopContainer" if asked.contains(&state.container_id()) => {
+            state.acts.push(format!("StopContainer {}", state.container));
+            state.hung.remove(state.container);
+            state.replace_container();
+            Vec::new()
+        }
+        _ => Vec::new(),
+    })
 }
 
 pub async fn serve(stream: UnixStream, shared: Shared) -> Result<(), h2::Error> {
@@ -18,19 +41,9 @@ pub async fn serve(stream: UnixStream, shared: Shared) -> Result<(), h2::Error> 
         calls.spawn(async move {
             let (head, mut body) = request.into_parts();
             let asked = String::from_utf8_lossy(&body.data().await.unwrap()?).into_owned();
-            let reply = match head.uri.path().strip_prefix("/runtime.v1.RuntimeService/").unwrap() {
-                "Status" => field(1, &field(1, &[field(1, b"RuntimeReady"), vec![2 << 3, 1]].concat())),
-                "ListContainers" if asked.contains("kube-proxy") => {
-                    field(1, &[field(1, b"c0ffee"), vec![6 << 3, 1]].concat())
-                }
-                "StopContainer" if asked.contains("c0ffee") => {
-                    let mut state = shared.lock().unwrap();
-                    state.acts.push("StopContainer kube-proxy".into());
-                    state.hung.remove("kube-proxy");
-                    Vec::new()
-                }
-                _ => Vec::new(),
-            };
+            let method = head.uri.path().strip_prefix("/runtime.v1.RuntimeService/").unwrap();
+            let reply = reply(method, &asked, &mut shared.lock().unwrap());
+            let Some(reply) = reply else { return std::future::pending().await };
             let mut stream = respond.send_response(Response::new(()), false)?;
             stream.send_data([&[0, 0, 0, 0, reply.len().try_into().unwrap()], &reply[..]].concat().into(), false)?;
             stream.send_trailers(HeaderMap::from_iter([("grpc-status".try_into().unwrap(), 0.into())]))
