@@ -17,6 +17,7 @@ pub mod ledger;
 pub mod outbound;
 pub mod period;
 pub mod plan;
+pub mod proxy;
 pub mod reboot;
 pub mod server;
 pub mod service;

@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use anyhow::Context;
 use reqwest::redirect::Policy;
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::{Client, Proxy, RequestBuilder, Response};
 
 use crate::config::Endpoint;
 use crate::plan::CALL_TIMEOUT;
+use crate::proxy::Proxies;
 
 /// Picks the TLS provider. It must run before any client is built.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is small and is what kube uses")]
@@ -20,6 +21,8 @@ pub fn client() -> anyhow::Result<&'static Client> {
         let builder = || {
             let builder =
                 Client::builder().redirect(Policy::none()).user_agent(concat!("nodemend/", env!("CARGO_PKG_VERSION")));
+            let proxies = Proxies::from_env().or_all_proxy();
+            let builder = builder.proxy(Proxy::custom(move |url| proxies.choose(url).ok().flatten()));
             builder.timeout(CALL_TIMEOUT.std()).connect_timeout(CALL_TIMEOUT.half().std())
         };
         // A machine with no CA certificates can still speak plain HTTP.

@@ -1,21 +1,20 @@
 //! The API server, as the planner's plain types: reading objects into facts, and writing changes back.
 
+mod access;
 pub mod event;
 mod kind;
 mod node;
 mod pod;
 mod snapshot;
+mod tunnel;
 pub mod watch;
 pub mod write;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::ObjectMeta;
-use kube::{Client, Config};
 
+pub use self::access::Access;
 pub use self::kind::Kind;
 pub use self::node::NodeObject;
 pub use self::pod::{evict, pod_facts};
@@ -26,36 +25,6 @@ use crate::plan::Version;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Larger pages cost memory and gain little.
 pub const PAGE_SIZE: u32 = 50;
-
-/// Finds the cluster as kubectl does.
-#[derive(clap::Args, Clone, Debug, Default)]
-#[command(next_help_heading = "Cluster")]
-pub struct Access {
-    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long, global = true, value_name = "NAME")]
-    pub context: Option<String>,
-}
-
-impl Access {
-    pub async fn connect(&self) -> anyhow::Result<Client> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let config: anyhow::Result<Config> = async {
-            Ok(match (&self.kubeconfig, &self.context) {
-                (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-                (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-                (None, None) => Config::infer().await?,
-            })
-        }
-        .await;
-        let mut config = config.context("cannot find the cluster; pass --kubeconfig or set KUBECONFIG")?;
-        // The client's own retries would sit on a refused eviction for minutes, and repeat writes blindly.
-        config.default_retry = false;
-        Ok(config.try_into()?)
-    }
-}
 
 /// Gives a request the time limit that the client lacks.
 pub async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {

@@ -16,6 +16,7 @@ mod limits;
 mod operator;
 mod platforms;
 mod policy;
+mod proxy;
 mod reboot_webhook;
 mod repair;
 mod replicas;
