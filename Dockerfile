@@ -1,9 +1,19 @@
-FROM rust:1.95-bookworm AS build
+# Any image with Rust 1.95, a C compiler and CA certificates can build nodemend.
+ARG RUST_IMAGE=rust:1.95-bookworm
+
+FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
+# Cargo.toml names this example, and cargo does not read a manifest whose targets are missing.
+COPY examples/fuzz examples/fuzz
 COPY src src
+# The caches keep the compiled dependencies from one build to the next.
+# Cargo goes by file times, so without `touch` it could take another checkout's binary for this one's.
 # With an explicit target, the flag leaves build scripts and procedural macros alone.
-RUN target="$(uname -m)-unknown-linux-gnu" \
+RUN --mount=type=cache,id=nodemend-crates,target=/usr/local/cargo/registry \
+    --mount=type=cache,id=nodemend-target,target=/src/target,sharing=locked \
+    target="$(uname -m)-unknown-linux-gnu" \
+ && touch src/lib.rs src/main.rs \
  && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target "$target" \
  && cp "target/$target/release/nodemend" /nodemend
 

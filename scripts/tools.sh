@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Links the programs that the demo and the tests run into .tools/bin.
+# Links the programs that the demo, the tests and the drill run into .tools/bin.
 set -euo pipefail
 
 readonly KUBERNETES_VERSION=1.34.3 ETCD_VERSION=3.5.21 HELM_VERSION=3.19.0
 readonly PROMETHEUS_VERSION=3.5.0 ALERTMANAGER_VERSION=0.28.1 MOTO_VERSION=5.2.7
 readonly DEFAULT_TOOLS=(etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
   prometheus promtool alertmanager amtool helm)
-readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy moto_server chromedriver)
+readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy moto_server chromedriver
+  buildah qemu-system-x86_64 mmdebstrap mkfs.ext4 ip prometheus-with-discovery)
 readonly POLICY=/usr/sbin/policy-rc.d
 
 bin=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools/bin
@@ -42,6 +43,9 @@ USAGE
 say() { printf 'tools: %s\n' "$*" >&2; }
 have() { command -v "$1" >/dev/null; }
 
+# The name of a tool's own file. Debian builds Prometheus without Kubernetes discovery, so the drill asks for another.
+program() { echo "${1%-with-discovery}"; }
+
 # Debian's etcd and kubectl are left out: they are too old for a current API server.
 debian_package() {
   case $1 in
@@ -49,7 +53,10 @@ debian_package() {
     # After Debian 12, promtool is a package of its own.
     promtool) if apt-cache show promtool 2>/dev/null | grep '^Package:' >/dev/null; then echo promtool; else echo prometheus; fi ;;
     alertmanager | amtool) echo prometheus-alertmanager ;;
-    shellcheck) echo shellcheck ;;
+    shellcheck | buildah | mmdebstrap) echo "$1" ;;
+    qemu-system-x86_64) echo qemu-system-x86 ;;
+    mkfs.ext4) echo e2fsprogs ;;
+    ip) echo iproute2 ;;
     # It brings Chromium with it.
     chromedriver) echo chromium-driver ;;
   esac
@@ -61,6 +68,7 @@ conda_package() {
     kubectl) echo "kubernetes-client=${KUBERNETES_VERSION%.*}" ;;
     kube*) echo "kubernetes-server=${KUBERNETES_VERSION%.*}" ;;
     helm) echo kubernetes-helm ;;
+    prometheus-with-discovery) echo prometheus ;;
   esac
 }
 
@@ -72,7 +80,7 @@ release_urls() {
       url=$github_url/etcd-io/etcd/releases/download/v$ETCD_VERSION
       echo "$url/etcd-v$ETCD_VERSION-$os-$arch.tar.gz $url/SHA256SUMS"
       ;;
-    prometheus | promtool)
+    prometheus | prometheus-with-discovery | promtool)
       url=$github_url/prometheus/prometheus/releases/download/v$PROMETHEUS_VERSION
       echo "$url/prometheus-$PROMETHEUS_VERSION.$os-$arch.tar.gz $url/sha256sums.txt"
       ;;
@@ -98,6 +106,8 @@ runs() {
     kubectl) KUBECONFIG=/dev/null "$2" version --client ;;
     helm) KUBECONFIG=/dev/null "$2" version ;;
     moto_server) "$2" --help ;;
+    mkfs.ext4 | ip) "$2" -V ;;
+    prometheus-with-discovery) "$2" --version && grep -q discovery/kubernetes "$2" ;;
     *) "$2" --version ;;
   esac >/dev/null 2>&1 </dev/null
 }
@@ -108,7 +118,7 @@ adopt() {
 }
 
 from_path() {
-  local names=("$1") file
+  local names=("$(program "$1")") file
   [[ $1 != alertmanager ]] || names+=(prometheus-alertmanager)
   while IFS= read -r file; do
     [[ $file == /* ]] || file=$PWD/$file
@@ -153,7 +163,7 @@ from_debian() {
     say "installing Debian's $package"
     apt_install "$package" >"$work/log" 2>&1 || { tail -n 5 "$work/log" >&2; return 1; }
   fi
-  PATH=/usr/bin from_path "$1"
+  PATH=/usr/bin:/usr/sbin:/sbin from_path "$1"
 }
 
 from_conda() {
@@ -161,13 +171,13 @@ from_conda() {
   package=$(conda_package "$1")
   [[ -n $package ]] || return 1
   prefix=$cache/conda/${package/=/-}
-  adopt "$1" "$prefix/bin/$1" && return
+  adopt "$1" "$prefix/bin/$(program "$1")" && return
   for conda in micromamba mamba conda; do
     have "$conda" || continue
     say "installing conda-forge's $package with $conda"
     rm -rf "$prefix"
     if "$conda" create -y -q -p "$prefix" --override-channels -c conda-forge "$package" >"$work/log" 2>&1; then
-      adopt "$1" "$prefix/bin/$1" && return
+      adopt "$1" "$prefix/bin/$(program "$1")" && return
     fi
     tail -n 5 "$work/log" >&2
     rm -rf "$prefix"
@@ -201,7 +211,7 @@ from_release() {
   name=${url##*/}
   dir=$cache/releases/${name%.tar.gz}
   [[ $name == *.tar.gz ]] || dir+=-$KUBERNETES_VERSION-$os-$arch
-  adopt "$1" "$dir/$1" && return
+  adopt "$1" "$dir/$(program "$1")" && return
   have curl || { say "cannot download $1: curl is not installed"; return 1; }
 
   say "downloading $url"
@@ -220,8 +230,8 @@ from_release() {
   else
     chmod +x "$work/download" && mv "$work/download" "$work/unpacked/$1" || return
   fi
-  runs "$1" "$work/unpacked/$1" || { say "$name holds no $1 that runs on this machine"; return 1; }
-  mkdir -p "$cache/releases" && rm -rf "$dir" && mv "$work/unpacked" "$dir" && adopt "$1" "$dir/$1"
+  runs "$1" "$work/unpacked/$(program "$1")" || { say "$name holds no $1 that runs on this machine"; return 1; }
+  mkdir -p "$cache/releases" && rm -rf "$dir" && mv "$work/unpacked" "$dir" && adopt "$1" "$dir/$(program "$1")"
 }
 
 advise() {
