@@ -2,27 +2,32 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 SHELL_SCRIPTS := .ci/run $(shell find scripts tests examples -name '*.sh')
 TARGET := $(shell uname -m)-unknown-linux-gnu
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+REGISTRY ?= localhost
 # As in the image.
 BUILD_STATIC := RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target $(TARGET)
 
-.PHONY: tools demo drill test soak bench fuzz lint generate
+.PHONY: tools image demo drill test soak bench fuzz lint generate
 
 tools:
 	@scripts/tools.sh
+
+# STAND_IN_BASE=1 builds with this machine's Rust toolchain, and does not try to pull the Rust image.
+image:
+	scripts/image.sh $(REGISTRY)/nodemend:$(VERSION) target/image.tar
 
 # KEEP=1 leaves the cluster up to be explored.
 demo: tools
 	cargo build --locked
 	cargo run --locked --example demo$(if $(filter 1,$(KEEP)), -- --keep)
 
-# DRILL names the drills to run. NODEMEND_STATIC names a static binary to use instead of building one.
+# DRILL names the drills to run. NODEMEND_STATIC names a static binary to use instead of building the image.
 drill: tools
-	@scripts/tools.sh helm kubelet kube-proxy
+	@scripts/tools.sh helm kubelet kube-proxy qemu-system-x86_64 ip prometheus-with-discovery
 	@examples/drill/base.sh >/dev/null
 ifndef NODEMEND_STATIC
-	$(BUILD_STATIC)
+	scripts/image.sh drill.invalid/nodemend:$(VERSION) target/drill-image.tar
 endif
-	cargo build --locked
 	cargo run --locked --example drill -- $(if $(filter 1,$(KEEP)),--keep) $(DRILL)
 
 test: tools

@@ -8,14 +8,9 @@ cache=${NODEMEND_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nodemend}
 base=$cache/guest-$(sha256sum <"${BASH_SOURCE[0]}" | cut -c 1-12)
 PATH=$PATH:/usr/sbin:/sbin
 
-for program in qemu-system-x86_64 mmdebstrap mkfs.ext4; do
-  command -v "$program" >/dev/null && continue
-  echo "drill: $program is missing: sudo apt-get install --no-install-recommends qemu-system-x86 mmdebstrap e2fsprogs" >&2
-  exit 1
-done
-
 if [[ ! -d $base ]]; then
   echo "drill: building the guest's system in $base" >&2
+  "$(dirname "${BASH_SOURCE[0]}")/../../scripts/tools.sh" mmdebstrap mkfs.ext4
   mkdir -p "$cache"
   work=$(mktemp -d "$cache/tmp.XXXXXX")
   trap 'rm -rf "$work"' EXIT

@@ -1,7 +1,7 @@
 //! Stands between the guest's runtime and its clients, and can stall the list calls while all others pass.
 
 use std::{
-    net::{Ipv4Addr, SocketAddr},
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -16,7 +16,7 @@ use axum::{
 use h2::{RecvStream, SendStream, client::SendRequest, server::SendResponse};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::lab::net::Task;
+use crate::{lab::net::Task, network::HOST};
 
 #[derive(Default)]
 pub struct Calls {
@@ -33,7 +33,7 @@ pub struct CriProxy {
 
 impl CriProxy {
     pub async fn start(runtime: SocketAddr) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let listener = TcpListener::bind((HOST, 0)).await.unwrap();
         let (port, calls) = (listener.local_addr().unwrap().port(), Arc::<Calls>::default());
         let shared = calls.clone();
         let _server = Task::spawn(async move {

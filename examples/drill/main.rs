@@ -2,12 +2,16 @@
 
 mod cri_proxy;
 mod drills;
+mod install;
 #[path = "../../tests/lab/mod.rs"]
 mod lab;
+mod network;
+mod nodes;
 mod observe;
+mod policy;
 mod stage;
 
-use std::{panic::AssertUnwindSafe, process::ExitCode, time::Instant};
+use std::{panic::AssertUnwindSafe, path::Path, process::ExitCode, time::Instant};
 
 use clap::{Parser, ValueEnum};
 use drills::Drill;
@@ -17,20 +21,26 @@ use stage::Stage;
 
 #[derive(Parser)]
 struct Options {
-    /// Leave the guest and the cluster up at the end
+    /// Leave the guests and the cluster up at the end
     #[arg(long)]
     keep: bool,
     /// [default: all]
     drills: Vec<Drill>,
 }
 
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let base = nodes::base_system();
+    network::isolate();
+    in_the_lab(options, &base)
+}
+
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    let Options { keep, drills } = Options::parse();
+async fn in_the_lab(Options { keep, drills }: Options, base: &Path) -> ExitCode {
     let drills = if drills.is_empty() { Drill::value_variants() } else { &drills };
     let mut passed = false;
     let drilling = async {
-        let mut stage = Stage::power_on().await;
+        let mut stage = Stage::power_on(base).await;
         passed = AssertUnwindSafe(run(&mut stage, drills)).catch_unwind().await.is_ok();
         if !passed {
             eprintln!("{}\nThe drill failed.", stage.post_mortem().await);
@@ -51,10 +61,10 @@ async fn main() -> ExitCode {
 
 async fn run(stage: &mut Stage, drills: &[Drill]) {
     let began = Instant::now();
-    stage.join(&drills[0].policy(stage)).await;
+    stage.install(drills[0].policy()).await;
     println!("\n| Drill | Fault | Healed by | Detected | Recovered |\n|---|---|---|--:|--:|");
     for drill in drills {
-        stage.set_policy(&drill.policy(stage)).await;
+        stage.set_policy(drill.policy()).await;
         stage.settle().await;
         let row = drill.run(stage).await;
         stage.check_memory().await;

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     lab::{
@@ -38,6 +38,31 @@ impl Stage {
     /// The state that the agent has reported for `fault`.
     pub async fn probe(&self, fault: &str) -> Value {
         state(&self.health().await, fault)
+    }
+
+    pub async fn wait_probe(&self, fault: &str, state: &str) {
+        let what = format!("the agent to report {fault} as {state}");
+        eventually(&what, async || (self.probe(fault).await == state).then_some(())).await;
+    }
+
+    /// Fails if the agent reports a fault, or the controller opens one, within `period`.
+    pub async fn assert_no_fault_for(&self, period: Duration) {
+        let began = Instant::now();
+        while began.elapsed() < period {
+            let health = self.health().await;
+            let faulty = items(&health["status"]["probes"]).iter().any(|probe| probe["state"] == "Faulty");
+            assert!(!faulty && items(&health["spec"]["faults"]).is_empty(), "a fault was found: {health:#}");
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    /// The agent's metrics page. Reading it takes no new process on the node.
+    pub async fn agent_metrics(&self) -> Option<String> {
+        net::fetch(&format!("http://{}/metrics", self.guest.addr(AGENT_PORT))).await
+    }
+
+    pub async fn move_to_pool(&self, pool: Option<&str>) {
+        self.cluster.api.patch(NODES, NODE, json!({"metadata": {"labels": {"nodemend.io/pool": pool}}})).await;
     }
 
     pub async fn boot_id(&self) -> String {
@@ -117,9 +142,8 @@ pub struct Incident<'a> {
 impl Incident<'_> {
     /// Waits until the agent's own metric shows the fault.
     pub async fn probed(&mut self) {
-        let url = format!("http://{}/metrics", self.stage.guest.addr(AGENT_PORT));
         let line = format!("nodemend_agent_fault{{fault={:?}}} 1", self.fault);
-        eventually(&line, async || net::fetch(&url).await.filter(|page| page.contains(&line))).await;
+        eventually(&line, async || self.stage.agent_metrics().await.filter(|page| page.contains(&line))).await;
         self.detected.get_or_insert(self.began.elapsed());
     }
 
@@ -164,6 +188,11 @@ impl Incident<'_> {
         record["status"].clone()
     }
 
+    /// The time since the fault was caused, by the host's clock.
+    pub fn age(&self) -> Duration {
+        self.began.elapsed()
+    }
+
     pub fn recovered(&self, by: impl Into<String>) -> Row {
         Row { recovered: Some(self.began.elapsed()), ..self.left(by) }
     }
@@ -180,6 +209,13 @@ pub struct Row {
     pub outcome: String,
     pub detected: Option<Duration>,
     pub recovered: Option<Duration>,
+}
+
+impl Row {
+    /// For a drill in which there must be no fault.
+    pub fn no_fault(outcome: impl Into<String>) -> Self {
+        Self { outcome: outcome.into(), ..Self::default() }
+    }
 }
 
 impl fmt::Display for Row {

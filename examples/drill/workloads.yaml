@@ -11,16 +11,45 @@ spec:
       containers:
         - name: kube-proxy
           image: drill.invalid/busybox:drill
-          command: [/usr/local/bin/kube-proxy, --kubeconfig=/etc/kubernetes/kubeconfig, --hostname-override=drill, --conntrack-max-per-core=0]
+          command:
+            - /busybox
+            - sh
+            - -c
+            # A drill makes that file to slow the start.
+            - |
+              while [ -e /host/run/hold-kube-proxy ]; do sleep 1; done
+              exec /usr/local/bin/kube-proxy --kubeconfig=/etc/kubernetes/kubeconfig --hostname-override=$NODE --conntrack-max-per-core=0
+          env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           securityContext: {privileged: true}
           volumeMounts:
             - {name: usr, mountPath: /usr, readOnly: true}
             - {name: alternatives, mountPath: /etc/alternatives, readOnly: true}
             - {name: kubernetes, mountPath: /etc/kubernetes, readOnly: true}
+            - {name: run, mountPath: /host/run, readOnly: true}
       volumes:
         - {name: usr, hostPath: {path: /usr}}
         - {name: alternatives, hostPath: {path: /etc/alternatives}}
         - {name: kubernetes, hostPath: {path: /etc/kubernetes}}
+        - {name: run, hostPath: {path: /run/drill, type: DirectoryOrCreate}}
+---
+# A stand-in, with the name, namespace and port by which rules/examples/prometheus.yaml finds the real one.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: node-problem-detector, namespace: kube-system}
+spec:
+  selector: {matchLabels: {app: node-problem-detector}}
+  template:
+    metadata: {labels: {app: node-problem-detector}}
+    spec:
+      hostNetwork: true
+      nodeSelector: {kubernetes.io/hostname: drill}
+      tolerations: [{operator: Exists}]
+      containers:
+        - name: node-problem-detector
+          image: drill.invalid/busybox:drill
+          command: [/busybox, nc, -ll, -p, "20257", -e, /busybox, sh, /npd/metrics.sh]
+          volumeMounts: [{name: script, mountPath: /npd, readOnly: true}]
+      volumes: [{name: script, hostPath: {path: /opt/drill/npd}}]
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -32,4 +61,23 @@ spec:
     spec:
       terminationGracePeriodSeconds: 2
       dnsPolicy: Default
+      nodeSelector: {kubernetes.io/hostname: drill}
       containers: [{name: web, image: "drill.invalid/busybox:drill"}]
+---
+# Prometheus gets the rights that rules/examples/prometheus.yaml asks for, and no others.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: prometheus, namespace: default}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: prometheus}
+rules:
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: prometheus}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: prometheus}
+subjects: [{kind: ServiceAccount, name: prometheus, namespace: default}]

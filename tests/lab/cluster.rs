@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    net::Ipv4Addr,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -30,6 +31,7 @@ pub struct Cluster {
     controllers: Vec<Process>,
     api_server: Option<Process>,
     _etcd: Process,
+    api_address: Ipv4Addr,
     api_port: Port,
     etcd_ports: [Port; 2],
     dir: TempDir,
@@ -37,6 +39,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start() -> Self {
+        Self::start_at(Ipv4Addr::LOCALHOST).await
+    }
+
+    /// Starts with the API server on `api_address`, for nodes that are not on this machine's loopback.
+    pub async fn start_at(api_address: Ipv4Addr) -> Self {
         let dir = TempDir::with_prefix("nodemend-lab-").unwrap();
         let token = net::random_id();
         let users = format!("{token},admin,admin,system:masters\n");
@@ -59,13 +66,15 @@ impl Cluster {
         etcd.wait_ready(async || net::fetch(&health).await.is_some()).await;
 
         let api_port = Port::reserve();
+        let url = format!("https://{api_address}:{}", api_port.addr.port());
         let mut cluster = Self {
-            api: Api { url: format!("https://{}", api_port.addr), token, http: net::client(vec![]) },
+            api: Api { url, token, http: net::client(vec![]) },
             kubeconfig: PathBuf::new(),
             api_server_flags: vec![],
             controllers: vec![],
             api_server: None,
             _etcd: etcd,
+            api_address,
             api_port,
             etcd_ports,
             dir,
@@ -77,6 +86,15 @@ impl Cluster {
 
     pub fn dir(&self) -> &Path {
         self.dir.path()
+    }
+
+    pub fn api_port(&self) -> u16 {
+        self.api_port.addr.port()
+    }
+
+    /// What a client must trust to reach the API server, as PEM.
+    pub fn certificate_authority(&self) -> String {
+        fs::read_to_string(self.dir().join(CERT)).unwrap()
     }
 
     /// Writes a kubeconfig for whoever holds `token`, such as a service account.
@@ -102,6 +120,8 @@ impl Cluster {
     }
 
     pub async fn start_api_server(&mut self) {
+        // The `kubernetes` Service cannot have a loopback address as its endpoint.
+        let reconciler = if self.api_address.is_loopback() { "none" } else { "lease" };
         let mut server = Process::spawn(
             tool("kube-apiserver")
                 .current_dir(self.dir())
@@ -110,11 +130,11 @@ impl Cluster {
                 .args(&self.api_server_flags)
                 .arg(format!("--service-account-key-file={KEY}"))
                 .arg(format!("--service-account-signing-key-file={KEY}"))
+                .arg(format!("--bind-address={}", self.api_address))
+                .arg(format!("--advertise-address={}", self.api_address))
+                .arg(format!("--endpoint-reconciler-type={reconciler}"))
                 .args([
                     "--service-account-issuer=https://kubernetes.default.svc",
-                    "--bind-address=127.0.0.1",
-                    "--advertise-address=127.0.0.1",
-                    "--endpoint-reconciler-type=none",
                     "--service-cluster-ip-range=10.96.0.0/16",
                     "--cert-dir=certs",
                     "--token-auth-file=tokens.csv",

@@ -1,6 +1,6 @@
 //! A real Prometheus with the shipped rules, and a real Alertmanager with the shipped route.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Command};
 
 use reqwest::Url;
 use serde_json::{Value, json};
@@ -28,23 +28,19 @@ impl Monitoring {
             json!({"targets": [fleet.addr], "labels": labels})
         };
         let targets: Vec<_> = fleet.machines.names().into_iter().map(target).collect();
-        Self::scraping(dir, &targets, "1s", controller).await
-    }
-
-    /// Returns once each of `targets`, which are static configs, has been scraped.
-    pub async fn scraping(dir: &Path, targets: &[Value], interval: &str, controller: &Controller) -> Self {
         let (prometheus, alertmanager) = (Port::reserve(), Port::reserve());
         let config = alertmanager_config(controller);
         fs::write(dir.join("alertmanager.yaml"), config).unwrap();
-        let config = prometheus_config(targets, interval, &alertmanager, controller);
+        let config = prometheus_config(&targets, &alertmanager, controller);
         fs::write(dir.join("prometheus.yaml"), config.to_string()).unwrap();
 
         // Alerts sent before Prometheus has discovered Alertmanager wait for the resend.
-        let quick = ["--storage.tsdb.path=prometheus", "--rules.alert.resend-delay=10s"];
+        let mut quick = prometheus_command("prometheus", Path::new("prometheus.yaml"));
+        quick.arg("--rules.alert.resend-delay=10s");
         let monitoring = Self {
             _processes: [
                 start_alertmanager(dir, &alertmanager).await,
-                start(dir, "prometheus", &prometheus, &quick).await,
+                start(dir, "prometheus", &prometheus, quick).await,
             ],
             prometheus,
             alertmanager,
@@ -54,6 +50,26 @@ impl Monitoring {
         })
         .await;
         monitoring
+    }
+
+    /// Starts both on the files in `rules/examples`, unchanged.
+    ///
+    /// Those files are written for pods, so the caller has to provide the host names and secrets that they name.
+    pub async fn as_shipped(dir: &Path, api_host: &str, api_port: u16) -> Self {
+        let prometheus = Port::reserve();
+        let alertmanager = Port::claim(9093).expect("the port that prometheus.yaml names is free");
+        let routing = alertmanager_command(&repo_file("rules/examples/alertmanager.yaml"));
+        let mut scraping =
+            prometheus_command("prometheus-with-discovery", &repo_file("rules/examples/prometheus.yaml"));
+        scraping.env("KUBERNETES_SERVICE_HOST", api_host).env("KUBERNETES_SERVICE_PORT", api_port.to_string());
+        Self {
+            _processes: [
+                start(dir, "alertmanager", &alertmanager, routing).await,
+                start(dir, "prometheus", &prometheus, scraping).await,
+            ],
+            prometheus,
+            alertmanager,
+        }
     }
 
     /// The rows of an instant query.
@@ -67,24 +83,32 @@ impl Monitoring {
 
 /// With the configuration in `dir/alertmanager.yaml`.
 pub async fn start_alertmanager(dir: &Path, port: &Port) -> Process {
-    start(dir, "alertmanager", port, &["--storage.path=alertmanager", "--cluster.listen-address="]).await
+    start(dir, "alertmanager", port, alertmanager_command(Path::new("alertmanager.yaml"))).await
 }
 
-async fn start(dir: &Path, name: &str, port: &Port, args: &[&str]) -> Process {
-    let mut command = tool(name);
+fn alertmanager_command(config: &Path) -> Command {
+    let mut command = tool("alertmanager");
+    command.arg("--config.file").arg(config).args(["--storage.path=alertmanager", "--cluster.listen-address="]);
     command
-        .current_dir(dir)
-        .arg(format!("--config.file={name}.yaml"))
-        .arg(format!("--web.listen-address={}", port.addr));
-    let mut process = Process::spawn(command.args(args), dir.join(format!("{name}.log")));
+}
+
+fn prometheus_command(program: &str, config: &Path) -> Command {
+    let mut command = tool(program);
+    command.arg("--config.file").arg(config).arg("--storage.tsdb.path=prometheus");
+    command
+}
+
+async fn start(dir: &Path, name: &str, port: &Port, mut command: Command) -> Process {
+    command.current_dir(dir).arg(format!("--web.listen-address={}", port.addr));
+    let mut process = Process::spawn(&mut command, dir.join(format!("{name}.log")));
     let url = format!("{}/-/ready", port.url());
     process.wait_ready(async || net::fetch(&url).await.is_some()).await;
     process
 }
 
-fn prometheus_config(targets: &[Value], interval: &str, alertmanager: &Port, controller: &Controller) -> Value {
+fn prometheus_config(targets: &[Value], alertmanager: &Port, controller: &Controller) -> Value {
     json!({
-        "global": {"scrape_interval": interval, "evaluation_interval": "1s"},
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [repo_file("rules/node-faults.yaml")],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.addr]}]}]},
         "scrape_configs": [

@@ -22,15 +22,17 @@ pub struct Port {
 
 impl Port {
     pub fn reserve() -> Self {
-        let claim = |number| {
-            let addr = SocketAddr::from((Ipv4Addr::LOCALHOST, number));
-            let _claim = UdpSocket::bind(addr).ok()?;
-            let probe = TcpSocket::new_v4().ok()?;
-            probe.set_reuseaddr(true).ok()?;
-            probe.bind(addr).ok()?;
-            Some(Self { addr, _claim })
-        };
-        (21000..30000).find_map(claim).expect("a free port")
+        (21000..30000).find_map(Self::claim).expect("a free port")
+    }
+
+    /// The port with this number, if it is free.
+    pub fn claim(number: u16) -> Option<Self> {
+        let addr = SocketAddr::from((Ipv4Addr::LOCALHOST, number));
+        let _claim = UdpSocket::bind(addr).ok()?;
+        let probe = TcpSocket::new_v4().ok()?;
+        probe.set_reuseaddr(true).ok()?;
+        probe.bind(addr).ok()?;
+        Some(Self { addr, _claim })
     }
 
     pub fn url(&self) -> String {

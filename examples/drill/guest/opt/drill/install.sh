@@ -7,6 +7,6 @@ exec >/dev/console 2>&1
 
 # A reload while the bus is starting makes it time out.
 until systemctl is-active --quiet systemd-logind; do sleep 1; done
-set -- drill-network drill-shell drill-npd yangtse pod-identity-agent kubelet
+set -- drill-network drill-shell yangtse pod-identity-agent kubelet
 systemctl add-wants multi-user.target "$@"
 systemctl start --no-block "$@"

@@ -1,0 +1,85 @@
+//! The policies that the drills run under. Each change takes a `helm upgrade`, so drills share them.
+
+use std::net::SocketAddrV4;
+
+use serde_json::{Value, json};
+
+use crate::network::HOST;
+
+pub const CNI: &str = "CNIProblem";
+pub const KUBELET: &str = "KubeletProblem";
+pub const CRI: &str = "CRIProblem";
+pub const KUBE_PROXY: &str = "KubeProxyProblem";
+pub const POD_IDENTITY: &str = "PodIdentityAgentProblem";
+pub const READONLY: &str = "ReadonlyFilesystemProblem";
+pub const SYSTEMD: &str = "SystemdOfflineProblem";
+pub const PLEG: &str = "KubeletNotReadyPLEG";
+pub const UNREACHABLE: &str = "NodeUnreachable";
+
+/// In seconds, under every policy but the defaults.
+pub const RESTART_AFTER: u64 = 10;
+/// Where a drill may take the reboot webhook.
+pub const HYPERVISOR: SocketAddrV4 = SocketAddrV4::new(HOST, 7002);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Policy {
+    /// The default thresholds, with reboots on.
+    Defaults,
+    /// Short thresholds, and a pool for each drill that needs something else.
+    Quick,
+    /// As `Quick`, with reboots off.
+    RebootsOff,
+    /// As `Quick`, with probes so far apart that an idle thread of the async runtime would end between two of them.
+    SlowProbes,
+}
+
+impl Policy {
+    /// The chart's `policy` value.
+    pub fn values(self) -> Value {
+        let mut policy = if self == Self::Defaults { defaults() } else { quick() };
+        match self {
+            Self::Defaults | Self::Quick => {}
+            Self::RebootsOff => policy["reboot"]["enabled"] = json!(false),
+            Self::SlowProbes => policy["probes"] = json!({"period": "12s", "timeout": "10s", "failures": 3}),
+        }
+        policy
+    }
+}
+
+/// Lifts only the limits that would keep one node from taking every drill.
+fn defaults() -> Value {
+    json!({
+        "startupGrace": "0s",
+        "reboot": {"enabled": true, "cooldown": "1s"},
+        "limits": {"rebootsPerNodePerDay": 100},
+        "faults": {CNI: {"endpoints": ["http://127.0.0.1:7101/cgi-bin/healthz.sh"]}},
+    })
+}
+
+fn quick() -> Value {
+    let mut policy = defaults();
+    for fault in [CNI, KUBELET, CRI, KUBE_PROXY, POD_IDENTITY] {
+        policy["faults"][fault]["restartAfter"] = json!(format!("{RESTART_AFTER}s"));
+    }
+    for fault in [READONLY, SYSTEMD, PLEG] {
+        policy["faults"][fault]["rebootAfter"] = json!("20s");
+    }
+    policy["probes"] = json!({"period": "3s", "timeout": "10s", "failures": 2});
+    policy["restart"] = json!({"attempts": 10});
+    policy["drain"] = json!({"minTimeout": "15s", "maxTimeout": "15s"});
+    policy["verify"] = json!({"stableFor": "10s", "quietFor": "10s"});
+    policy["pools"] = json!({
+        "dry": {"dryRun": true},
+        "alerted": {"faults": {POD_IDENTITY: {"restartAfter": "never", "rebootAfter": "20s"}}},
+        "impatient": {"faults": {KUBELET: {"rebootAfter": "20s"}}},
+        "doomed": {
+            "faults": {READONLY: {"paths": ["/var/lib/kubelet", "/var/lib/docker"]}},
+            "verify": {"timeout": "3m"},
+        },
+        "virtual": {
+            "faults": {UNREACHABLE: {"enabled": true, "rebootAfter": "40s"}},
+            "reboot": {"methods": ["agent", "webhook"], "webhook": {"url": format!("http://{HYPERVISOR}")}},
+        },
+    });
+    policy
+}
