@@ -20,21 +20,11 @@ use crate::{
 };
 
 /// The node that the drills break.
-pub const DRILLED: Machine = Machine {
-    name: "drill",
-    address: Ipv4Addr::new(10, 0, 2, 15),
-    pod_subnet: "10.244.0.0/24",
-    cores: 2,
-    memory: "2G",
-};
+pub const DRILLED: Machine =
+    Machine { name: "drill", address: Ipv4Addr::new(10, 0, 2, 15), pod_subnet: "10.244.0.0/24", memory: "2G" };
 /// The node that runs the controller's pods. It is never broken.
-pub const STEADY: Machine = Machine {
-    name: "steady",
-    address: Ipv4Addr::new(10, 0, 2, 16),
-    pod_subnet: "10.244.1.0/24",
-    cores: 1,
-    memory: "1G",
-};
+pub const STEADY: Machine =
+    Machine { name: "steady", address: Ipv4Addr::new(10, 0, 2, 16), pod_subnet: "10.244.1.0/24", memory: "1G" };
 
 /// The directory with the guests' system. Building it needs the network, so call this from outside the lab.
 pub fn base_system() -> PathBuf {

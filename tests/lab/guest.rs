@@ -29,7 +29,6 @@ pub struct Machine {
     pub name: &'static str,
     pub address: Ipv4Addr,
     pub pod_subnet: &'static str,
-    pub cores: u8,
     pub memory: &'static str,
 }
 
@@ -49,7 +48,8 @@ impl Guest {
             tool("qemu-system-x86_64")
                 .current_dir(dir)
                 .env("TMPDIR", dir)
-                .args(["-accel", "tcg", "-smp", &machine.cores.to_string(), "-m", machine.memory])
+                // With one core, D-Bus timed out at the first boot and held it up for 90s.
+                .args(["-accel", "tcg", "-smp", "2", "-m", machine.memory])
                 .args(["-nodefaults", "-display", "none"])
                 .args(["-serial", "file:console.log", "-qmp", "unix:qmp.sock,server=on,wait=off"])
                 .args(["-device", "virtio-rng-pci", "-append", &format!("{KERNEL_ARGS} {SPEED_ARGS}")])

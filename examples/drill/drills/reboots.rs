@@ -178,7 +178,8 @@ pub async fn kubelet_needs_reboot(stage: &Stage) -> Row {
     let mut incident = stage.cause(KUBELET, misconfigure).await;
     incident.probed().await;
     let restart = incident.ended("Restart", "Failed").await;
-    assert!((50..70).contains(&waited(&restart)), "{restart:#}");
+    // The restart waits if a probe catches the kubelet in one of its short runs.
+    assert!((50..90).contains(&waited(&restart)), "{restart:#}");
     let mut journal = items(&restart["evidence"]).iter().map(text).filter(|line| line.starts_with("journal: "));
     assert!(journal.any(|line| line.contains("maxPods")), "the kubelet's own error is not in {restart:#}");
     stage.check_memory().await;

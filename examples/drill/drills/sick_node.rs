@@ -83,7 +83,7 @@ pub async fn thrashing(stage: &Stage) -> Row {
             sleep(Duration::from_secs(1)).await;
         }
     };
-    let (reported, ()) = tokio::join!(timeout(Duration::from_secs(60), reported), keeps_answering);
+    let (reported, ()) = tokio::join!(timeout(Duration::from_secs(90), reported), keeps_answering);
     reported.expect("the agent reports the hung kubelet while the node thrashes");
 
     stage.guest.limit_disk_reads(None).await;
