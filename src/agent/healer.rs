@@ -126,8 +126,13 @@ impl Healer {
     }
 
     fn progress(&self, fault: &str, situation: &Situation) -> Option<RestartProgress> {
-        if self.tracks.get(fault)?.last.verdict == Verdict::Masked {
+        let track = self.tracks.get(fault)?;
+        if track.last.verdict == Verdict::Masked {
             return Some(RestartProgress::Masked);
+        }
+        // Earlier restarts say nothing of a run that someone has begun since, and must not lead to its node's drain.
+        if track.starting && track.state != ProbeState::Faulty {
+            return None;
         }
         let onset = self.onset(fault, situation)?.uptime;
         let tries = self.tries(fault)?;
@@ -185,8 +190,12 @@ impl Healer {
     fn due(&self, fault: &str, situation: &Situation) -> Option<Moment> {
         let (policy, now, track) = (situation.policy, situation.now.uptime, &self.tracks[fault]);
         let onset = self.onset(fault, situation)?;
-        // The controller gives its order only once the threshold has passed.
-        let lasted = track.state != ProbeState::Faulty || now >= onset.uptime + policy.fault(fault)?.restart_after.0?;
+        let lasted = match track.state {
+            ProbeState::Faulty => now >= onset.uptime + policy.fault(fault)?.restart_after.0?,
+            // The controller gives its order only once the threshold has passed. But a probe that has begun to fail
+            // can see the fault itself, and an order must not cut short the time that it gives the component.
+            _ => track.failures == 0,
+        };
         let has_a_try_left = self.tries(fault).is_none_or(|old| {
             old.count < policy.restart.attempts
                 && now >= old.last_at + policy.restart.retry_after
@@ -248,6 +257,7 @@ impl Healer {
         self.running.insert(id, subject);
         let run = self.memory.learned[fault].run.as_ref().map(|run| run.id.clone());
         let spare_if_started_after = (!track.start_is_overdue()).then_some(track.probed_at.uptime);
+        self.tracks.get_mut(fault)?.restarted();
         Some(Restart { id, component, run, spare_if_started_after })
     }
 

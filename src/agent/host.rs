@@ -106,7 +106,12 @@ impl Host {
         if unsafe { libc::kill(1, REBOOT_SIGNAL) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
-    pub fn sees_systemd_as_pid_1(&self) -> bool {
+    /// It sends no signal.
+    pub fn allows_signal(&self) -> bool {
+        self.sees_systemd_as_pid_1() && rustix::process::test_kill_process(rustix::process::Pid::INIT).is_ok()
+    }
+
+    fn sees_systemd_as_pid_1(&self) -> bool {
         let identity = |path: &Path| fs::metadata(path).map(|found| (found.dev(), found.ino())).ok();
         self.runs_systemd() && identity(&self.0).is_some_and(|root| Some(root) == identity(Path::new("/proc/1/root")))
     }

@@ -167,7 +167,11 @@ impl Mind {
             }
             None => {}
         }
-        let is_news = !same(&report, stored) || !self.abilities_are_dropped && !same_abilities(&report, stored);
+        // The controller holds reboots while the stored time is far ahead, so it must hear that the clock was put right.
+        let clock_went_back = stored.written_at.is_some_and(|at| at > now + Period::minutes(1));
+        let is_news = clock_went_back
+            || !same(&report, stored)
+            || !self.abilities_are_dropped && !same_abilities(&report, stored);
         is_news.then_some(Write::Report(health.version, report))
     }
 }
@@ -189,3 +193,6 @@ fn same_abilities(a: &AgentReport, b: &AgentReport) -> bool {
     let alike = |(a, b): (&Probe, &Probe)| a.cannot_restart.is_empty() == b.cannot_restart.is_empty();
     a.abilities == b.abilities && a.probes.iter().zip(&b.probes).all(alike)
 }
+
+#[cfg(test)]
+mod tests;

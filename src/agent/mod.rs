@@ -120,7 +120,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         mind: Mind {
             boot_id: host.boot_id().context("cannot read the machine's boot ID")?,
             booted_at: host.booted_at(),
-            lacks_signal: !host.sees_systemd_as_pid_1(),
+            lacks_signal: !host.allows_signal(),
             lacks_sysrq: !host.allows_sysrq(),
             healer: Healer::new(saved.clone()),
             ..Mind::default()

@@ -83,6 +83,11 @@ impl Track {
         }
     }
 
+    /// The agent's own restart begins a start that gets its whole time.
+    pub fn restarted(&mut self) {
+        self.new_since = None;
+    }
+
     /// Whether it has been newly started at every probe for longer than a start may take.
     pub fn start_is_overdue(&self) -> bool {
         self.new_since.is_some() && !self.starting

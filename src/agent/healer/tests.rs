@@ -296,3 +296,24 @@ fn a_restart_that_the_agents_own_policy_forbids_is_reported_as_such() {
     let probe = rig.set(KUBELET, Verdict::Fail).until(100).probe(KUBELET);
     assert_eq!(probe.cannot_restart, "its policy has no restart for this fault");
 }
+
+#[test]
+fn an_order_from_during_an_outage_does_not_cut_short_the_time_to_come_back() {
+    let mut rig = Rig::new("").with_container();
+    rig.set(CNI, Verdict::Excused).until(500).order(CNI).until(600).set(CNI, Verdict::Fail).until(660);
+    assert_eq!(rig.restarts(), [(650, "cni")]);
+}
+
+#[test]
+fn failed_restarts_lead_to_no_reboot_while_a_persons_start_has_its_time() {
+    let mut rig = Rig::new("");
+    rig.order(KUBELET).set(KUBELET, Verdict::Fail).until(300).set(KUBELET, Verdict::Masked).until(400);
+    assert_eq!(rig.set(KUBELET, Verdict::Starting).until(480).probe(KUBELET).restarts, None);
+    assert_eq!(rig.until(600).probe(KUBELET).restarts, Some(RestartProgress::Spent));
+}
+
+#[test]
+fn the_start_that_follows_an_overdue_one_gets_its_whole_time() {
+    let mut rig = Rig::new("faults: {KubeletProblem: {startTimeout: 5m}}");
+    assert_eq!(rig.set(KUBELET, Verdict::Starting).until(700).restarts(), [(350, "kubelet"), (660, "kubelet")]);
+}

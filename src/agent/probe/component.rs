@@ -3,7 +3,7 @@
 use super::endpoint::{self, NoAnswer};
 use super::learned::Answer;
 use super::{Component, Inputs, Learned, Reading, Verdict, docker, known, process};
-use crate::fault::{CNI, CRI, KUBE_PROXY, POD_IDENTITY};
+use crate::fault::{CNI, CRI, KUBE_PROXY, KUBELET, POD_IDENTITY};
 
 /// These serve what the API server tells them, so their health may depend on it.
 const NEED_THE_API_SERVER: [&str; 3] = [CNI, KUBE_PROXY, POD_IDENTITY];
@@ -41,7 +41,9 @@ pub async fn probe(fault: &str, learned: &mut Learned, inputs: &Inputs) -> Readi
         }
     }
     reading.tolerance = known::about(fault, learned.component.as_ref()).tolerance;
-    reading.just_started = reading.verdict != Verdict::Fail && is_alive(&found) && is_new(learned, inputs);
+    let activating = matches!(&found, Ok(Some(process)) if process.verdict == Verdict::Starting);
+    reading.just_started =
+        reading.verdict != Verdict::Fail && (activating || is_alive(&found) && is_new(learned, inputs));
     reading.cannot_restart = restart_obstacle(fault, &found, &asked, learned, inputs);
     reading
 }
@@ -84,7 +86,9 @@ async fn ask(fault: &str, found: &Found, learned: &Learned, inputs: &Inputs) -> 
 
 fn judge(fault: &str, found: &Found, asked: &Asked, learned: &Learned, inputs: &Inputs) -> Reading {
     let known_endpoint = learned.endpoint.as_ref().is_some_and(|it| endpoints(fault, learned, inputs).contains(it));
-    let should_answer = known_endpoint && learned.answer() != Answer::NotYet;
+    // A new run that has never answered may only have moved its endpoint, but the Node would be Ready then.
+    let node_is_down = [KUBELET, CRI].contains(&fault) && inputs.node.as_ref().is_some_and(|node| !node.ready);
+    let should_answer = known_endpoint && (learned.answer() != Answer::NotYet || node_is_down);
     let is_unit = matches!(learned.component, Some(Component::Unit(_)));
     match (found, asked) {
         (Ok(Some(down)), None | Some(Err(_))) if down.verdict != Verdict::Alive => down.clone(),

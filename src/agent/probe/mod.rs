@@ -18,7 +18,7 @@ use super::clock::Moment;
 use super::host::Host;
 use super::systemd::{Sign, Systemd};
 use crate::api::{CLUSTER, RepairCluster};
-use crate::cluster::timed;
+use crate::cluster::{status_code, timed};
 use crate::config::FaultPolicy;
 use crate::fault::{PLEG, READONLY, SYSTEMD, UNREACHABLE};
 use crate::period::Period;
@@ -80,7 +80,11 @@ pub struct ApiServer(pub Client);
 
 impl ApiServer {
     pub async fn answers(&self) -> bool {
-        timed(Api::<RepairCluster>::all(self.0.clone()).get_opt(CLUSTER)).await.is_ok()
+        match timed(Api::<RepairCluster>::all(self.0.clone()).get(CLUSTER)).await {
+            Ok(_) => true,
+            // A refusal is an answer too, unless it is for overload.
+            Err(error) => status_code(&error).is_some_and(|code| code < 500 && code != 429),
+        }
     }
 }
 

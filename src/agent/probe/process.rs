@@ -45,13 +45,14 @@ pub async fn find(learned: &Learned, inputs: &Inputs) -> anyhow::Result<Option<P
     }
 }
 
-/// The unit seen before, or else the first that runs, or else the first that is meant to.
+/// The unit that was seen running before, or else the first that runs, or else the first that is meant to.
 async fn unit(learned: &Learned, inputs: &Inputs) -> anyhow::Result<Option<Unit>> {
     if inputs.policy.units.is_empty() || !inputs.host.runs_systemd() {
         return Ok(None);
     }
     let mut systemd = Systemd::connect(&inputs.host, inputs.timeout).await?;
     if let Some(Component::Unit(seen)) = &learned.component
+        && learned.run.is_some()
         && inputs.policy.units.iter().any(|name| name == seen || Some(name.as_str()) == seen.strip_suffix(".service"))
         && let Some(unit) = systemd.unit(seen).await?
     {

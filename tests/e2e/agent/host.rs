@@ -39,6 +39,8 @@ pub struct State {
     pub started: BTreeMap<String, u64>,
     /// What `journalctl` prints.
     pub journal: String,
+    /// A unit that someone starts just as the agent is about to restart it.
+    pub started_meanwhile: Option<&'static str>,
     /// The name of the one container, in `kube-system`.
     pub container: &'static str,
     pub container_created_at: Timestamp,

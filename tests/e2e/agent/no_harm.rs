@@ -5,13 +5,17 @@ use serde_json::json;
 use super::host::{BUS_SOCKET, Host, PRIVATE_SOCKET};
 use super::systemd::Socket;
 use super::{FAILED, KUBE_PROXY, KUBELET, Rig, SYSTEMD};
-use crate::lab::{api::text, wait::wait_until};
+use crate::lab::{
+    api::{NODES, text},
+    machine::Condition,
+    wait::wait_until,
+};
 
 const RESTARTED_KUBELET: [&str; 2] = ["ResetFailedUnit kubelet.service", "RestartUnit kubelet.service"];
 
 #[tokio::test]
 async fn with_the_bus_stopped_there_is_no_fault_and_restarts_and_reboots_go_through_the_private_socket() {
-    let rig = Rig::start(json!({"faults": {SYSTEMD: {"rebootAfter": "1s"}}, "restart": {"retryAfter": "1s"}})).await;
+    let rig = Rig::start(json!({"restart": {"retryAfter": "1s"}})).await;
     rig.host.close(BUS_SOCKET);
     rig.wait_rounds(15).await;
     assert_eq!(rig.probe(SYSTEMD).await["state"], "Healthy");
@@ -40,6 +44,7 @@ async fn a_container_is_not_stopped_while_the_api_server_or_the_kubelet_is_away(
     let mut rig = Rig::start(policy).await;
     rig.lab.cluster.stop_api_server();
     rig.host.state().hung.insert("kube-proxy");
+    rig.wait_log("not judged while the API server is away").await;
     rig.wait_asked("kube-proxy", 20).await;
     assert_eq!(rig.host.state().acts, [""; 0]);
 
@@ -122,4 +127,38 @@ async fn under_docker_the_unit_that_hangs_is_the_one_restarted() {
         wait_until("a restart", async || rig.host.state().acts.len() >= 2).await;
         assert_eq!(rig.host.state().acts[1], format!("RestartUnit {unit}"));
     }
+}
+
+#[tokio::test]
+async fn a_restart_is_called_off_if_the_unit_has_been_started_since_its_probe() {
+    let rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
+    rig.host.state().started_meanwhile = Some("kubelet.service");
+    rig.host.state().units.insert("kubelet.service".into(), FAILED);
+    let record = rig.lab.wait_repair("worker", "Skipped").await;
+    assert_eq!(record["status"]["message"], "did not restart kubelet.service; it has just been started");
+    assert_eq!(rig.host.state().acts, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_new_kubelet_that_never_answers_is_restarted_only_if_its_node_is_not_ready() {
+    let rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
+    {
+        let mut state = rig.host.state();
+        state.start("kubelet.service");
+        state.hung.insert("kubelet");
+    }
+    let never_answered = async || text(&rig.probe(KUBELET).await["message"]).contains("has never answered");
+    rig.wait_probe(KUBELET, "Unknown").await;
+    wait_until("the start to have had its time", never_answered).await;
+    rig.wait_rounds(20).await;
+    assert_eq!(rig.host.state().acts, [""; 0]);
+
+    rig.lab.machine("worker").set(Condition::KubeletDown);
+    let silent = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    wait_until("the restart", async || {
+        // A last heartbeat may still be on its way.
+        rig.lab.patch(NODES, "worker/status", silent.clone()).await;
+        rig.host.state().acts == RESTARTED_KUBELET
+    })
+    .await;
 }

@@ -85,5 +85,8 @@ async fn only_the_controller_or_an_editor_of_the_policy_can_publish_one() {
         .await;
     wait_until("the refusal", async || patch("on-call", policy.clone()).await == 403).await;
     assert_eq!(patch("system:serviceaccount:ops:nodemend-agent", policy.clone()).await, 403);
-    assert_eq!(patch("system:serviceaccount:ops:nodemend", policy).await, 200);
+    assert_eq!(patch("system:serviceaccount:ops:nodemend", policy.clone()).await, 200);
+    cluster.kubectl(&["create", "role", "edit", "-n=ops", "--verb=update", "--resource=configmaps"]).await;
+    cluster.kubectl(&["create", "rolebinding", "edit", "-n=ops", "--role=edit", "--user=on-call"]).await;
+    wait_until("an editor's right", async || patch("on-call", policy.clone()).await == 200).await;
 }

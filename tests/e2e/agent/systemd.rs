@@ -160,6 +160,9 @@ impl Client {
                     body.deserialize()?;
                 let (_, file) = properties.into_iter().find(|(name, _)| name == "StandardOutputFile").unwrap();
                 fs::write(self.root.join(&String::try_from(file)?[1..]), &state.journal).unwrap();
+                if let Some(unit) = state.started_meanwhile.take() {
+                    state.start(unit);
+                }
                 return self.job(call, &unit);
             }
             _ => return self.error(call, "UnknownMethod"),
