@@ -34,5 +34,6 @@ install -D -t "$work/busybox/root" "$base/busybox"
 ln -s usr/lib usr/lib64 "$work/busybox/root"
 image busybox drill '{"Entrypoint":["/busybox","sleep","inf"]}'
 
-tar -C "$files" -cf "$2/files.tar" .
+# Directories are left out. tar would close the guest's own to other users while it unpacks, and D-Bus starts just then.
+(cd "$files" && find . ! -type d) | tar -C "$files" -cf "$2/files.tar" --files-from=-
 rm -rf "$files" "$work"

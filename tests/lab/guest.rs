@@ -48,7 +48,6 @@ impl Guest {
             tool("qemu-system-x86_64")
                 .current_dir(dir)
                 .env("TMPDIR", dir)
-                // With one core, D-Bus timed out at the first boot and held it up for 90s.
                 .args(["-accel", "tcg", "-smp", "2", "-m", machine.memory])
                 .args(["-nodefaults", "-display", "none"])
                 .args(["-serial", "file:console.log", "-qmp", "unix:qmp.sock,server=on,wait=off"])
