@@ -71,7 +71,7 @@ fn quick() -> Value {
     policy["pools"] = json!({
         "dry": {"dryRun": true},
         "alerted": {"faults": {POD_IDENTITY: {"restartAfter": "never", "rebootAfter": "20s"}}},
-        "impatient": {"faults": {KUBELET: {"rebootAfter": "20s"}}},
+        "impatient": {"faults": {KUBELET: {"rebootAfter": "20s"}}, "restart": {"attempts": 1}},
         "doomed": {
             "faults": {READONLY: {"paths": ["/var/lib/kubelet", "/var/lib/docker"]}},
             "verify": {"timeout": "3m"},
