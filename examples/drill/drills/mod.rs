@@ -17,9 +17,17 @@ use crate::{
 /// Long enough that a restart which was going to happen has happened.
 const QUIET: Duration = Duration::from_secs(2 * RESTART_AFTER);
 
-/// In the order of a full run, which keeps the drills of one policy together and two restarts of one unit apart.
+/// In the order of a full run. It keeps the drills of one policy together and two restarts of one unit apart, and
+/// begins with those that cover the most, so that a failure shows early.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Drill {
+    KubeletNeedsReboot,
+    Idle,
+    RebootsSwitchedOn,
+    SystemdFrozen,
+    SurvivesReboot,
+    Frozen,
+    Pleg,
     OneFailedProbe,
     Network,
     UnusedDirectory,
@@ -33,17 +41,10 @@ pub enum Drill {
     ReadOnly,
     ClockBack,
     DbusStopped,
-    SystemdFrozen,
     Thrashing,
     AlertAndSignal,
-    Pleg,
-    SurvivesReboot,
-    Frozen,
-    RebootsSwitchedOn,
     SlowStart,
     PidsExhausted,
-    Idle,
-    KubeletNeedsReboot,
 }
 
 impl Drill {
