@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use nodemend::config::Policy;
+use nodemend::policy::Policy;
 use serde_json::{Value, json};
 
 fn golden(path: &str, want: &str) {
@@ -52,7 +52,7 @@ fn the_policy_reference_has_every_key_and_built_in_fault() {
     let mut faults =
         "| Fault | Restart after | Reboot after | Units or containers | Built-in aliases |\n|---|---|---|---|---|\n"
             .to_owned();
-    for fault in nodemend::fault::BUILT_IN {
+    for fault in nodemend::model::fault::BUILT_IN {
         let policy = json!(Policy::built_in().base.faults[fault.name]);
         let [restart, reboot] = ["restartAfter", "rebootAfter"].map(|key| policy[key].as_str().unwrap().to_owned());
         let (name, units, aliases) =

@@ -47,13 +47,13 @@ pub fn node(index: usize, pool: &str) -> Value {
 }
 
 pub fn agent_report(node: &Value) -> Value {
-    let probe = |fault: &nodemend::fault::BuiltIn| match fault.name {
+    let probe = |fault: &nodemend::model::fault::BuiltIn| match fault.name {
         "PodIdentityAgentProblem" => {
             json!({"fault": fault.name, "state": "Unknown", "since": "2026-01-01T00:00:00Z", "message": "not installed on this node"})
         }
         _ => json!({"fault": fault.name, "state": "Healthy", "since": "2026-01-01T00:00:00Z"}),
     };
-    let probes: Vec<_> = nodemend::fault::BUILT_IN.iter().filter(|fault| fault.enabled).map(probe).collect();
+    let probes: Vec<_> = nodemend::model::fault::BUILT_IN.iter().filter(|fault| fault.enabled).map(probe).collect();
     json!({"nodeUid": node["metadata"]["uid"], "bootId": node["status"]["nodeInfo"]["bootID"], "bootedAt": "2026-01-01T00:00:00Z", "probes": probes})
 }
 

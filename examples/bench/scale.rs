@@ -164,7 +164,7 @@ async fn memory(rig: &mut Rig, table: &mut Table) {
     for kind in ["nodes", "nodehealths"] {
         wait_until(&format!("the {kind} to be listed again"), async || {
             tokio::time::sleep(Duration::from_secs(2)).await;
-            rig.requests(&["LIST"], &[kind]).await >= LARGE as u64 / u64::from(nodemend::cluster::PAGE_SIZE)
+            rig.requests(&["LIST"], &[kind]).await >= LARGE as u64 / u64::from(nodemend::k8s::PAGE_SIZE)
         })
         .await;
     }

@@ -9,7 +9,7 @@ use super::ladder::Rung;
 use super::mind::Decisions;
 use super::probe::Component;
 use super::{Agent, Done, journal, restart, state};
-use crate::period::Period;
+use crate::model::time::Period;
 
 /// A restart waits this long for its evidence to reach the API server, and then goes ahead without.
 const WAIT_FOR_REPORT: Period = Period::seconds(2);

@@ -9,8 +9,8 @@ use super::clock::Moment;
 use super::host::Host;
 use super::probe::{Inputs, Prober, Verdict, Writer};
 use super::{HostRoot, state};
-use crate::config::{AgentPolicy, Policy};
-use crate::fault::CRI;
+use crate::model::fault::CRI;
+use crate::policy::{AgentPolicy, Policy};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -72,5 +72,5 @@ pub async fn run(options: Options) -> anyhow::Result<(String, bool)> {
         }
         rows.push([fault.to_string(), result.into(), reading.message]);
     }
-    Ok((crate::text::table(rows) + &warnings, failed))
+    Ok((crate::model::text::table(rows) + &warnings, failed))
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::period::{self, Period};
+use crate::model::time::{self, Period};
 
 /// One instant, by both clocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -17,6 +17,6 @@ pub struct Moment {
 impl Moment {
     pub fn now() -> Self {
         let uptime = std::time::Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
-        Self { wall: period::now(), uptime: Period::from(uptime) }
+        Self { wall: time::now(), uptime: Period::from(uptime) }
     }
 }

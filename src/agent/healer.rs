@@ -7,9 +7,9 @@ use super::probe::{Component, Learned, Reading, Verdict};
 use super::state::{Memory, Tries};
 use super::track::{Allowance, Track};
 use crate::api::{NodeHealthSpec, Phase, Probe, ProbeState, RestartProgress, RestartReport};
-use crate::config::PoolPolicy;
-use crate::fault::{CRI, KUBELET};
-use crate::period::Period;
+use crate::model::fault::{CRI, KUBELET};
+use crate::model::time::Period;
+use crate::policy::PoolPolicy;
 
 /// A unit that stays healthy this long gets its attempts back.
 const FORGIVE_AFTER: Period = Period::minutes(10);

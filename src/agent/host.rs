@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::period::{self, Period};
-use crate::text::clip;
+use crate::model::text::clip;
+use crate::model::time::{self, Period};
 
 const KERNEL_LOG_LINES: usize = 20;
 const MAX_LINKS: usize = 40;
@@ -51,7 +51,7 @@ impl Host {
 
     pub fn booted_at(&self) -> Option<Timestamp> {
         let uptime = fs::read_to_string(self.path("/proc/uptime")).ok()?;
-        Some(period::now() - Period::seconds(uptime.split(['.', ' ']).next()?.parse().ok()?))
+        Some(time::now() - Period::seconds(uptime.split(['.', ' ']).next()?.parse().ok()?))
     }
 
     pub fn runs_systemd(&self) -> bool {

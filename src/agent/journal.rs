@@ -8,8 +8,8 @@ use super::host::Host;
 use super::probe::within;
 use super::state::DIRECTORY;
 use super::systemd::Systemd;
-use crate::period::Period;
-use crate::text::clip;
+use crate::model::text::clip;
+use crate::model::time::Period;
 
 /// The longest that a restart waits for this.
 const LIMIT: Period = Period::seconds(5);

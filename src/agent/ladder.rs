@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::host::Host;
 use super::probe::within;
 use super::systemd::Systemd;
-use crate::period::Period;
+use crate::model::time::Period;
 
 const CALL_TIMEOUT: Period = Period::seconds(20);
 /// Syncing and remounting finish in the background.

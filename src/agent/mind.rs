@@ -8,10 +8,10 @@ use super::ladder::{LADDER, Rung};
 use super::state::RebootProgress;
 use super::view::View;
 use crate::api::{Abilities, AgentReport, NodeHealthSpec, Phase, Probe, ProbeState};
-use crate::config::Policy;
-use crate::fault::SYSTEMD;
-use crate::period::Period;
+use crate::model::fault::SYSTEMD;
+use crate::model::time::Period;
 use crate::plan::Version;
+use crate::policy::Policy;
 
 #[derive(Default)]
 pub struct Mind {

@@ -45,11 +45,12 @@ use self::probing::{Probed, Probing};
 pub use self::reserve::runtime;
 use self::state::Memory;
 use crate::api::{CLUSTER, NodeHealth, RepairCluster, RepairPool, pool_object};
-use crate::cluster::{self, Access, Kind, NodeObject, watch};
-use crate::config::Policy;
-use crate::period::Period;
+use crate::k8s::{self, Access, Kind, NodeObject, watch};
+use crate::model::time::Period;
+use crate::net::server;
 use crate::plan::Stored;
-use crate::{server, service};
+use crate::policy::Policy;
+use crate::service;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -206,7 +207,7 @@ impl Agent {
 
     fn take_health(&mut self, health: Option<NodeHealth>) {
         let health = health
-            .map(|health| Stored { version: cluster::version(health.meta()), value: health.facts(&self.policy, None) });
+            .map(|health| Stored { version: k8s::version(health.meta()), value: health.facts(&self.policy, None) });
         let known = self.mind.view.health.as_ref().and_then(Option::as_ref);
         // The reply to the agent's own write may have overtaken the watch.
         if health

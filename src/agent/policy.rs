@@ -11,7 +11,7 @@ use tracing::{error, info, warn};
 
 use super::{Agent, state};
 use crate::api::RepairCluster;
-use crate::config::{AgentPolicy, Watched};
+use crate::policy::{AgentPolicy, Watched};
 
 pub enum Source {
     File(mpsc::Receiver<anyhow::Result<AgentPolicy>>),

@@ -8,8 +8,8 @@ use super::clock::Moment;
 use super::probe::{Inputs, Prober, Reading};
 use super::track::Allowance;
 use super::{Agent, Done};
-use crate::fault::CRI;
-use crate::period::Period;
+use crate::model::fault::CRI;
+use crate::model::time::Period;
 
 #[derive(Default)]
 pub struct Probing {

@@ -8,8 +8,8 @@ use super::clock::Moment;
 use super::mind::Write;
 use super::{Agent, Done};
 use crate::api::NodeHealth;
-use crate::cluster::{self, timed, write};
-use crate::period::Period;
+use crate::k8s::{self, timed, write};
+use crate::model::time::Period;
 
 #[derive(Default)]
 pub struct Reporting {
@@ -44,7 +44,7 @@ impl Agent {
             };
             let wrote = written.is_ok();
             let current = match written {
-                Err(error) if cluster::lost_race(&error) => timed(Api::<NodeHealth>::all(client).get(&name)).await,
+                Err(error) if k8s::lost_race(&error) => timed(Api::<NodeHealth>::all(client).get(&name)).await,
                 other => other,
             };
             Done::Report { current: current.map(Box::new), wrote }
@@ -70,7 +70,7 @@ impl Agent {
                 self.reporting.failures += 1;
                 self.reporting.retry_at = Moment::now().uptime
                     + Period::millis(500).backoff(self.reporting.failures).min(Period::seconds(10));
-                warn!(error = cluster::describe(&error), "cannot report to the API server");
+                warn!(error = k8s::describe(&error), "cannot report to the API server");
             }
         }
     }

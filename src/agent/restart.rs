@@ -6,7 +6,7 @@ use super::healer::{Restart, RestartEnd};
 use super::host::Host;
 use super::probe::{self, ApiServer, Component};
 use super::systemd::Systemd;
-use crate::period::Period;
+use crate::model::time::Period;
 
 /// systemd allows 90s to stop and 90s to start.
 const RESTART_TIMEOUT: Period = Period::seconds(200);

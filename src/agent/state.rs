@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::host::Host;
 use super::probe::Learned;
 use crate::api::RestartReport;
-use crate::fault::CRI;
-use crate::period::Period;
+use crate::model::fault::CRI;
+use crate::model::time::Period;
 
 pub const DIRECTORY: &str = "/run/nodemend";
 const MEMORY: &str = "agent.json";

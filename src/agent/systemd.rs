@@ -11,7 +11,7 @@ use zbus::{DynamicType, OwnedObjectPath, OwnedVariant, Variant};
 
 use super::dbus::{Connection, Object, Refusal};
 use super::host::Host;
-use crate::period::Period;
+use crate::model::time::Period;
 
 const BUS_SOCKET: &str = "/run/dbus/system_bus_socket";
 /// Works with no bus daemon. systemd calls it private, so it is only the fallback.

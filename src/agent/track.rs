@@ -3,7 +3,7 @@
 use super::clock::Moment;
 use super::probe::{Reading, Verdict};
 use crate::api::ProbeState;
-use crate::period::Period;
+use crate::model::time::Period;
 
 /// What the policy allows a component.
 #[derive(Clone, Copy)]

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::clock::Moment;
 use crate::api::{NodeHealthSpec, RebootOrder, RepairClusterSpec, RepairPoolSpec};
-use crate::config::{Policy, PoolPolicy};
-use crate::period::Period;
+use crate::model::time::Period;
 use crate::plan::{Health, Node, Stored, gates};
+use crate::policy::{Policy, PoolPolicy};
 
 /// The outer `None` of a field means that it has not been read yet.
 #[derive(Default)]
@@ -95,7 +95,7 @@ impl View {
 mod tests {
     use super::*;
     use crate::api::{OpenFault, Pause};
-    use crate::fault::{KUBELET, Reason};
+    use crate::model::fault::{KUBELET, Reason};
     use crate::plan::Hold;
 
     const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AgentReport, Pause, Repair, is_default};
-use crate::fault::Reason;
+use crate::model::fault::Reason;
 
 /// A node's faults and the repair under way. The controller writes the spec and the node's agent writes the status.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

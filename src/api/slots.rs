@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ControllerStatus, Pause, is_default};
-use crate::id::object_name;
+use crate::model::ids::object_name;
 
 /// The name of the only `RepairCluster`.
 pub const CLUSTER: &str = "cluster";

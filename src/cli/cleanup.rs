@@ -5,8 +5,8 @@ use anyhow::{bail, ensure};
 use super::operate::{Operator, Scope};
 use super::print;
 use crate::api::NodeRepair;
-use crate::cluster::{Snapshot, event};
-use crate::period;
+use crate::k8s::{Snapshot, event};
+use crate::model::time;
 use crate::plan::{self, World};
 
 /// A clean-up takes five or so. The rest are for races with a controller that is still running.
@@ -42,7 +42,7 @@ pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> an
         // With any node left out, its slots would look abandoned.
         let mut snapshot = Snapshot::with_nodes(client, None).await?;
         snapshot.load::<NodeRepair>(None).await?;
-        let writes = plan::clean_up(&snapshot.policy, &snapshot.world, period::now(), only, &operator.name);
+        let writes = plan::clean_up(&snapshot.policy, &snapshot.world, time::now(), only, &operator.name);
         if writes.is_empty() {
             return print(&format!("{}No repair holds {}.\n", list("cleared"), only.unwrap_or("a node")));
         }

@@ -9,10 +9,11 @@ use kube::Client;
 use serde::Serialize;
 
 use super::print;
-use crate::cluster::Snapshot;
+use crate::cli::doctor;
+use crate::cli::status::{self, Explanation, RECENT, Status};
+use crate::k8s::Snapshot;
+use crate::model::time;
 use crate::plan::Index;
-use crate::status::{self, Explanation, RECENT, Status};
-use crate::{doctor, period};
 
 const WATCH_EVERY: Duration = Duration::from_secs(2);
 const REPAIRS_EXPLAINED: usize = 5;
@@ -52,7 +53,7 @@ pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Res
         let snapshot = Snapshot::with_nodes(client, None).await?;
         let (records, warnings) = (snapshot.records(None, RECENT).await?, warnings(&snapshot).await);
         let (policy, world) = (&snapshot.policy, &snapshot.world);
-        output.render(&Status::new(policy, world, &Index::of(policy, world), records, warnings, period::now()))
+        output.render(&Status::new(policy, world, &Index::of(policy, world), records, warnings, time::now()))
     };
     if !watch {
         return print(&read().await?);
@@ -74,14 +75,7 @@ pub async fn explain(client: &Client, node: &str, output: Output) -> anyhow::Res
     let snapshot = Snapshot::with_nodes(client, Some(node)).await?;
     let (records, warnings) = (snapshot.records(Some(node), REPAIRS_EXPLAINED).await?, warnings(&snapshot).await);
     ensure!(!snapshot.world.nodes.is_empty() || !records.is_empty(), "there is no node {node}, and no record of one");
-    print(&output.render(&Explanation::new(
-        node,
-        &snapshot.policy,
-        &snapshot.world,
-        records,
-        warnings,
-        period::now(),
-    ))?)
+    print(&output.render(&Explanation::new(node, &snapshot.policy, &snapshot.world, records, warnings, time::now()))?)
 }
 
 pub async fn doctor(client: &Client, alertmanager: Option<String>, output: Output) -> anyhow::Result<()> {

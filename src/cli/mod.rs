@@ -1,8 +1,10 @@
 //! The command line.
 
 mod cleanup;
+pub mod doctor;
 mod look;
 mod operate;
+pub mod status;
 mod token;
 
 use std::io::{IsTerminal, Write};
@@ -15,11 +17,14 @@ use tracing_subscriber::EnvFilter;
 
 use self::look::Output;
 use self::operate::Operator;
-use crate::cluster::Access;
-use crate::config::Policy;
-use crate::period::Period;
+use crate::agent;
+use crate::api;
+use crate::controller;
+use crate::k8s::Access;
+use crate::model::text;
+use crate::model::time::Period;
+use crate::policy::Policy;
 use crate::sim::Scenario;
-use crate::{agent, api, controller, text};
 
 /// Heals broken Kubernetes nodes
 #[derive(Parser)]
@@ -136,7 +141,7 @@ impl Cli {
             LogFormat::Plain => log.with_ansi(std::io::stderr().is_terminal()).init(),
             LogFormat::Json => log.json().flatten_event(true).init(),
         }
-        crate::outbound::use_ring();
+        crate::net::outbound::use_ring();
         crate::service::return_freed_memory();
         let runtime = match self.command {
             Command::Controller(_) => Builder::new_multi_thread().worker_threads(2).enable_all().build(),
@@ -203,7 +208,7 @@ impl Cli {
 /// Also as `kubectl get -o name` prints it.
 fn node_name(text: &str) -> Result<String, &'static str> {
     let name = text.strip_prefix("node/").unwrap_or(text).to_ascii_lowercase();
-    if crate::id::is_node_name(&name) { Ok(name) } else { Err("write a name that `kubectl get nodes` shows") }
+    if crate::model::ids::is_node_name(&name) { Ok(name) } else { Err("write a name that `kubectl get nodes` shows") }
 }
 
 /// Text from the cluster stays text. A reader that has seen enough, such as `head`, is no error.

@@ -7,12 +7,12 @@ use kube::{Api, Client};
 
 use super::print;
 use crate::api::{NodeHealthSpec, Pause, Phase, pool_object};
-use crate::cluster::{Snapshot, event, timed};
-use crate::fault::Reason;
-use crate::period::{self, Period};
+use crate::k8s::{Snapshot, event, timed};
+use crate::model::fault::Reason;
+use crate::model::text::{clip, some_of};
+use crate::model::time::{self, Period};
 use crate::plan::gates::describe_pause;
 use crate::plan::{Change, Event, Key, World, Write};
-use crate::text::{clip, some_of};
 
 const TRIES: usize = 20;
 
@@ -125,7 +125,7 @@ impl Operator {
     }
 
     pub async fn pause(&self, scope: &Scope, duration: Option<Period>, reason: Option<String>) -> anyhow::Result<()> {
-        let (now, (kind, name)) = (period::now(), scope.parts());
+        let (now, (kind, name)) = (time::now(), scope.parts());
         let reason = clip(&reason.unwrap_or_default(), 200);
         let pause =
             Pause { by: self.name.clone(), reason, since: Some(now), until: duration.map(|duration| now + duration) };
@@ -140,7 +140,7 @@ impl Operator {
         let (_, change) = set_pause(&world, scope, None)?;
         let unchanged = match &change {
             Change::Health(spec) => world.healths.get(name).is_none_or(|stored| stored.value.spec == *spec),
-            _ => world.pauses(period::now()).all(|(of, named, _)| (of, named) != (kind, name)),
+            _ => world.pauses(time::now()).all(|(of, named, _)| (of, named) != (kind, name)),
         };
         if unchanged {
             print(&format!("Nothing to do: {what} is not paused.\n"))?;
@@ -151,7 +151,7 @@ impl Operator {
         // Whoever resumes expects repairs to go on, so say what still holds them.
         let mut snapshot = Snapshot::open(&self.client).await?;
         snapshot.load::<crate::api::NodeHealth>(None).await?;
-        let others = snapshot.world.pauses(period::now()).take(10);
+        let others = snapshot.world.pauses(time::now()).take(10);
         print(
             &others
                 .map(|(kind, name, pause)| format!("Still in force: {}.\n", describe_pause(kind, name, pause)))
@@ -203,9 +203,7 @@ impl Operator {
             // An approval covers the faults that began before it, and this machine's clock may be behind.
             let youngest = spec.faults.iter().map(|fault| fault.since).max();
             spec.approved_at = Some(
-                youngest
-                    .with_context(|| format!("{node} has no open fault to approve a reboot for"))?
-                    .max(period::now()),
+                youngest.with_context(|| format!("{node} has no open fault to approve a reboot for"))?.max(time::now()),
             );
             Ok(())
         };

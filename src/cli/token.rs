@@ -13,7 +13,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tracing::info;
 
-use crate::cluster::{self, Access, timed};
+use crate::k8s::{self, Access, timed};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -34,8 +34,8 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     let (secrets, name) = (Api::namespaced(client, &namespace), &options.secret);
     while let Err(error) = fill(&secrets, name, &random_token().context("cannot make a token")?).await {
         // A conflict is another replica that got there first.
-        if cluster::status_code(&error) != Some(409) {
-            anyhow::bail!("cannot fill in the Secret {namespace}/{name}: {}", cluster::describe(&error));
+        if k8s::status_code(&error) != Some(409) {
+            anyhow::bail!("cannot fill in the Secret {namespace}/{name}: {}", k8s::describe(&error));
         }
     }
     if let Some(file) = options.wait_for {
@@ -61,5 +61,5 @@ async fn fill(secrets: &Api<Secret>, name: &str, token: &str) -> kube::Result<()
 fn random_token() -> std::io::Result<String> {
     let mut bytes = [0; 32];
     std::fs::File::open("/dev/urandom")?.read_exact(&mut bytes)?;
-    Ok(crate::id::hex(bytes))
+    Ok(crate::model::ids::hex(bytes))
 }

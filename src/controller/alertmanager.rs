@@ -9,12 +9,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Shared;
-use crate::config::Endpoint;
-use crate::intake::{self, Alert, Identified};
-use crate::outbound::get;
+use crate::model::time;
+use crate::net::outbound::get;
 use crate::plan::AlertmanagerView;
 use crate::plan::silence::{Matcher, Silence};
-use crate::{ledger, period};
+use crate::policy::Endpoint;
+use crate::signals::intake::{self, Alert, Identified};
+use crate::signals::ledger;
 
 #[derive(Deserialize)]
 struct Listed {
@@ -42,7 +43,7 @@ struct ListedMatcher {
 pub async fn ask(shared: &Shared) {
     let policy = shared.policy();
     let answers = join_all(policy.alerts.alertmanagers.iter().map(|endpoint| ask_one(shared, endpoint))).await;
-    let mut view = AlertmanagerView { at: period::now(), ..AlertmanagerView::default() };
+    let mut view = AlertmanagerView { at: time::now(), ..AlertmanagerView::default() };
     let none_answered = answers.iter().all(Result::is_err);
     for answer in answers {
         match answer {
@@ -50,7 +51,7 @@ pub async fn ask(shared: &Shared) {
                 view.silenced.extend(silenced);
                 view.silences.extend(silences);
             }
-            Err(error) if none_answered => view.error = Some(crate::text::clip(&format!("{error:#}"), 200)),
+            Err(error) if none_answered => view.error = Some(crate::model::text::clip(&format!("{error:#}"), 200)),
             Err(_) => {}
         }
     }
@@ -58,7 +59,7 @@ pub async fn ask(shared: &Shared) {
 }
 
 async fn ask_one(shared: &Shared, endpoint: &Endpoint) -> anyhow::Result<(BTreeSet<(String, String)>, Vec<Silence>)> {
-    let asked_at = period::now();
+    let asked_at = time::now();
     let (alerts, silences) = tokio::try_join!(get(endpoint, "/api/v2/alerts"), get(endpoint, "/api/v2/silences"))?;
     let mut silenced = BTreeSet::new();
     for raw in serde_json::from_slice::<Vec<&RawValue>>(&alerts).context("its list of alerts cannot be read")? {

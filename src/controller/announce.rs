@@ -11,8 +11,8 @@ use tracing::warn;
 
 use super::Shared;
 use crate::api::{CHECKUP_ANNOTATION, CLUSTER, ControllerStatus, RepairCluster};
-use crate::cluster::{self, watch, write};
-use crate::doctor::Checkup;
+use crate::cli::doctor::Checkup;
+use crate::k8s::{self, watch, write};
 
 /// Also the least time between two writes, should two leaders disagree.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -40,8 +40,7 @@ pub async fn run(shared: Arc<Shared>) {
         match write::note_on_cluster(&shared.client, json!({"status": patch})).await {
             Ok(written) if written.status.as_ref().is_some_and(was_kept) => object = Some(written),
             failed => {
-                let error =
-                    failed.map_or_else(|error| cluster::describe(&error), |_| "the CRDs are out of date".into());
+                let error = failed.map_or_else(|error| k8s::describe(&error), |_| "the CRDs are out of date".into());
                 warn!(error, "cannot publish the controller's status");
                 tokio::time::sleep(AFTER_FAILURE).await;
             }

@@ -9,11 +9,11 @@ use kube::{Api, ResourceExt};
 
 use super::Shared;
 use crate::api::{CLUSTER, NodeHealth, NodeRepair, RepairCluster, RepairPool};
-use crate::cluster::write::Sink;
-use crate::cluster::{self, Kind, NodeObject, timed};
-use crate::config::Policy;
-use crate::intake::Addresses;
+use crate::k8s::write::Sink;
+use crate::k8s::{self, Kind, NodeObject, timed};
 use crate::plan::{FaultState, Index, Key, Stored, Table, Version, World};
+use crate::policy::Policy;
+use crate::signals::intake::Addresses;
 
 const KINDS: usize = 5;
 
@@ -87,7 +87,7 @@ impl Cache {
                 false
             }
             Event::InitApply(object) => {
-                *newest = cluster::version(object.meta()).max(*newest);
+                *newest = k8s::version(object.meta()).max(*newest);
                 unlisted.remove(&object.name_any());
                 self.put(object);
                 false
@@ -103,11 +103,11 @@ impl Cache {
                 true
             }
             Event::Apply(object) => {
-                self.watched.insert(TypeId::of::<K>(), cluster::version(object.meta()));
+                self.watched.insert(TypeId::of::<K>(), k8s::version(object.meta()));
                 self.is_news(&object) && self.put(object)
             }
             Event::Delete(object) => {
-                let (name, version) = (object.name_any(), cluster::version(object.meta()));
+                let (name, version) = (object.name_any(), k8s::version(object.meta()));
                 self.watched.insert(TypeId::of::<K>(), version);
                 let recreated = K::table(&mut self.world).get(&name).is_some_and(|stored| stored.version > version);
                 !recreated && self.remove::<K>(&name)
@@ -117,7 +117,7 @@ impl Cache {
 
     /// Returns whether the planner has anything new to see.
     fn put<K: Kind>(&mut self, object: K) -> bool {
-        let (name, version) = (object.name_any(), cluster::version(object.meta()));
+        let (name, version) = (object.name_any(), k8s::version(object.meta()));
         let table = K::table(&mut self.world);
         let before = table.get(&name).map(|stored| &stored.value);
         let value = object.facts(&self.policy, before);
@@ -168,7 +168,7 @@ impl Cache {
 
     fn is_news<K: Kind>(&mut self, object: &K) -> bool {
         let known = K::table(&mut self.world).get(&object.name_any()).map(|stored| stored.version);
-        known < Some(cluster::version(object.meta()))
+        known < Some(k8s::version(object.meta()))
     }
 }
 
@@ -180,7 +180,7 @@ impl Sink for Shared {
     /// Takes in the reply to a request, unless the watch is already past it: the object may be gone by now.
     fn absorb<K: Kind>(&self, object: K) {
         let mut cache = self.cache();
-        let ahead = cache.watched.get(&TypeId::of::<K>()) < Some(&cluster::version(object.meta()));
+        let ahead = cache.watched.get(&TypeId::of::<K>()) < Some(&k8s::version(object.meta()));
         if ahead && cache.is_news(&object) && cache.put(object) {
             self.wake.notify_one();
         }
@@ -209,7 +209,7 @@ impl Shared {
             }
             return Ok(None);
         };
-        let version = cluster::version(object.meta());
+        let version = k8s::version(object.meta());
         self.absorb(object);
         Ok(Some(version))
     }

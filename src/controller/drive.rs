@@ -12,7 +12,7 @@ use tracing::warn;
 
 use super::pods::PodWatches;
 use super::{Shared, execute};
-use crate::period::{self, Period};
+use crate::model::time::{self, Period};
 use crate::plan::{self, Change, Index, Lane, Plan, Step};
 
 /// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
@@ -35,7 +35,7 @@ pub async fn run(shared: Arc<Shared>) {
     let mut pods = PodWatches::default();
     let bookkeeping = Arc::new(Semaphore::new(BOOKKEEPING_AT_ONCE));
     loop {
-        let (now, began) = (period::now(), Instant::now());
+        let (now, began) = (time::now(), Instant::now());
         let Plan { steps, watch_pods, mut wake_at, .. } = next_plan(&shared, now);
         pods.follow(&shared, watch_pods);
         lanes.retain(|_, lane| lane.busy || now < lane.retry_at + Period::minutes(1));
@@ -80,7 +80,7 @@ pub async fn run(shared: Arc<Shared>) {
             let failures = lanes.remove(&id).map_or(0, |lane| lane.failures) + 1;
             if let Err(error) = result {
                 warn!(step = ?id, error, "a step failed and will be tried again");
-                let retry_at = period::now() + Period::millis(200).backoff(failures).min(Period::seconds(10));
+                let retry_at = time::now() + Period::millis(200).backoff(failures).min(Period::seconds(10));
                 lanes.insert(id, LaneState { busy: false, failures, retry_at });
             }
         }

@@ -7,9 +7,10 @@ use tracing::{info, warn};
 
 use super::{Shared, alertmanager};
 use crate::api::Outcome;
-use crate::cluster::{self, describe, lost_race, write};
+use crate::k8s::{self, describe, lost_race, write};
+use crate::model::time;
 use crate::plan::{Call, Change, Confirm, Eviction, Key, Request, Step, Version};
-use crate::{period, reboot};
+use crate::providers;
 
 /// `Ok` means that the snapshot has moved on, whether by this step or by someone else's write.
 pub async fn step(shared: &Arc<Shared>, step: Step) -> Result<(), String> {
@@ -25,8 +26,8 @@ pub async fn step(shared: &Arc<Shared>, step: Step) -> Result<(), String> {
                 shared.events.try_send(event).ok();
             }
             Request::Evict { namespace, name, uid } => {
-                let refusal = cluster::evict(&shared.client, &namespace, &name, &uid).await;
-                shared.cache().world.evictions.insert(uid, Eviction { at: period::now(), refusal });
+                let refusal = k8s::evict(&shared.client, &namespace, &name, &uid).await;
+                shared.cache().world.evictions.insert(uid, Eviction { at: time::now(), refusal });
             }
             Request::AskAlertmanager => alertmanager::ask(shared).await,
             Request::AskCloud(call) => ask_cloud(shared, *call).await,
@@ -63,12 +64,12 @@ async fn put(shared: &Shared, key: &Key, version: Option<Version>, change: &Chan
 }
 
 async fn order_reboot(shared: Arc<Shared>, call: Call) {
-    let answer = reboot::send(&call, &shared.policy().pool(&call.target.pool).reboot).await;
+    let answer = providers::send(&call, &shared.policy().pool(&call.target.pool).reboot).await;
     if answer.outcome != Outcome::Accepted {
         let (node, method) = (&call.target.node, call.attempt.label());
         warn!(node, method, request = answer.request_id, error = answer.message, "the reboot was not accepted");
     }
-    shared.cache().world.note_answer(call, answer, period::now());
+    shared.cache().world.note_answer(call, answer, time::now());
     shared.wake.notify_one();
 }
 
@@ -76,14 +77,14 @@ async fn ask_cloud(shared: &Shared, call: Call) {
     let policy = shared.policy();
     let settings = &policy.pool(&call.target.pool).reboot;
     if call.is_lookup() {
-        let instance = reboot::locate(call.attempt.method, &call.target, settings).await;
+        let instance = providers::locate(call.attempt.method, &call.target, settings).await;
         let mut cache = shared.cache();
         // An edit of the policy may have pointed the method at another account.
         if Arc::ptr_eq(&policy, &cache.policy) {
-            cache.world.note_lookup(call, instance, period::now());
+            cache.world.note_lookup(call, instance, time::now());
         }
     } else {
-        let answer = reboot::follow(&call, settings).await;
-        shared.cache().world.note_answer(call, answer, period::now());
+        let answer = providers::follow(&call, settings).await;
+        shared.cache().world.note_answer(call, answer, time::now());
     }
 }

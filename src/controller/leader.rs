@@ -17,8 +17,9 @@ use tracing::{info, warn};
 
 use super::Shared;
 use crate::api::LEASE;
-use crate::cluster::{self, timed};
-use crate::{period, service};
+use crate::k8s::{self, timed};
+use crate::model::time;
+use crate::service;
 
 const LEASE_SECONDS: u8 = 15;
 const RENEW_EVERY: Duration = Duration::from_secs(4);
@@ -45,7 +46,7 @@ impl Election {
 
     pub async fn run(&self) {
         let config = watcher::Config::default().fields(&format!("metadata.name={LEASE}"));
-        let events = cluster::retrying(watcher(self.leases.clone(), config), "leases");
+        let events = k8s::retrying(watcher(self.leases.clone(), config), "leases");
         let mut given_up = pin!(
             events.filter(|event| std::future::ready(matches!(event, Event::Apply(lease) if holder(lease).is_none())))
         );
@@ -57,8 +58,8 @@ impl Election {
                     self.set(leading);
                 }
                 Err(error) => {
-                    if cluster::status_code(&error) != Some(409) {
-                        let error = cluster::describe(&error);
+                    if k8s::status_code(&error) != Some(409) {
+                        let error = k8s::describe(&error);
                         warn!(namespace = self.shared.namespace, error, "cannot take or renew the leader Lease");
                     }
                     if renewed.elapsed() > STEP_DOWN_AFTER {
@@ -93,7 +94,7 @@ impl Election {
         let spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(LEASE_SECONDS.into()),
-            renew_time: Some(MicroTime(period::now())),
+            renew_time: Some(MicroTime(time::now())),
             ..LeaseSpec::default()
         });
         let (params, metadata) =
@@ -108,7 +109,7 @@ impl Election {
     fn set(&self, leading: bool) {
         if self.shared.leading.swap(leading, Ordering::Relaxed) != leading {
             info!(leading, "leadership changed");
-            self.shared.cache().world.listening_since = period::now();
+            self.shared.cache().world.listening_since = time::now();
             self.shared.wake.notify_one();
         }
     }
@@ -122,7 +123,7 @@ impl Election {
             Ok(())
         };
         if let Err(error) = timed(release).await {
-            warn!(error = cluster::describe(&error), "cannot give up the leader Lease; it will expire");
+            warn!(error = k8s::describe(&error), "cannot give up the leader Lease; it will expire");
         }
     }
 }

@@ -29,10 +29,10 @@ use self::cache::Cache;
 use self::metrics::Metrics;
 use self::webhook::{Room, Tokens};
 use crate::api::ControllerStatus;
-use crate::cluster::{Access, event};
-use crate::config::{Policy, Watched};
+use crate::k8s::{Access, event};
+use crate::net::server::{self, Tls};
 use crate::plan::Event;
-use crate::server::{self, Tls};
+use crate::policy::{Policy, Watched};
 use crate::service;
 
 const EVENT_QUEUE: usize = 256;
@@ -179,7 +179,7 @@ async fn reload(shared: Arc<Shared>, mut file: Watched) {
                 shared.reread_nodes.notify_one();
             }
             Err(error) => {
-                own.policy_error = crate::text::clip(&error.to_string(), 500);
+                own.policy_error = crate::model::text::clip(&error.to_string(), 500);
                 error!(%error, "the edited policy is refused; the last good one stays in force");
             }
         }

@@ -12,7 +12,8 @@ use tokio::task::AbortHandle;
 
 use super::Shared;
 use super::watches::WATCH_SECONDS;
-use crate::{cluster, service};
+use crate::k8s;
+use crate::service;
 
 #[derive(Default)]
 pub struct PodWatches(BTreeMap<String, AbortHandle>);
@@ -33,7 +34,7 @@ impl PodWatches {
 
 async fn watch(shared: Arc<Shared>, node: String) {
     let config = watcher::Config::default().fields(&format!("spec.nodeName={node}")).timeout(WATCH_SECONDS);
-    let mut events = pin!(cluster::retrying(watcher(Api::<Pod>::all(shared.client.clone()), config), "pods"));
+    let mut events = pin!(k8s::retrying(watcher(Api::<Pod>::all(shared.client.clone()), config), "pods"));
     let (mut pods, mut listing) = (BTreeMap::new(), true);
     while let Some(event) = events.next().await {
         match event {
@@ -46,7 +47,7 @@ async fn watch(shared: Arc<Shared>, node: String) {
                     shared.cache().own_node = Some(node.clone());
                 }
                 let id = (pod.namespace(), pod.name_any());
-                pods.insert(id, cluster::pod_facts(pod).map(|pod| crate::plan::Pod { stays: pod.stays || own, ..pod }));
+                pods.insert(id, k8s::pod_facts(pod).map(|pod| crate::plan::Pod { stays: pod.stays || own, ..pod }));
             }
             Event::Delete(pod) => drop(pods.remove(&(pod.namespace(), pod.name_any()))),
         }

@@ -12,9 +12,9 @@ use kube::Api;
 
 use super::Shared;
 use crate::api::NodeRepair;
-use crate::cluster::timed;
-use crate::period;
-use crate::status::{self, RECENT, Status};
+use crate::cli::status::{self, RECENT, Status};
+use crate::k8s::timed;
+use crate::model::time;
 
 const REUSE_FOR: Duration = Duration::from_secs(2);
 /// Even if some text escaped its element, it could run no script and fetch nothing.
@@ -56,7 +56,7 @@ async fn current(shared: &Arc<Shared>) -> Result<Arc<Status>, Unready> {
     let records = join_all(newest.iter().map(|name| timed(api.get(name)))).await.into_iter().flatten().collect();
     let warnings = status::warnings(Some(&shared.own_status()), Some(true));
     let cache = shared.cache();
-    let status = Arc::new(Status::new(&cache.policy, &cache.world, &cache.index, records, warnings, period::now()));
+    let status = Arc::new(Status::new(&cache.policy, &cache.world, &cache.index, records, warnings, time::now()));
     *last = Some((Instant::now(), status.clone()));
     Ok(status)
 }

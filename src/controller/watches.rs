@@ -13,8 +13,8 @@ use tracing::warn;
 use super::Shared;
 use super::cache::Listing;
 use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairPool};
-use crate::cluster::{self, Kind, NodeObject, timed};
-use crate::period::Period;
+use crate::k8s::{self, Kind, NodeObject, timed};
+use crate::model::time::Period;
 
 /// A watch is renewed this often, and one that stays silent for longer is taken to be dead.
 pub const WATCH_SECONDS: u32 = 30;
@@ -40,8 +40,8 @@ pub fn spawn(shared: &Arc<Shared>, tasks: &mut JoinSet<()>) {
 }
 
 async fn watch<K: Kind>(shared: Arc<Shared>) {
-    let config = watcher::Config::default().page_size(cluster::PAGE_SIZE).timeout(WATCH_SECONDS);
-    let mut events = pin!(cluster::retrying(watcher(Api::<K>::all(shared.client.clone()), config), K::plural(&())));
+    let config = watcher::Config::default().page_size(k8s::PAGE_SIZE).timeout(WATCH_SECONDS);
+    let mut events = pin!(k8s::retrying(watcher(Api::<K>::all(shared.client.clone()), config), K::plural(&())));
     let mut listing = Listing::new(shared.policy());
     while let Some(event) = events.next().await {
         let news = shared.cache().follow(event, &mut listing);
@@ -64,7 +64,7 @@ async fn read_version(shared: Arc<Shared>) {
             }
             Err(error) => {
                 failures += 1;
-                warn!(error = cluster::describe(&error), "cannot read the cluster's version");
+                warn!(error = k8s::describe(&error), "cannot read the cluster's version");
                 Period::millis(250).backoff(failures).std()
             }
         };

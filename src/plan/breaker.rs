@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::case::Case;
 use super::{Pass, Wait};
 use crate::api::BreakerState;
-use crate::fault::Reason;
+use crate::model::fault::Reason;
 
 /// How many nodes look faulty.
 #[derive(Default)]

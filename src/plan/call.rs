@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Node, World};
 use crate::api::{Attempt, Outcome};
-use crate::period::Period;
+use crate::model::time::Period;
 
 /// How long one request to an outside method may take.
 pub const CALL_TIMEOUT: Period = Period::seconds(10);

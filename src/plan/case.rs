@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{Change, Event, Extras, FaultState, Health, Key, Node, Pass, Stop, Stored, Version, Wait};
 use crate::api::{AgentReport, BreakerState, NodeHealthSpec, OpenFault, Repair};
-use crate::config::PoolPolicy;
-use crate::fault::Reason;
-use crate::id::object_name;
+use crate::model::fault::Reason;
+use crate::model::ids::object_name;
+use crate::policy::PoolPolicy;
 
 pub struct Case<'a> {
     pub pass: &'a Pass<'a>,

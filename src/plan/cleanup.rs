@@ -7,7 +7,7 @@ use super::case::Case;
 use super::slots::Slots;
 use super::{Index, Pass, Step, World, Write, queue};
 use crate::api::{BreakerState, Phase};
-use crate::config::Policy;
+use crate::policy::Policy;
 
 /// The next writes, for one node or for all. With none, the clean-up is complete.
 pub fn clean_up(policy: &Policy, world: &World, now: Timestamp, only: Option<&str>, by: &str) -> Vec<Write> {

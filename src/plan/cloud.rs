@@ -3,7 +3,7 @@
 use super::case::Case;
 use super::{Call, Lookup, Obstacle, Step, Stop, Target};
 use crate::api::{Attempt, Method, Outcome, Repair};
-use crate::period::Period;
+use crate::model::time::Period;
 
 const ASK_EVERY: Period = Period::seconds(5);
 /// A lookup that keeps failing is made less and less often, down to this.

@@ -3,8 +3,8 @@
 use super::case::Case;
 use super::{Key, Pod, Step, Toleration};
 use crate::api::{DrainMode, PodLeft, Repair, TAINT};
-use crate::config::{Drain, OnTimeout};
-use crate::period::Period;
+use crate::model::time::Period;
+use crate::policy::{Drain, OnTimeout};
 
 const RETRY_EVICTION: Period = Period::seconds(5);
 

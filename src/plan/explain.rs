@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::{Index, Pass, Stop, World};
 use crate::api::{BreakerState, Phase, Repair};
-use crate::config::{OnTimeout, Policy};
-use crate::fault::Reason;
-use crate::text::clock;
+use crate::model::fault::Reason;
+use crate::model::text::clock;
+use crate::policy::{OnTimeout, Policy};
 
 #[derive(Debug, Serialize)]
 pub struct Fault {

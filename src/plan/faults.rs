@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::case::Case;
 use super::{Condition, Stop, Wait};
 use crate::api::{BreakerState, OpenFault, ProbeState, RestartProgress};
-use crate::fault::Reason;
-use crate::ledger::{self, Heard};
-use crate::text::clock;
+use crate::model::fault::Reason;
+use crate::model::text::clock;
+use crate::signals::ledger::{self, Heard};
 
 static NOTHING_HEARD: Heard = Heard::new();
 

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use super::case::Case;
 use super::{Hold, Node, Wait};
 use crate::api::{EXCLUDE_LABEL, OpenFault, Pause};
-use crate::config::Policy;
-use crate::fault::Reason;
-use crate::period::Period;
-use crate::text::{clip, clock};
+use crate::model::fault::Reason;
+use crate::model::text::{clip, clock};
+use crate::model::time::Period;
+use crate::policy::Policy;
 
 /// A node that is never healed (S17).
 pub fn off_limits(node: &Node) -> Result<(), Wait> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Health, World};
 use crate::api::{AgentReport, ProbeState};
-use crate::config::Policy;
+use crate::policy::Policy;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Index {

@@ -41,8 +41,8 @@ pub use self::index::Index;
 use self::slots::Slots;
 pub use self::{call::*, step::*, world::*};
 use crate::api::{BreakerState, Slot};
-use crate::config::Policy;
-use crate::ledger;
+use crate::policy::Policy;
+use crate::signals::ledger;
 
 pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
     plan_indexed(policy, world, &Index::of(policy, world), now)

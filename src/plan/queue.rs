@@ -7,9 +7,9 @@ use super::slots::Slots;
 use super::version::{self, Support};
 use super::{Pod, Stop, Wait, breaker, drain, gates};
 use crate::api::{Action, BreakerState, OpenFault, Phase};
-use crate::config::BlockingPods;
-use crate::fault::Reason;
-use crate::text::clock;
+use crate::model::fault::Reason;
+use crate::model::text::clock;
+use crate::policy::BlockingPods;
 
 pub fn serve<'a>(cases: &mut [Case<'a>], slots: &mut Slots<'a>, breaker: &BreakerState) {
     let mut order: Vec<_> = cases.iter_mut().collect();

@@ -6,9 +6,9 @@ use super::case::Case;
 use super::witness::ANSWER_WITHIN;
 use super::{Answer, Call, Key, Obstacle, Target, Wait};
 use crate::api::{Attempt, Method, Outcome, Phase, RebootOrder, Repair, pool_object};
-use crate::fault::{Reason, UNREACHABLE};
-use crate::period::Period;
-use crate::text::clip;
+use crate::model::fault::{Reason, UNREACHABLE};
+use crate::model::text::clip;
+use crate::model::time::Period;
 
 /// With no reply by then, the controller that sent the request is gone.
 const REPLY_LOST: Period = Period::seconds(15);

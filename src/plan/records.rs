@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use super::case::Case;
 use super::{Change, Event, Extras, Index, Key, Pass};
 use crate::api::{Action, NodeRepairSpec, OpenFault, Phase, Repair, RepairStatus, RepairStep, RestartReport};
-use crate::id::object_name;
-use crate::text::clip;
+use crate::model::ids::object_name;
+use crate::model::text::clip;
 
 /// Writes the record unless it is up to date, and says whether it was.
 fn put(pass: &Pass, name: &str, spec: NodeRepairSpec, status: RepairStatus, events: Vec<Event>) -> bool {

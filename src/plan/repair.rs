@@ -8,8 +8,8 @@ use super::case::Case;
 use super::explain::RUNBOOK;
 use super::{Change, Extras, Health, Key, Pass, Pod, Stop, Stored, Wait, drain, gates, records, slots};
 use crate::api::{BreakerState, DrainMode, OpenFault, Phase, Repair, RepairStatus, RepairStep};
-use crate::fault::{Reason, failure_prefix};
-use crate::period::Period;
+use crate::model::fault::{Reason, failure_prefix};
+use crate::model::time::Period;
 
 fn log(repair: &mut Repair, at: Timestamp, name: &str, message: &str) {
     repair.status.steps.push(RepairStep { at, name: name.into(), message: message.into() });

@@ -3,8 +3,8 @@
 use super::case::Case;
 use super::{Stop, Wait};
 use crate::api::{Action, BreakerState, OpenFault, Phase, ProbeState, RestartProgress};
-use crate::fault::Reason;
-use crate::text::clip;
+use crate::model::fault::Reason;
+use crate::model::text::clip;
 
 impl Case<'_> {
     /// `Ok` once a restart has had its chance (S6), with what the fault waits as if no reboot follows.

@@ -4,8 +4,8 @@ use regex_lite::Regex;
 
 use super::case::Case;
 use super::{Step, Stop, Wait};
-use crate::fault::Reason;
-use crate::period::Period;
+use crate::model::fault::Reason;
+use crate::model::time::Period;
 
 /// Alertmanager cannot be watched, so it is asked this often while a fault is open.
 const ASK_EVERY: Period = Period::seconds(10);

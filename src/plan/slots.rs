@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::case::{Case, next_repair};
 use super::{Change, Extras, Key, Pass, Wait};
 use crate::api::{BreakerState, Failure, Phase, Repair, RepairClusterSpec, RepairPoolSpec, Slot, pool_object};
-use crate::fault::Reason;
-use crate::period::Period;
+use crate::model::fault::Reason;
+use crate::model::time::Period;
 
 /// Drafts of the `RepairPool`s and the `RepairCluster`.
 pub struct Slots<'a> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Call, Key, Marks, Version};
 use crate::api::{Method, NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec, RepairStatus};
-use crate::fault::Reason;
+use crate::model::fault::Reason;
 
 #[derive(Debug, Default)]
 pub struct Plan {

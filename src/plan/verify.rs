@@ -3,7 +3,7 @@
 use super::case::Case;
 use super::reboot::none_accepted;
 use crate::api::{Attempt, Outcome, Phase, ProbeState, Repair};
-use crate::fault::PLEG;
+use crate::model::fault::PLEG;
 
 #[derive(PartialEq)]
 pub enum Recovery {

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use super::Wait;
 use super::case::Case;
 use crate::api::{AgentReport, Ask, Probe, ProbeState};
-use crate::fault::{Reason, UNREACHABLE};
-use crate::ledger;
-use crate::period::Period;
-use crate::text::clock;
+use crate::model::fault::{Reason, UNREACHABLE};
+use crate::model::text::clock;
+use crate::model::time::Period;
+use crate::signals::ledger;
 
 /// An agent that takes longer to answer counts as absent.
 pub const ANSWER_WITHIN: Period = Period::seconds(30);

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::silence::Silence;
 use super::{Lookup, Reply, gates};
 use crate::api::{self, AgentReport, Method, NodeHealthSpec, Pause, RepairClusterSpec, RepairPoolSpec, RepairStatus};
-use crate::config::{Labels, Policy};
-use crate::fault::Reason;
-use crate::ledger::Heard;
-use crate::period::Period;
+use crate::model::fault::Reason;
+use crate::model::time::Period;
+use crate::policy::{Labels, Policy};
+use crate::signals::ledger::Heard;
 
 /// An object's `resourceVersion`. Those of one kind rise with time.
 pub type Version = i64;

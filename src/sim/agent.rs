@@ -10,8 +10,8 @@ use crate::agent::mind::{Decisions, Mind, Write};
 use crate::agent::probe::{Component, Learned, Verdict};
 use crate::agent::track::Allowance;
 use crate::api::{Attempt, Outcome};
-use crate::fault;
-use crate::period::Period;
+use crate::model::fault;
+use crate::model::time::Period;
 use crate::plan::{Call, Change, Key, Target};
 
 /// Probes that have not made a fault of a failure by then never will.

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::Sim;
-use crate::ledger::Report;
-use crate::period::Period;
+use crate::model::time::Period;
+use crate::signals::ledger::Report;
 
 const REPEAT_EVERY: Period = Period::seconds(30);
 

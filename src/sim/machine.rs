@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::agent::Agent;
 use super::{Seen, Sim};
 use crate::api::Outcome;
-use crate::config::Policy;
-use crate::fault::{CRI, KUBELET, PLEG, UNREACHABLE};
-use crate::period::Period;
+use crate::model::fault::{CRI, KUBELET, PLEG, UNREACHABLE};
+use crate::model::time::Period;
 use crate::plan::{Call, Condition, Node, Pod};
+use crate::policy::Policy;
 
 /// How long the control plane takes to notice that a kubelet has stopped.
 const NOT_READY_AFTER: Period = Period::seconds(50);

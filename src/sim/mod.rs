@@ -22,9 +22,9 @@ use self::replica::Replica;
 pub use self::scenario::Scenario;
 use self::store::Store;
 use crate::api::Outcome;
-use crate::config::Policy;
-use crate::period::Period;
+use crate::model::time::Period;
 use crate::plan::{Call, Event, Key, Pod};
+use crate::policy::Policy;
 
 type Happening = Box<dyn FnOnce(&mut Sim)>;
 

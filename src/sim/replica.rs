@@ -7,11 +7,11 @@ use jiff::Timestamp;
 
 use super::{Seen, Sim};
 use crate::api::Outcome;
-use crate::ledger::{self, Report};
-use crate::period::Period;
+use crate::model::time::Period;
 use crate::plan::{
     self, AlertmanagerView, Answer, Change, Eviction, Key, Lane, Obstacle, Request, Table, Version, World,
 };
+use crate::signals::ledger::{self, Report};
 
 #[derive(Default)]
 pub struct Replica {

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::Sim;
 use super::machine::{Cure, Machine};
 use super::timeline::Timeline;
-use crate::config::Policy;
-use crate::config::yaml::{Document, Mistake, nearest, typed};
-use crate::period::Period;
+use crate::model::time::Period;
 use crate::plan::{Node, Pod};
+use crate::policy::Policy;
+use crate::policy::yaml::{Document, Mistake, nearest, typed};
 
 const VERSION: u32 = 1;
 const MAX_NODES: usize = 1000;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Seen, Sim};
 use crate::api::{Action, Phase};
-use crate::period::Period;
+use crate::model::time::Period;
 use crate::plan::Key;
 
 #[derive(Default)]

@@ -268,7 +268,7 @@ async fn cloud_keys_are_mounted_where_the_controller_looks_and_reach_no_agent() 
         let mut mounts = items(&pod["containers"][0]["volumeMounts"]).iter();
         text(&mounts.find(|mount| mount["name"] == volume["name"]).unwrap()["mountPath"])
     };
-    assert_eq!(Path::new(mount("hw-keys")), nodemend::config::Huawei::default().credentials_dir);
+    assert_eq!(Path::new(mount("hw-keys")), nodemend::policy::Huawei::default().credentials_dir);
     let file = json!({"name": "AWS_SHARED_CREDENTIALS_FILE", "value": format!("{}/credentials", mount("aws-keys"))});
     assert!(items(&pod["containers"][0]["env"]).contains(&file));
     assert!(!find(&objects, "DaemonSet").to_string().contains("-keys"));
@@ -350,7 +350,7 @@ async fn the_operators_route_matches_every_fault_and_no_other_alert() {
             routed.push(text(&rule["alert"]));
         }
     }
-    let mut faults: Vec<_> = nodemend::fault::BUILT_IN.iter().map(|fault| fault.name).collect();
+    let mut faults: Vec<_> = nodemend::model::fault::BUILT_IN.iter().map(|fault| fault.name).collect();
     routed.sort_unstable();
     faults.sort_unstable();
     assert_eq!(routed, faults);

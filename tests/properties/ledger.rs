@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use fastrand::Rng;
 use jiff::Timestamp;
 use nodemend::api::{Ask, NodeHealthSpec};
-use nodemend::config::Alerts;
-use nodemend::ledger::{self, Heard, Report};
-use nodemend::period::Period;
+use nodemend::model::time::Period;
+use nodemend::policy::Alerts;
+use nodemend::signals::ledger::{self, Heard, Report};
 
 use crate::for_seeds;
 

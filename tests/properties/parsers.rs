@@ -3,10 +3,10 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use jiff::{Timestamp, tz::TimeZone};
-use nodemend::config::Policy;
-use nodemend::intake::host_of;
-use nodemend::period::Period;
+use nodemend::model::time::Period;
 use nodemend::plan::version::{Support, support};
+use nodemend::policy::Policy;
+use nodemend::signals::intake::host_of;
 
 use crate::for_seeds;
 

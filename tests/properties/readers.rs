@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use nodemend::api::NodeHealthSpec;
-use nodemend::config::Policy;
-use nodemend::intake::{self, Addresses, Alert, Notification};
-use nodemend::ledger::{self, Heard, MAX_ALERTS_PER_FAULT};
-use nodemend::period::Period;
+use nodemend::model::text::steers;
+use nodemend::model::time::Period;
 use nodemend::plan::{self, Health, Node, Stored, World};
-use nodemend::text::steers;
+use nodemend::policy::Policy;
+use nodemend::signals::intake::{self, Addresses, Alert, Notification};
+use nodemend::signals::ledger::{self, Heard, MAX_ALERTS_PER_FAULT};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 

@@ -2,8 +2,8 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::api::OpenFault;
-use crate::config::Policy;
-use crate::fault::CNI;
+use crate::model::fault::CNI;
+use crate::policy::Policy;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 

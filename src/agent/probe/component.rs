@@ -3,7 +3,7 @@
 use super::endpoint::{self, NoAnswer};
 use super::learned::Answer;
 use super::{Component, Inputs, Learned, Reading, Verdict, docker, known, process};
-use crate::fault::{CNI, CRI, KUBE_PROXY, KUBELET, POD_IDENTITY};
+use crate::model::fault::{CNI, CRI, KUBE_PROXY, KUBELET, POD_IDENTITY};
 
 /// These serve what the API server tells them, so their health may depend on it.
 const NEED_THE_API_SERVER: [&str; 3] = [CNI, KUBE_PROXY, POD_IDENTITY];
@@ -143,5 +143,5 @@ fn restart_obstacle(fault: &str, found: &Found, asked: &Asked, learned: &Learned
         (Ok(None), _) if answers => format!("it answers, but is none of faults.{fault}.units or .containers"),
         _ => return None,
     };
-    Some(crate::text::clip(&obstacle, 300))
+    Some(crate::model::text::clip(&obstacle, 300))
 }

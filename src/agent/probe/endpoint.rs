@@ -11,8 +11,8 @@ use super::known::Known;
 use super::{Inputs, within};
 use crate::agent::cri::Runtime;
 use crate::agent::host::Host;
-use crate::fault::CRI;
-use crate::outbound;
+use crate::model::fault::CRI;
+use crate::net::outbound;
 
 /// These say that the agent could not ask, and nothing about the component.
 const OWN_ERRORS: [Errno; 7] =

@@ -1,8 +1,8 @@
 //! What is known of the common components: where each answers, and how its own liveness probe treats it.
 
 use super::Component;
-use crate::fault::{CRI, KUBE_PROXY, KUBELET};
-use crate::period::Period;
+use crate::model::fault::{CRI, KUBE_PROXY, KUBELET};
+use crate::model::time::Period;
 
 pub struct Known {
     /// Where it answers unless the policy says otherwise. A port is only tried for the component that owns it.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::period::Period;
+use crate::model::time::Period;
 
 /// A run that begins within this long of the agent's restart was begun by it. The kubelet may wait five minutes to
 /// start a container again.

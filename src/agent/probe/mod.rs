@@ -18,11 +18,11 @@ use super::clock::Moment;
 use super::host::Host;
 use super::systemd::{Sign, Systemd};
 use crate::api::{CLUSTER, RepairCluster};
-use crate::cluster::{status_code, timed};
-use crate::config::FaultPolicy;
-use crate::fault::{PLEG, READONLY, SYSTEMD, UNREACHABLE};
-use crate::period::Period;
+use crate::k8s::{status_code, timed};
+use crate::model::fault::{PLEG, READONLY, SYSTEMD, UNREACHABLE};
+use crate::model::time::Period;
 use crate::plan::Node;
+use crate::policy::FaultPolicy;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
@@ -52,7 +52,7 @@ pub struct Reading {
 
 impl Verdict {
     pub fn because(self, message: impl Into<String>) -> Reading {
-        let message = crate::text::clip(&message.into(), 300);
+        let message = crate::model::text::clip(&message.into(), 300);
         Reading { verdict: self, message, just_started: false, tolerance: Period::ZERO, cannot_restart: None }
     }
 }

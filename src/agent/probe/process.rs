@@ -4,7 +4,7 @@ use futures::future::join;
 
 use super::{Component, Inputs, Learned, Reading, Verdict, runtime, within};
 use crate::agent::systemd::{Systemd, Unit};
-use crate::period::Period;
+use crate::model::time::Period;
 
 pub struct Process {
     pub component: Component,

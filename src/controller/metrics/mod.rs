@@ -15,9 +15,9 @@ use self::family::Family;
 use super::Shared;
 use super::cache::Cache;
 use crate::api::{Action, NodeRepairSpec, Phase, RepairStatus};
-use crate::config::PoolPolicy;
-use crate::period::Period;
+use crate::model::time::Period;
 use crate::plan::World;
+use crate::policy::PoolPolicy;
 
 const RESULTS: [&str; 6] = ["taken", "ignored", "truncated", "malformed", "unauthorized", "unavailable"];
 /// Each timed step, with the entries of a repair's timeline that begin and end it.
@@ -198,7 +198,7 @@ fn pool_gauges(cache: &Cache, page: &mut String) {
 }
 
 fn cluster_gauges(cache: &Cache, page: &mut String) {
-    let (world, now) = (&cache.world, crate::period::now());
+    let (world, now) = (&cache.world, crate::model::time::now());
     let (mut breaker, mut pauses, mut agents) = (Family::new([]), Family::new(["scope"]), Family::new(["state"]));
     breaker.add([], world.cluster().is_some_and(|cluster| cluster.breaker.open).into());
     ["cluster", "pool", "node"].into_iter().for_each(|scope| pauses.add([scope], 0));

@@ -19,8 +19,8 @@ pub use self::body::Room;
 use self::body::{Refusal, try_again};
 pub use self::tokens::Tokens;
 use super::Shared;
-use crate::intake::{MAX_ALERTS, Notification};
-use crate::period;
+use crate::model::time;
+use crate::signals::intake::{MAX_ALERTS, Notification};
 
 /// What an alert takes up once it has been read, at most.
 const BYTES_PER_ALERT: usize = 512;
@@ -50,7 +50,7 @@ pub async fn receive(
     let result = take(&shared, request).await;
     match &result {
         Ok(receipt) => {
-            shared.first_notification_at.get_or_init(period::now);
+            shared.first_notification_at.get_or_init(time::now);
             shared.metrics.count_alerts("taken", receipt.taken as u64);
             shared.metrics.count_alerts("ignored", (receipt.ignored.len() + receipt.more_ignored) as u64);
         }
@@ -59,7 +59,7 @@ pub async fn receive(
             let result = match *status {
                 StatusCode::UNAUTHORIZED => "unauthorized",
                 StatusCode::SERVICE_UNAVAILABLE => {
-                    shared.cache().world.listening_since = period::now();
+                    shared.cache().world.listening_since = time::now();
                     "unavailable"
                 }
                 _ => "malformed",
@@ -91,7 +91,7 @@ async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
         shared.metrics.count_alerts("truncated", left_out.into());
     }
 
-    let now = period::now();
+    let now = time::now();
     let sorted = sort::sort(shared, &notification, now).await;
     let mut receipt = Receipt { taken: sorted.repeats, ignored: sorted.ignored, ..Receipt::default() };
     let mut stores = stream::iter(sorted.by_node)

@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use super::Ignored;
 use crate::controller::Shared;
 use crate::controller::cache::Cache;
-use crate::id::is_node_name;
-use crate::intake::{self, Alert, Identified, Miss, Notification};
-use crate::ledger::{self, Report};
+use crate::model::ids::is_node_name;
+use crate::model::text::clip;
 use crate::plan::Key;
-use crate::text::clip;
+use crate::signals::intake::{self, Alert, Identified, Miss, Notification};
+use crate::signals::ledger::{self, Report};
 
 /// This many alerts are read, and then matched under one hold of the cache's lock.
 const BATCH: usize = 64;

@@ -6,16 +6,16 @@ use jiff::Timestamp;
 
 use super::{Ignored, Receipt};
 use crate::api::NodeHealthSpec;
-use crate::cluster;
-use crate::cluster::write::{self, Sink};
 use crate::controller::Shared;
-use crate::ledger::{self, Report};
+use crate::k8s;
+use crate::k8s::write::{self, Sink};
 use crate::plan::{Key, Version};
+use crate::signals::ledger::{self, Report};
 
 const TRIES: u32 = 10;
 
 pub async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Timestamp) -> Result<Receipt, String> {
-    let unstored = |error| format!("cannot store the alerts of {node}: {}", cluster::describe(&error));
+    let unstored = |error| format!("cannot store the alerts of {node}: {}", k8s::describe(&error));
     for tries in 0..TRIES {
         let stale = match enter(shared, &node, &reports, now) {
             Some((receipt, None)) => return Ok(receipt),
@@ -25,7 +25,7 @@ pub async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Tim
                         shared.absorb(stored);
                         return Ok(receipt);
                     }
-                    Err(error) if cluster::lost_race(&error) => Key::Health(node.clone()),
+                    Err(error) if k8s::lost_race(&error) => Key::Health(node.clone()),
                     Err(error) => return Err(unstored(error)),
                 }
             }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::{CNI, CRI, KUBELET, READONLY};
+use crate::model::fault::{CNI, CRI, KUBELET, READONLY};
 
 const BY_AGENT: &str = "reboot: {enabled: true, methods: [agent, webhook], webhook: {url: 'http://bmc.test'}}";
 

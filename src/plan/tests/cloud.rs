@@ -1,7 +1,7 @@
 //! Methods that look up an instance, and have no idempotency key.
 
 use super::*;
-use crate::fault::READONLY;
+use crate::model::fault::READONLY;
 
 fn through(methods: &str) -> Bench {
     let rest = "huawei: {region: test}, webhook: {url: 'http://bmc.test'}";

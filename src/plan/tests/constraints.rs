@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::{CNI, KUBELET, READONLY};
+use crate::model::fault::{CNI, KUBELET, READONLY};
 
 #[test]
 fn s13_a_failed_repair_is_not_tried_again() {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::READONLY;
+use crate::model::fault::READONLY;
 
 fn tolerate(pod: &mut Pod, [key, operator, value, effect]: [&str; 4], toleration_seconds: Option<i64>) {
     let (key, operator, value, effect) = (key.into(), operator.into(), value.into(), effect.into());

@@ -4,9 +4,9 @@ use strum::IntoEnumIterator;
 
 use super::golden::assert_golden;
 use super::*;
-use crate::fault::{CNI, KUBELET, READONLY};
+use crate::cli::status::{Explanation, Status};
+use crate::model::fault::{CNI, KUBELET, READONLY};
 use crate::plan::explain;
-use crate::status::{Explanation, Status};
 
 fn set_policy(bench: &mut Bench, more: &str) {
     bench.policy = Policy::parse(format!("{REBOOTS}{more}").as_bytes()).unwrap();

@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::{CNI, KUBELET, READONLY};
+use crate::model::fault::{CNI, KUBELET, READONLY};
 
 /// Takes the node through a repair that works.
 fn repair_once(bench: &mut Bench, node: &str) {

@@ -22,9 +22,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::api::*;
-use crate::fault::{self, Reason};
-use crate::ledger::{self, Report};
-use crate::period::Period;
+use crate::model::fault::{self, Reason};
+use crate::model::time::Period;
+use crate::signals::ledger::{self, Report};
 use crate::sim::store::Store;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);

@@ -1,7 +1,7 @@
 //! A fault's onset, when its sources disagree or a node's clock is wrong.
 
 use super::*;
-use crate::fault::{CNI, READONLY};
+use crate::model::fault::{CNI, READONLY};
 
 fn at(seconds: u64) -> Timestamp {
     START + Period::seconds(seconds)

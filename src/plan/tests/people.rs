@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::{KUBELET, READONLY};
+use crate::model::fault::{KUBELET, READONLY};
 use crate::plan::silence::{Matcher, Silence};
 
 #[test]

@@ -1,7 +1,7 @@
 //! Steps that land late, and views that lag.
 
 use super::*;
-use crate::fault::READONLY;
+use crate::model::fault::READONLY;
 
 fn writes_to(key: Key) -> impl Fn(&Step) -> bool {
     move |step| step.lane() == Lane::Object(key.clone())

@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::READONLY;
+use crate::model::fault::READONLY;
 
 #[test]
 fn a_request_whose_reply_was_lost_is_sent_again_unless_the_boot_id_has_changed() {

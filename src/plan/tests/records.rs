@@ -1,7 +1,7 @@
 //! What is written for people to read, and what is not written at all.
 
 use super::*;
-use crate::fault::{CNI, KUBELET, READONLY};
+use crate::model::fault::{CNI, KUBELET, READONLY};
 
 #[test]
 fn a_repair_is_told_step_by_step_and_a_wait_once() {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::{CNI, CRI, KUBE_PROXY, KUBELET, PLEG, POD_IDENTITY, READONLY, SYSTEMD};
+use crate::model::fault::{CNI, CRI, KUBE_PROXY, KUBELET, PLEG, POD_IDENTITY, READONLY, SYSTEMD};
 
 #[test]
 fn each_fault_gets_the_actions_of_its_row_at_their_thresholds() {

@@ -1,7 +1,7 @@
 //! A machine that has gone silent.
 
 use super::*;
-use crate::fault::{CNI, UNREACHABLE};
+use crate::model::fault::{CNI, UNREACHABLE};
 
 fn watching(methods: &str) -> Bench {
     let reboot = format!("reboot: {{enabled: true, methods: [{methods}], webhook: {{url: 'http://bmc.test'}}}}");

@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::{CRI, KUBELET, PLEG, READONLY, SYSTEMD};
+use crate::model::fault::{CRI, KUBELET, PLEG, READONLY, SYSTEMD};
 
 #[test]
 fn s10_s11_a_rebooted_node_that_stays_quiet_gets_back_exactly_what_it_had() {

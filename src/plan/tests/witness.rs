@@ -1,5 +1,5 @@
 use super::*;
-use crate::fault::READONLY;
+use crate::model::fault::READONLY;
 
 #[test]
 fn an_alert_that_is_not_repeated_is_no_witness() {

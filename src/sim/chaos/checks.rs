@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use crate::api::{Action, DrainMode, Method, Outcome, Phase, Repair, TAINT};
-use crate::fault::{CNI, CRI, KUBELET};
-use crate::period::Period;
+use crate::model::fault::{CNI, CRI, KUBELET};
+use crate::model::time::Period;
 use crate::plan::{Call, Hold, Key, Pod};
 use crate::sim::pods::BUDGETED;
 use crate::sim::{Seen, Sim};

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use self::checks::Checks;
 use super::{Seen, Sim};
 use crate::api::Phase;
-use crate::period::Period;
+use crate::model::time::Period;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const TROUBLE_LASTS: u64 = 3600;

@@ -2,10 +2,10 @@
 
 use super::{START, TROUBLE_LASTS};
 use crate::api::{Pause, Phase, TAINT};
-use crate::config::Policy;
-use crate::fault::{CNI, CRI, KUBELET, READONLY, Reason};
-use crate::period::Period;
+use crate::model::fault::{CNI, CRI, KUBELET, READONLY, Reason};
+use crate::model::time::Period;
 use crate::plan::{Change, Hold, Key, Node, Pod, Taint, Toleration};
+use crate::policy::Policy;
 use crate::sim::Sim;
 use crate::sim::machine::{Cure, Machine};
 use crate::sim::pods::BUDGETED;

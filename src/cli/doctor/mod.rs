@@ -1,0 +1,214 @@
+//! `nodemend doctor`: checks the chain from NPD to the reboot methods. It changes no node.
+
+mod checkup;
+mod install;
+mod neighbours;
+mod nodes;
+mod route;
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::{Api, Client};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub use self::checkup::Checkup;
+use crate::api::{CHECKUP_ANNOTATION, ControllerStatus, Finding, Level};
+use crate::k8s::{self, Snapshot, describe, timed, write};
+use crate::model::text::{clock, table};
+use crate::model::time;
+use crate::plan::version::{Support, support};
+use crate::policy::{Endpoint, Policy};
+
+/// The controller's own checks run at the same time, each with a limit of ten seconds.
+const CHECKUP_TAKES: Duration = Duration::from_secs(25);
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    pub problems: usize,
+    pub findings: Vec<Finding>,
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = self.findings.iter().flat_map(|Finding { check, level, message, fix }| {
+            let fix = (!fix.is_empty()).then(|| [String::new(), String::new(), format!("Fix: {fix}")]);
+            [[level.to_string(), check.clone(), message.clone()]].into_iter().chain(fix)
+        });
+        f.write_str(&table(rows))
+    }
+}
+
+fn finding(level: Level, check: &str, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+    Finding { check: check.into(), level, message: message.into(), fix: fix.into() }
+}
+
+fn ok(check: &str, message: impl Into<String>) -> Finding {
+    finding(Level::Ok, check, message, "")
+}
+
+fn note(check: &str, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+    finding(Level::Note, check, message, fix)
+}
+
+fn problem(check: &str, message: impl Into<String>, fix: impl Into<String>) -> Finding {
+    finding(Level::Problem, check, message, fix)
+}
+
+/// A check that could not run has not passed.
+fn or_unchecked(check: &str, findings: kube::Result<Vec<Finding>>) -> Vec<Finding> {
+    findings.unwrap_or_else(|error| {
+        vec![note(check, format!("not checked: {}", describe(&error)), "run this as a cluster administrator")]
+    })
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Objects of kinds that only these checks read, as plain JSON.
+fn untyped(client: &Client, namespace: Option<&str>, [group, kind]: [&str; 2]) -> Api<DynamicObject> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    }
+}
+
+/// A DaemonSet or a Deployment.
+struct Workload {
+    namespace: String,
+    name: String,
+    labels: crate::policy::Labels,
+    pod: Value,
+    status: Value,
+}
+
+async fn workloads(client: &Client) -> kube::Result<Vec<Workload>> {
+    let mut found = Vec::new();
+    for kind in ["DaemonSet", "Deployment"] {
+        let keep = |DynamicObject { metadata, mut data, .. }| {
+            let (namespace, name) = (metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
+            let (pod, status) = (data["spec"]["template"]["spec"].take(), data["status"].take());
+            let workload = Workload { namespace, name, labels: metadata.labels.unwrap_or_default(), pod, status };
+            found.extend((install::is_ours(&workload) || neighbours::matters(&workload)).then_some(workload));
+        };
+        k8s::each(&untyped(client, None, ["apps", kind]), ListParams::default(), keep).await?;
+    }
+    Ok(found)
+}
+
+pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Result<Diagnosis> {
+    let version = timed(client.apiserver_version())
+        .await
+        .map_err(|error| anyhow!("cannot reach the cluster: {}", describe(&error)))?;
+    let snapshot = Snapshot::with_nodes(client, None).await;
+    let built_in = Policy::built_in();
+    let policy = snapshot.as_ref().map_or(&built_in, |snapshot| &snapshot.policy);
+
+    let mut findings = vec![cluster_version(&version.git_version, policy)];
+    findings.extend(or_unchecked("CRDs", install::definitions(client).await));
+    match workloads(client).await {
+        Ok(workloads) => {
+            findings.extend(or_unchecked("RBAC", install::rights(client, &workloads).await));
+            findings.extend(install::pods(&workloads));
+            findings.extend(neighbours::detector(client, &workloads).await);
+            findings.extend(neighbours::repairers(&workloads));
+        }
+        Err(error) => findings.extend(or_unchecked("RBAC, NPD, other repairers", Err(error))),
+    }
+    match &snapshot {
+        Ok(snapshot) => {
+            findings.extend(nodes::pools(snapshot).into_iter().chain(nodes::agents(snapshot)));
+            findings.extend(nodes::abilities(snapshot));
+            findings.extend(controller(snapshot).await);
+        }
+        Err(error) => findings.push(problem("controller", format!("{error:#}"), "install the chart (docs/install.md)")),
+    }
+    match alertmanager {
+        Some(url) => findings.extend(route::check(&Endpoint { url, token_file: None }, "--alertmanager", policy).await),
+        None if policy.alerts.alertmanagers.is_empty() => findings.push(note(
+            "route",
+            "no Alertmanager is known, so its route is not checked and its silences are not honoured",
+            "set alerts.alertmanagers, or pass --alertmanager URL",
+        )),
+        None => {}
+    }
+    Ok(Diagnosis { problems: findings.iter().filter(|finding| finding.level == Level::Problem).count(), findings })
+}
+
+/// S18
+fn cluster_version(version: &str, policy: &Policy) -> Finding {
+    match support(version) {
+        Support::Supported => ok("version", format!("Kubernetes {version} is supported")),
+        Support::TooOld(least) => {
+            let (level, effect) =
+                if policy.enforce_min_version { (Level::Problem, "wait") } else { (Level::Note, "go ahead anyway") };
+            finding(
+                level,
+                "version",
+                format!("Kubernetes {version} is too old; reboots {effect}"),
+                format!("upgrade to {least}"),
+            )
+        }
+        Support::Unknown => note(
+            "version",
+            format!("`{version}` cannot be compared, so it blocks nothing"),
+            "check that it is 1.30 or later",
+        ),
+    }
+}
+
+async fn controller(snapshot: &Snapshot) -> Vec<Finding> {
+    let silent =
+        |how| problem("controller", how, "look at its pods and their log: `kubectl logs -n NAMESPACE deploy/nodemend`");
+    let (Some(status), true) = (&snapshot.controller, snapshot.is_led().await != Some(false)) else {
+        return vec![silent("no controller is running, so the reboot methods are not checked")];
+    };
+    let mut findings = vec![match (&snapshot.policy_unknown, status.policy_error.as_str()) {
+        (Some(why), _) => {
+            note("controller", format!("its policy cannot be read: {why}"), format!("use nodemend {}", status.version))
+        }
+        (_, "") => ok("controller", "it leads, and its policy is valid"),
+        (_, error) => problem("controller", format!("it runs on an earlier policy: {error}"), "correct the policy"),
+    }];
+    findings.push(match status.first_notification_at {
+        Some(at) => ok("notifications", format!("the first arrived at {}", clock(at))),
+        None => finding(
+            if snapshot.policy.node_conditions.enabled { Level::Note } else { Level::Problem },
+            "notifications",
+            "none has ever arrived",
+            "check the route and token (docs/alerts.md), then prove them: `amtool alert add NodemendTest nodemend=fault`",
+        ),
+    });
+    match tokio::time::timeout(CHECKUP_TAKES, checkup(&snapshot.client)).await {
+        Ok(answer) => findings.extend(or_unchecked("reboot methods", answer)),
+        Err(_) => findings.push(silent("it did not answer when asked to check the reboot methods")),
+    }
+    findings
+}
+
+/// Asks the controller for the checks that need its credentials and its network.
+async fn checkup(client: &Client) -> kube::Result<Vec<Finding>> {
+    let asked = time::now().to_string();
+    let mut object =
+        write::note_on_cluster(client, json!({"metadata": {"annotations": {CHECKUP_ANNOTATION: asked}}})).await?;
+    loop {
+        // The answer to someone else's later request is as good.
+        let latest = object.metadata.annotations.and_then(|mut all| all.remove(CHECKUP_ANNOTATION));
+        match object.status {
+            Some(ControllerStatus { checkup, findings, .. }) if Some(&checkup) == latest.as_ref() => {
+                return Ok(findings);
+            }
+            _ => tokio::time::sleep(Duration::from_millis(250)).await,
+        }
+        object = timed(Api::all(client.clone()).get(crate::api::CLUSTER)).await?;
+    }
+}

@@ -1,0 +1,80 @@
+//! Checks the nodes: their pools, and their agents.
+
+use std::collections::BTreeMap;
+
+use super::{note, ok, problem};
+use crate::api::{Finding, Method, ProbeState};
+use crate::k8s::Snapshot;
+use crate::model::text::{clip, some_of};
+use crate::model::time;
+use crate::plan::Index;
+
+pub fn pools(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
+    let sizes = Index::of(policy, world).pools;
+    let unlabelled: Vec<_> =
+        world.nodes.iter().filter(|(_, node)| node.value.pool == "default").map(|(name, _)| name).collect();
+    let mut findings = vec![if unlabelled.is_empty() {
+        ok("pools", format!("every node has a pool: {}", some_of(sizes.keys())))
+    } else {
+        let message =
+            format!("these have no pool label, so they take turns in the pool `default`: {}", some_of(unlabelled));
+        note("pools", message, "label them nodemend.io/pool=NAME, or add your label to poolLabels")
+    }];
+    for name in policy.pools.keys().filter(|name| !sizes.contains_key(name.as_str())) {
+        let fix = format!("unless it is scaled to zero, correct its name to one of {}", some_of(sizes.keys()));
+        findings.push(problem("pools", format!("the policy has settings for pool {name}, which no node is in"), fix));
+    }
+    findings
+}
+
+pub fn agents(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
+    let (mut missing, mut blind) = (Vec::new(), BTreeMap::<_, (&str, Vec<_>)>::new());
+    for (node, report) in world.agents(policy, time::now()) {
+        missing.extend(report.is_none().then_some(node));
+        // Most nodes lack some component, and no probe can see a node's silence.
+        let unknown =
+            report.into_iter().flat_map(|report| &report.probes).filter(|probe| probe.state == ProbeState::Unknown);
+        for probe in unknown.filter(|probe| {
+            !probe.message.starts_with("not installed") && probe.fault != crate::model::fault::UNREACHABLE
+        }) {
+            blind.entry(&probe.fault).or_insert((&probe.message, Vec::new())).1.push(node);
+        }
+    }
+    let reported = if missing.is_empty() {
+        ok("agents", "each has reported since its node booted")
+    } else {
+        let message = format!("none has reported on {}, so nothing is restarted there", some_of(missing));
+        problem("agents", message, "look at the agent's pod on those nodes, or set the chart's agent.enabled")
+    };
+    let blind = blind.into_iter().map(|(fault, (why, nodes))| {
+        note(
+            "probes",
+            format!("{fault} cannot be told on {}: {why}", some_of(nodes)),
+            format!("see faults.{fault} and docs/agent.md#probes"),
+        )
+    });
+    [reported].into_iter().chain(blind).collect()
+}
+
+/// What the policy would have an agent do, and the agent says that it cannot.
+pub fn abilities(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
+    let mut unable = BTreeMap::<String, (&str, Vec<&str>)>::new();
+    for (node, report) in world.agents(policy, time::now()) {
+        let (Some(report), pool) = (report, policy.pool(&world.nodes[node].value.pool)) else { continue };
+        let mut obstacles = Vec::new();
+        if pool.restart.enabled {
+            obstacles.extend(report.probes.iter().map(|it| (format!("restart for {}", it.fault), &it.cannot_restart)));
+        }
+        if pool.reboot.enabled && pool.reboot.methods.contains(&Method::Agent) {
+            obstacles.extend(report.abilities.as_ref().map(|it| ("reboot".into(), &it.cannot_reboot)));
+        }
+        for (what, why) in obstacles.into_iter().filter(|(_, why)| !why.is_empty() && !pool.dry_run) {
+            unable.entry(what).or_insert((why, Vec::new())).1.push(node);
+        }
+    }
+    let finding = |(what, (why, nodes)): (String, (&str, Vec<&str>))| {
+        let message = format!("the agent on {} cannot {what}: {}", some_of(nodes), clip(why, 300));
+        problem("agents", message, "see docs/agent.md#what-the-agent-can-do")
+    };
+    unable.into_iter().map(finding).collect()
+}

@@ -1,0 +1,254 @@
+//! What an operator is shown. The command line, the page and `/api/v1/status` all render these.
+
+mod page;
+mod terminal;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::Serialize;
+
+pub use self::page::page;
+use crate::api::{Attempt, ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe, RepairStatus};
+use crate::model::text::some_of;
+use crate::plan::explain::{self, Fault};
+use crate::plan::{Index, World, gates};
+use crate::policy::Policy;
+
+/// How many records are shown, besides the repairs that still hold a node.
+pub const RECENT: usize = 10;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub at: Timestamp,
+    /// Reasons to doubt the rest.
+    pub warnings: Vec<String>,
+    pub breaker_open: bool,
+    pub pauses: Vec<Paused>,
+    /// Those with something to tell come first.
+    pub pools: Vec<Pool>,
+    pub faults: Vec<Fault>,
+    /// Those that hold a node, and then the newest.
+    pub repairs: Vec<Repair>,
+}
+
+#[derive(Serialize)]
+pub struct Paused {
+    pub scope: &'static str,
+    pub name: String,
+    #[serde(flatten)]
+    pub pause: Pause,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pool {
+    pub name: String,
+    /// Not counted for an explanation, which reads one node.
+    #[serde(skip_serializing_if = "crate::api::is_default")]
+    pub nodes: usize,
+    pub restarts: bool,
+    pub reboots: bool,
+    pub dry_run: bool,
+    pub paused: bool,
+    pub repairing: Option<String>,
+    pub blocked_by: Vec<String>,
+    /// It has had as many failures in a day as are allowed.
+    pub limit_reached: bool,
+}
+
+#[derive(Serialize)]
+pub struct Repair {
+    pub name: String,
+    #[serde(flatten)]
+    pub spec: NodeRepairSpec,
+    #[serde(flatten)]
+    pub status: RepairStatus,
+    /// What happens next, while it holds its node.
+    pub next: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Explanation {
+    pub at: Timestamp,
+    pub warnings: Vec<String>,
+    pub node: String,
+    /// `None` for a node that is gone.
+    pub ready: Option<bool>,
+    pub pool: Option<Pool>,
+    /// `None` if no agent has reported in this boot.
+    pub probes: Option<Vec<Probe>>,
+    pub pauses: Vec<Paused>,
+    pub faults: Vec<Fault>,
+    pub repairs: Vec<Repair>,
+}
+
+pub fn warnings(controller: Option<&ControllerStatus>, is_led: Option<bool>) -> Vec<String> {
+    let stopped = (is_led == Some(false))
+        .then(|| "No controller is running, so this may be out of date; run `nodemend doctor`".into());
+    let refused = controller.filter(|controller| !controller.policy_error.is_empty());
+    stopped
+        .into_iter()
+        .chain(refused.map(|it| format!("An edit of the policy was refused: {}", it.policy_error)))
+        .collect()
+}
+
+fn pools(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Vec<Pool> {
+    let pool = |(name, nodes): (&str, usize)| {
+        let allowed = policy.limits.failures_per_pool_per_day;
+        let (policy, spec) = (policy.pool(name), world.pool(name).cloned().unwrap_or_default());
+        let pauses = [spec.pause.as_ref(), world.cluster().and_then(|cluster| cluster.pause.as_ref())];
+        Pool {
+            name: name.into(),
+            nodes,
+            restarts: policy.restart.enabled,
+            reboots: policy.reboot.enabled,
+            dry_run: policy.dry_run,
+            paused: pauses.into_iter().flatten().any(|pause| pause.holds(now)),
+            limit_reached: gates::used_up_until(spec.failures.iter().map(|it| it.at), allowed)
+                .is_some_and(|end| now < end),
+            repairing: spec.slot.map(|slot| slot.node),
+            blocked_by: spec.blocks.into_iter().map(|block| block.node).collect(),
+        }
+    };
+    let mut pools: Vec<_> = index.pools.iter().map(|(name, nodes)| pool((name, *nodes))).collect();
+    pools.sort_by_key(|pool| (pool.blocked_by.is_empty(), !pool.limit_reached, pool.repairing.is_none(), !pool.paused));
+    pools
+}
+
+fn pauses(world: &World, now: Timestamp) -> Vec<Paused> {
+    world.pauses(now).map(|(scope, name, pause)| Paused { scope, name: name.into(), pause: pause.clone() }).collect()
+}
+
+fn repairs(policy: &Policy, world: &World, records: Vec<NodeRepair>) -> Vec<Repair> {
+    let holding = world.healths.iter().filter_map(|(node, health)| {
+        let repair = health.value.spec.repair.as_deref()?;
+        let spec = repair.record_spec(node, &health.value.spec.node_uid);
+        let next = Some(explain::outlook(policy, node, repair));
+        Some(Repair { name: repair.id.clone(), spec, status: repair.status.clone(), next })
+    });
+    let mut repairs: Vec<_> = holding.collect();
+    for record in records {
+        let name = record.name_any();
+        if let Some(status) = record.status.filter(|_| repairs.iter().all(|known| known.name != name)) {
+            repairs.push(Repair { name, spec: record.spec, status, next: None });
+        }
+    }
+    repairs.sort_by_key(|repair| (repair.next.is_none(), std::cmp::Reverse(repair.status.started_at)));
+    repairs
+}
+
+impl Status {
+    pub fn new(
+        policy: &Policy,
+        world: &World,
+        index: &Index,
+        records: Vec<NodeRepair>,
+        warnings: Vec<String>,
+        now: Timestamp,
+    ) -> Self {
+        let mut repairs = repairs(policy, world, records);
+        // The page needs no token, and this has lines of the kernel's log.
+        repairs.iter_mut().for_each(|repair| repair.status.evidence.clear());
+        Self {
+            at: now,
+            warnings,
+            breaker_open: world.cluster().is_some_and(|cluster| cluster.breaker.open),
+            pauses: pauses(world, now),
+            pools: pools(policy, world, index, now),
+            faults: explain::faults(policy, world, index, now),
+            repairs,
+        }
+    }
+
+    /// What concerns the whole cluster, a sentence each.
+    fn notices(&self) -> impl Iterator<Item = String> {
+        let breaker =
+            self.breaker_open.then(|| "The breaker is open: too many nodes look faulty, so no reboot starts".into());
+        self.warnings.iter().cloned().chain(breaker).chain(self.pauses.iter().map(Paused::to_string))
+    }
+
+    fn summary(&self) -> String {
+        let under_way = self.repairs.iter().filter(|repair| repair.status.phase.is_active()).count();
+        let nodes = self.pools.iter().map(|pool| pool.nodes).sum();
+        let counts =
+            [(nodes, "node"), (self.pools.len(), "pool"), (self.faults.len(), "open fault"), (under_way, "repair")];
+        let counts = counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+        format!("{} under way", counts.join(", "))
+    }
+}
+
+impl Explanation {
+    /// `world` and `records` hold this node alone.
+    pub fn new(
+        node: &str,
+        policy: &Policy,
+        world: &World,
+        records: Vec<NodeRepair>,
+        warnings: Vec<String>,
+        now: Timestamp,
+    ) -> Self {
+        let index = &Index::of(policy, world);
+        let pool = pools(policy, world, index, now).pop().map(|pool| Pool { nodes: 0, ..pool });
+        let mut pauses = pauses(world, now);
+        pauses.retain(|pause| pause.scope != "pool" || pool.as_ref().is_some_and(|pool| pool.name == pause.name));
+        Self {
+            at: now,
+            warnings,
+            node: node.into(),
+            ready: world.nodes.get(node).map(|node| node.value.ready),
+            pool,
+            probes: world.report(node).map(|report| report.probes.clone()),
+            pauses,
+            faults: explain::faults(policy, world, index, now),
+            repairs: repairs(policy, world, records),
+        }
+    }
+}
+
+impl std::fmt::Display for Paused {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&gates::describe_pause(self.scope, &self.name, &self.pause))
+    }
+}
+
+impl Pool {
+    fn mode(&self, enabled: bool) -> &'static str {
+        match (enabled, self.dry_run) {
+            (false, _) => "off",
+            (true, true) => "dry run",
+            (true, false) => "on",
+        }
+    }
+
+    fn state(&self) -> String {
+        let blocked = (!self.blocked_by.is_empty()).then(|| format!("blocked by {}", some_of(&self.blocked_by)));
+        let states = [
+            blocked,
+            self.limit_reached.then(|| "at its daily limit of failures".into()),
+            self.repairing.as_ref().map(|node| format!("repairing {node}")),
+            self.paused.then(|| "paused".into()),
+        ];
+        states.into_iter().flatten().reduce(|all, one| format!("{all}; {one}")).unwrap_or("free".into())
+    }
+}
+
+impl Repair {
+    /// What is not a step of its timeline, each with a heading.
+    fn details(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let tried = |attempt: &Attempt| {
+            let request = if attempt.request_id.is_empty() {
+                String::new()
+            } else {
+                format!(" (request {})", attempt.request_id)
+            };
+            ("Tried", format!("{}: {}. {}{request}", attempt.label(), attempt.outcome, attempt.message))
+        };
+        let status = &self.status;
+        let pods = (!status.pods.is_empty()).then(|| ("Pods", some_of(&status.pods)));
+        let left = status.pods_left.iter().take(10).map(|left| ("Left", format!("{}: {}", left.pod, left.reason)));
+        let now = self.next.as_ref().filter(|_| status.phase.is_active()).map(|_| ("Now", status.message.clone()));
+        let next = self.next.clone().map(|next| ("Next", next));
+        status.attempts.iter().map(tried).chain(pods).chain(left).chain(now).chain(next)
+    }
+}

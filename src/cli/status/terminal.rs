@@ -1,0 +1,120 @@
+//! `status` and `explain` as text.
+
+use std::fmt::{Display, Formatter, Result};
+
+use super::{Explanation, Repair, Status};
+use crate::api::ProbeState;
+use crate::model::text::{age, clip, clock, table};
+use crate::plan::explain::Fault;
+
+/// Rows of each table, so that the whole fits on a screen.
+const ROWS: usize = 10;
+
+fn section<const N: usize>(
+    f: &mut Formatter,
+    head: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> Result {
+    let count = rows.len();
+    if count > 0 {
+        write!(f, "\n{}", table([head.map(String::from)].into_iter().chain(rows.take(ROWS))))?;
+    }
+    if count > ROWS {
+        writeln!(f, "and {} more, which `-o json` lists", count - ROWS)?;
+    }
+    Ok(())
+}
+
+fn notices(f: &mut Formatter, mut notices: impl Iterator<Item = String>) -> Result {
+    notices.by_ref().take(ROWS).try_for_each(|notice| writeln!(f, "! {}.", clip(&notice, 1000)))?;
+    notices.next().map_or(Ok(()), |_| writeln!(f, "! `-o json` lists more."))
+}
+
+fn indented(f: &mut Formatter, rows: impl IntoIterator<Item = (impl Into<String>, String)>) -> Result {
+    table(rows.into_iter().map(|(head, text)| [head.into(), text])).lines().try_for_each(|line| writeln!(f, "  {line}"))
+}
+
+pub fn waits_as(fault: &Fault) -> String {
+    fault.reason.map_or("being repaired".into(), |reason| reason.to_string())
+}
+
+impl Display for Status {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        writeln!(f, "{}.", self.summary())?;
+        notices(f, self.notices())?;
+        let pools = self.pools.iter().map(|pool| {
+            [
+                pool.name.clone(),
+                pool.nodes.to_string(),
+                pool.mode(pool.restarts).into(),
+                pool.mode(pool.reboots).into(),
+                pool.state(),
+            ]
+        });
+        section(f, ["POOL", "NODES", "RESTARTS", "REBOOTS", "STATE"], pools)?;
+        let faults =
+            self.faults.iter().map(|it| [it.node.clone(), it.fault.clone(), age(it.since, self.at), waits_as(it)]);
+        section(f, ["NODE", "FAULT", "FOR", "WAITS AS"], faults)?;
+        let repairs = self.repairs.iter().take(ROWS).map(|Repair { spec, status, .. }| {
+            [
+                spec.node.clone(),
+                spec.fault.clone(),
+                spec.action.to_string(),
+                age(status.started_at, self.at),
+                status.phase.to_string(),
+            ]
+        });
+        section(f, ["NODE", "REPAIR OF", "BY", "AGE", "PHASE"], repairs)?;
+        let example =
+            self.faults.first().map(|fault| &fault.node).or(self.repairs.first().map(|repair| &repair.spec.node));
+        example.map_or(Ok(()), |node| writeln!(f, "\nFor more about a node: nodemend explain {node}"))
+    }
+}
+
+impl Display for Explanation {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match &self.pool {
+            None => writeln!(f, "{} is no longer in the cluster.", self.node)?,
+            Some(pool) => {
+                let ready = if self.ready == Some(true) { "Ready" } else { "not Ready" };
+                let (restarts, reboots) = (pool.mode(pool.restarts), pool.mode(pool.reboots));
+                writeln!(
+                    f,
+                    "{} is {ready}, in pool {} (restarts {restarts}, reboots {reboots}).",
+                    self.node, pool.name
+                )?;
+                let count = |state| self.probes.iter().flatten().filter(|probe| probe.state == state).count();
+                match [ProbeState::Healthy, ProbeState::Faulty, ProbeState::Unknown].map(count) {
+                    _ if self.probes.is_none() => writeln!(f, "No agent has reported on it since it booted.")?,
+                    [pass, fail, unknown] => {
+                        writeln!(f, "Its agent's probes: {pass} healthy, {fail} faulty, {unknown} unknown.")?
+                    }
+                }
+            }
+        }
+        notices(f, self.warnings.iter().cloned().chain(self.pauses.iter().map(ToString::to_string)))?;
+        if self.faults.is_empty() && self.pool.is_some() {
+            writeln!(f, "\nIt has no open fault. If it should have one, run `nodemend doctor`.")?;
+        }
+        for fault in &self.faults {
+            writeln!(f, "\n{} has lasted {}, since {}", fault.fault, age(fault.since, self.at), clock(fault.since))?;
+            let evidence = fault.evidence.iter().map(|line| ("Evidence", line.clone()));
+            let head = if fault.reason.is_some() { "Waits as" } else { "Now" };
+            indented(f, evidence.chain([(head, format!("{}: {}", waits_as(fault), fault.message))]))?;
+        }
+        for repair @ Repair { name, spec, status, .. } in &self.repairs {
+            let ago = age(status.started_at, self.at);
+            writeln!(f, "\n{} for {}, {ago} ago: {} (NodeRepair {name})", spec.action, spec.fault, status.phase)?;
+            // The kernel's log is left to the record.
+            let evidence = status
+                .evidence
+                .iter()
+                .filter(|line| !line.starts_with("kernel: "))
+                .map(|line| ("Evidence".into(), line.clone()));
+            let steps =
+                status.steps.iter().map(|step| (step.at.strftime("%H:%M:%S").to_string(), step.message.clone()));
+            indented(f, evidence.chain(steps).chain(repair.details().map(|(head, text)| (head.into(), text))))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! Reads and evicts pods.
+
+use k8s_openapi::api::core::v1::Pod as PodObject;
+use kube::api::{DeleteParams, EvictParams, Preconditions};
+use kube::{Api, Client};
+
+use super::{describe, lost_race, timed};
+use crate::model::text::clip;
+use crate::model::time::Period;
+use crate::plan::{Pod, Toleration};
+
+/// `None` for a pod that has finished.
+pub fn pod_facts(pod: PodObject) -> Option<Pod> {
+    if matches!(pod.status.and_then(|status| status.phase).as_deref(), Some("Succeeded" | "Failed")) {
+        return None;
+    }
+    let (meta, spec) = (pod.metadata, pod.spec?);
+    let mirror = meta.annotations.is_some_and(|annotations| annotations.contains_key("kubernetes.io/config.mirror"));
+    let tolerations = spec.tolerations.into_iter().flatten().map(|toleration| Toleration {
+        key: toleration.key.unwrap_or_default(),
+        operator: toleration.operator.unwrap_or_default(),
+        value: toleration.value.unwrap_or_default(),
+        effect: toleration.effect.unwrap_or_default(),
+        toleration_seconds: toleration.toleration_seconds,
+    });
+    Some(Pod {
+        namespace: meta.namespace?,
+        name: meta.name?,
+        uid: meta.uid?,
+        labels: meta.labels.unwrap_or_default(),
+        stays: mirror || meta.owner_references.into_iter().flatten().any(|owner| owner.kind == "DaemonSet"),
+        tolerations: tolerations.collect(),
+        grace: Period::seconds(spec.termination_grace_period_seconds.unwrap_or(30).try_into().unwrap_or(0)),
+        deleted_by: meta.deletion_timestamp.map(|time| time.0),
+    })
+}
+
+/// Returns why the eviction was refused, if it was. The UID spares a replacement pod of the same name.
+pub async fn evict(client: &Client, namespace: &str, name: &str, uid: &str) -> Option<String> {
+    let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: None });
+    let delete_options = Some(DeleteParams { preconditions, ..DeleteParams::default() });
+    let pods = Api::<PodObject>::namespaced(client.clone(), namespace);
+    let error = timed(pods.evict(name, &EvictParams { delete_options, ..EvictParams::default() })).await.err()?;
+    // The cause names the disruption budget.
+    let cause = match &error {
+        kube::Error::Api(status) => status.details.iter().flat_map(|details| &details.causes).next(),
+        _ => None,
+    };
+    (!lost_race(&error)).then(|| clip(&cause.map_or_else(|| describe(&error), |cause| cause.message.clone()), 300))
+}

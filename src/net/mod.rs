@@ -1,0 +1,5 @@
+//! HTTP and TLS for the controller, the agent and the command line.
+
+pub mod outbound;
+pub mod proxy;
+pub mod server;

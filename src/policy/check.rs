@@ -1,0 +1,162 @@
+//! Refuses a policy that is well formed but cannot be what its author meant.
+
+use super::yaml::{Mistake, nearest};
+use super::{Policy, PoolPolicy, Reboot};
+use crate::api::Method;
+use crate::model::fault::{self, BUILT_IN};
+use crate::model::ids::is_id;
+use crate::model::time::Period;
+
+type Checked = Result<(), Mistake>;
+
+fn require(holds: bool, path: &[&str], fix: impl Into<String>) -> Checked {
+    if holds { Ok(()) } else { Err(Mistake::at(path, fix)) }
+}
+
+fn positive(period: Period, path: &[&str]) -> Checked {
+    require(period > Period::ZERO, path, "cannot be zero; write a longer duration, or leave the key out")
+}
+
+fn under(prefix: &[&str], checked: Checked) -> Checked {
+    checked.map_err(|inner| Mistake { path: [super::strings(prefix), inner.path].concat(), ..inner })
+}
+
+pub fn policy(policy: &Policy) -> Checked {
+    let (alerts, limits, probes) = (&policy.alerts, &policy.limits, &policy.probes);
+    require(!alerts.node_labels.is_empty(), &["alerts", "nodeLabels"], "is empty; list a label, such as `node`")?;
+    positive(alerts.fresh_for, &["alerts", "freshFor"])?;
+    let fix = format!("is below alerts.freshFor; write {} or more", alerts.fresh_for);
+    require(alerts.expire_after >= alerts.fresh_for, &["alerts", "expireAfter"], fix)?;
+    for (index, alertmanager) in alerts.alertmanagers.iter().enumerate() {
+        url(&alertmanager.url, &["alerts", "alertmanagers", &index.to_string(), "url"])?;
+    }
+    positive(probes.period, &["probes", "period"])?;
+    positive(probes.timeout, &["probes", "timeout"])?;
+    require(probes.failures >= 2, &["probes", "failures"], "one failed probe is never a fault; write 2 or more")?;
+    for (limit, key) in [
+        (limits.concurrent_reboots, "concurrentReboots"),
+        (limits.reboots_per_node_per_day, "rebootsPerNodePerDay"),
+        (limits.failures_per_pool_per_day, "failuresPerPoolPerDay"),
+    ] {
+        require(limit > 0, &["limits", key], "cannot be 0; write 1 or more, or set reboot.enabled to false")?;
+    }
+    let percent = ["limits", "breaker", "percent"];
+    require((0.0..=100.0).contains(&limits.breaker.percent), &percent, "is out of range; write 0 to 100")?;
+    positive(policy.history.keep, &["history", "keep"])?;
+    pool(&policy.base)?;
+    policy.pools.iter().try_for_each(|(name, overridden)| under(&["pools", name], pool(overridden)))
+}
+
+fn pool(pool: &PoolPolicy) -> Checked {
+    pool.faults.keys().try_for_each(|name| under(&["faults", name], one_fault(pool, name)))?;
+    let (reboot, drain) = (&pool.reboot, &pool.drain);
+    let fix = "cannot be 0; write 1 or more, or set restart.enabled to false";
+    require(pool.restart.attempts > 0, &["restart", "attempts"], fix)?;
+    for (period, path) in [
+        (pool.restart.retry_after, ["restart", "retryAfter"]),
+        (reboot.method_timeout, ["reboot", "methodTimeout"]),
+        (drain.max_timeout, ["drain", "maxTimeout"]),
+        (pool.verify.timeout, ["verify", "timeout"]),
+    ] {
+        positive(period, &path)?;
+    }
+    let fix =
+        format!("is {}, above drain.maxTimeout ({}); lower it or raise that", drain.min_timeout, drain.max_timeout);
+    require(drain.min_timeout <= drain.max_timeout, &["drain", "minTimeout"], fix)?;
+
+    under(&["reboot"], methods(reboot))
+}
+
+fn methods(Reboot { methods, webhook, huawei, aws, .. }: &Reboot) -> Checked {
+    require(!methods.is_empty(), &["methods"], "is empty; list a method, such as `agent`")?;
+    for (index, method) in methods.iter().enumerate() {
+        require(!methods[..index].contains(method), &["methods"], format!("lists `{method}` twice; remove one"))?;
+    }
+    for (text, path) in [
+        (&webhook.url, ["webhook", "url"]),
+        (&huawei.endpoint, ["huawei", "endpoint"]),
+        (&huawei.cce_endpoint, ["huawei", "cceEndpoint"]),
+        (&aws.endpoint, ["aws", "endpoint"]),
+    ] {
+        if !text.is_empty() {
+            url(text, &path)?;
+        }
+    }
+    for (text, path) in [
+        (&huawei.region, ["huawei", "region"]),
+        (&huawei.project_id, ["huawei", "projectId"]),
+        (&huawei.cluster_id, ["huawei", "clusterId"]),
+        (&aws.region, ["aws", "region"]),
+    ] {
+        require(text.is_empty() || is_id(text), &path, "is not an ID; write it with letters, digits and `-` only")?;
+    }
+    let needs = |method, set: bool, key| {
+        require(set || !methods.contains(&method), &["methods"], format!("lists `{method}`; set reboot.{key} too"))
+    };
+    needs(Method::Webhook, !webhook.url.is_empty(), "webhook.url")?;
+    let endpoints = !huawei.endpoint.is_empty() && (huawei.cluster_id.is_empty() || !huawei.cce_endpoint.is_empty());
+    needs(Method::Huawei, endpoints || !huawei.region.is_empty(), "huawei.region")
+}
+
+fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
+    let policy = &pool.faults[name];
+    if fault::built_in(name).is_none() {
+        let aliased = BUILT_IN.iter().find(|known| known.aliases.iter().any(|alias| alias.eq_ignore_ascii_case(name)));
+        // Built-in names differ from each other by a letter or two, so only a closer match is taken for a slip.
+        let slip = nearest(name, BUILT_IN.iter().map(|known| known.name))
+            .filter(|known| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase()) <= 1);
+        if let Some(meant) = aliased.map(|known| known.name).or(slip) {
+            return Err(Mistake::at(&[], format!("is not a built-in fault; did you mean `{meant}`?")));
+        }
+        let plain =
+            (1..=63).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        require(plain, &[], "cannot name a fault; use up to 63 letters, digits, `-`, `_` and `.`")?;
+    }
+    for alias in &policy.aliases {
+        if let Some((other, _)) = pool.spellings().find(|(of, known)| *of != name && known.eq_ignore_ascii_case(alias))
+        {
+            return Err(Mistake::at(&["aliases"], format!("`{alias}` already means {other}; remove it")));
+        }
+    }
+    for container in &policy.containers {
+        let named =
+            container.split_once('/').is_some_and(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+        require(named, &["containers"], format!("cannot use `{container}`; write one like `kube-system/kube-proxy`"))?;
+    }
+    for endpoint in &policy.endpoints {
+        let usable = reqwest::Url::parse(endpoint).is_ok_and(|url| match url.scheme() {
+            "tcp" => url.port().is_some(),
+            "unix" => endpoint.starts_with("unix:///"),
+            scheme => scheme == "http",
+        });
+        require(
+            usable,
+            &["endpoints"],
+            format!("cannot use `{endpoint}`; write http://…, tcp://host:port or unix:///path"),
+        )?;
+    }
+    let paths = policy.paths.as_deref().unwrap_or_default();
+    require(paths.iter().all(|path| path.is_absolute()), &["paths"], "has a relative path; start each with `/`")?;
+    require(
+        paths.is_empty() || name == fault::READONLY,
+        &["paths"],
+        format!("only {} has paths; remove it", fault::READONLY),
+    )?;
+    let restartable = name != fault::UNREACHABLE || policy.restart_after.0.is_none();
+    require(restartable, &["restartAfter"], "nothing can be restarted on a silent node; remove it")?;
+    for (threshold, key) in [(policy.restart_after, "restartAfter"), (policy.reboot_after, "rebootAfter")] {
+        threshold.0.map_or(Ok(()), |period| positive(period, &[key]))?;
+    }
+    if let (Some(restart), Some(reboot)) = (policy.restart_after.0, policy.reboot_after.0) {
+        let fix =
+            format!("is {reboot}, below restartAfter ({restart}); raise it, or lower restartAfter or make it `never`");
+        require(restart <= reboot, &["rebootAfter"], fix)?;
+    }
+    Ok(())
+}
+
+fn url(text: &str, path: &[&str]) -> Checked {
+    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    require(url.is_some(), path, "is not a URL; write one like `https://host:port/path`")?;
+    require(url.is_some_and(|url| url.password().is_none()), path, "holds a password; keep credentials in a file")
+}

@@ -1,0 +1,343 @@
+//! The policy: what nodemend may do, and when. Field comments are the user's reference.
+
+mod agent;
+mod check;
+mod load;
+mod selector;
+#[cfg(test)]
+mod tests;
+mod window;
+pub mod yaml;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::agent::AgentPolicy;
+pub use self::load::Watched;
+pub use self::selector::{Labels, Selector};
+pub use self::window::Window;
+use crate::api::{DrainMode, Method};
+use crate::model::fault;
+use crate::model::time::{Period, Threshold};
+
+/// Declares one section of the file, with each key's default beside it.
+macro_rules! section {
+    ($(#[$doc:meta])* $name:ident { $($(#[$attr:meta])* $vis:vis $field:ident: $kind:ty = $default:expr,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        pub struct $name { $($(#[$attr])* $vis $field: $kind,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+    };
+}
+
+fn strings(items: &[&str]) -> Vec<String> {
+    items.iter().map(ToString::to_string).collect()
+}
+
+section! {
+    /// The policy file.
+    Policy {
+        /// Record what would be done, and change no node.
+        dry_run: bool = false,
+        /// Leave a node alone for this long after it joins or boots.
+        pub startup_grace: Period = Period::minutes(3),
+        /// Hold reboots on a cluster below the least supported version.
+        pub enforce_min_version: bool = true,
+        /// The first of these labels that a node carries names its pool. With none, the pool is `default`.
+        pub pool_labels: Vec<String> = strings(&[
+            "nodemend.io/pool",
+            "cce.cloud.com/cce-nodepool",
+            "cloud.google.com/gke-nodepool",
+            "eks.amazonaws.com/nodegroup",
+            "kubernetes.azure.com/agentpool",
+            "alibabacloud.com/nodepool-id",
+            "karpenter.sh/nodepool",
+        ]),
+        pub unsupported_nodes: UnsupportedNodes = UnsupportedNodes::default(),
+        pub alerts: Alerts = Alerts::default(),
+        pub node_conditions: NodeConditions = NodeConditions::default(),
+        /// By fault name. Keys merge over the built-in ones, and a new name adds a fault.
+        faults: BTreeMap<String, FaultPolicy> = BTreeMap::new(),
+        pub probes: Probes = Probes::default(),
+        restart: Restart = Restart::default(),
+        reboot: Reboot = Reboot::default(),
+        drain: Drain = Drain::default(),
+        verify: Verify = Verify::default(),
+        pub limits: Limits = Limits::default(),
+        pub history: History = History::default(),
+        /// By pool name: overrides of `dryRun`, `faults`, `restart`, `reboot`, `drain` and `verify`.
+        pub pools: BTreeMap<String, PoolPolicy> = BTreeMap::new(),
+        #[serde(skip)]
+        pub base: PoolPolicy = PoolPolicy::default(),
+    }
+}
+
+section! {
+    /// The part of the policy that a pool may override.
+    PoolPolicy {
+        pub dry_run: bool = false,
+        pub faults: BTreeMap<String, FaultPolicy> = BTreeMap::new(),
+        pub restart: Restart = Restart::default(),
+        pub reboot: Reboot = Reboot::default(),
+        pub drain: Drain = Drain::default(),
+        pub verify: Verify = Verify::default(),
+    }
+}
+
+section! {
+    UnsupportedNodes {
+        /// Selects bare-metal nodes, besides those with CCE's label. They are never healed.
+        pub bare_metal: Option<Selector> = None,
+        /// Selects hypernodes, besides those with CCE's label. They are never healed.
+        pub hypernode: Option<Selector> = None,
+    }
+}
+
+section! {
+    Alerts {
+        /// The first of these labels that an alert carries names its node.
+        pub node_labels: Vec<String> = strings(&["node", "kubernetes_node", "node_name", "nodename", "instance"]),
+        /// How far before its arrival a report may date a fault's onset.
+        pub max_backdate: Period = Period::seconds(45),
+        /// How long a report counts as a witness. Keep it above Alertmanager's `repeat_interval`.
+        pub fresh_for: Period = Period::seconds(90),
+        /// Forget an alert that has not been heard of for this long.
+        pub expire_after: Period = Period::minutes(300),
+        /// Alertmanagers to ask, as a witness and for silences.
+        pub alertmanagers: Vec<Endpoint> = Vec::new(),
+    }
+}
+
+section! {
+    Endpoint {
+        /// An http or https URL.
+        pub url: String = String::new(),
+        /// A file that holds a bearer token. It is read for each request.
+        pub token_file: Option<PathBuf> = None,
+    }
+}
+
+section! {
+    NodeConditions {
+        /// Let Node conditions open faults too, so that NPD is enough without Prometheus.
+        pub enabled: bool = false,
+    }
+}
+
+section! {
+    FaultPolicy {
+        /// Track this fault at all.
+        pub enabled: bool = true,
+        /// Restart the component once the fault has lasted this long, or `never`.
+        pub restart_after: Threshold = Threshold(None),
+        /// Reboot the node once the fault has lasted this long, or `never`.
+        pub reboot_after: Threshold = Threshold(None),
+        /// The systemd units that may be the component.
+        pub units: Vec<String> = Vec::new(),
+        /// The containers that may be the component where it runs as a pod, each as `namespace/container`.
+        pub containers: Vec<String> = Vec::new(),
+        /// Where the component may answer: `http://…`, `tcp://host:port` or `unix:///path`. With none, the usual place.
+        pub endpoints: Vec<String> = Vec::new(),
+        /// How long a unit or container may take to start. Until then it is not found faulty or restarted. 11m for `CNIProblem`.
+        pub start_timeout: Period = fault::START_TIMEOUT,
+        /// For `ReadonlyFilesystemProblem`: the directories to write in, where they exist. Without it, the kubelet's and the running runtime's.
+        pub paths: Option<Vec<PathBuf>> = None,
+        /// More names for this fault in alerts and Node conditions.
+        pub aliases: Vec<String> = Vec::new(),
+        /// Act on an alert even when the agent's probe finds the node healthy.
+        pub trust_alerts: bool = false,
+    }
+}
+
+section! {
+    Probes {
+        /// How often the agent probes each component.
+        pub period: Period = Period::seconds(10),
+        /// A probe that takes longer has failed.
+        pub timeout: Period = Period::seconds(5),
+        /// How many probes in a row must fail to make a fault. At least 2.
+        pub failures: u32 = 3,
+    }
+}
+
+section! {
+    Restart {
+        /// Restart failed components.
+        pub enabled: bool = true,
+        /// How often one unit is restarted before a person has to look.
+        pub attempts: u32 = 3,
+        /// How long a restart gets to heal the fault.
+        pub retry_after: Period = Period::seconds(60),
+    }
+}
+
+section! {
+    Reboot {
+        /// Reboot nodes. A reboot evicts or interrupts every pod on the node, so workloads need replicas elsewhere.
+        pub enabled: bool = false,
+        /// How to reboot, tried in order: `agent`, `webhook`, `huawei`, `aws`.
+        pub methods: Vec<Method> = vec![Method::Agent],
+        /// With no new boot ID this long after a method's last act, try the next method.
+        pub method_timeout: Period = Period::minutes(5),
+        /// How long after a reboot repair ends the node is not rebooted again.
+        pub cooldown: Period = Period::minutes(120),
+        /// Make each reboot wait for an operator's approval.
+        pub approval: bool = false,
+        /// While such a pod runs on a node, the node is not marked.
+        pub blocking_pods: Vec<BlockingPods> = Vec::new(),
+        /// Reboot repairs start only inside one of these. With none, at any time.
+        pub windows: Vec<Window> = Vec::new(),
+        pub webhook: Endpoint = Endpoint::default(),
+        pub huawei: Huawei = Huawei::default(),
+        pub aws: Aws = Aws::default(),
+    }
+}
+
+section! {
+    Huawei {
+        /// Such as `ap-southeast-3`.
+        pub region: String = String::new(),
+        /// The region's project. Without it, `HUAWEICLOUD_SDK_PROJECT_ID` from beside the keys.
+        pub project_id: String = String::new(),
+        /// On CCE, the cluster's ID.
+        pub cluster_id: String = String::new(),
+        /// The ECS API. Without it, Huawei Cloud's for the region.
+        pub endpoint: String = String::new(),
+        /// The CCE API. Without it, Huawei Cloud's for the region.
+        pub cce_endpoint: String = String::new(),
+        /// Holds the keys, in files named like the SDK's variables. If it does not exist, the variables are used.
+        pub credentials_dir: PathBuf = "/etc/nodemend/huawei".into(),
+    }
+}
+
+section! {
+    Aws {
+        /// Without it, the region of the zone in the node's provider ID, or else `AWS_REGION`.
+        pub region: String = String::new(),
+        /// The EC2 API. Without it, AWS's for the region.
+        pub endpoint: String = String::new(),
+    }
+}
+
+section! {
+    BlockingPods {
+        /// The pods' namespace. Without it, any.
+        pub namespace: Option<String> = None,
+        /// The pods' labels. Without it, any.
+        pub selector: Option<Selector> = None,
+    }
+}
+
+section! {
+    Drain {
+        /// `evict` honours disruption budgets until the time is up. `taint` lets Kubernetes delete the pods at once.
+        pub mode: DrainMode = DrainMode::Evict,
+        /// A drain may take at least this long, and longer if a pod's grace period is longer.
+        pub min_timeout: Period = Period::minutes(10),
+        /// A drain never takes longer than this.
+        pub max_timeout: Period = Period::minutes(30),
+        /// When pods remain at the end: `continue` to the reboot, or `fail` the repair.
+        pub on_timeout: OnTimeout = OnTimeout::Continue,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnTimeout {
+    Continue,
+    Fail,
+}
+
+section! {
+    Verify {
+        /// The repair fails if the node has not recovered this long after the reboot was first ordered.
+        pub timeout: Period = Period::minutes(15),
+        /// How long the agent's probes must pass to show a recovery.
+        pub stable_for: Period = Period::seconds(60),
+        /// With no probe, how long the alerts must stay resolved to infer a recovery.
+        pub quiet_for: Period = Period::minutes(5),
+    }
+}
+
+section! {
+    Limits {
+        /// Reboot repairs at one time, in the whole cluster.
+        pub concurrent_reboots: usize = 5,
+        /// Repairs that evicted a pod, rebooted or drained by taint, for one node in 24 hours.
+        pub reboots_per_node_per_day: usize = 3,
+        /// Failed reboot repairs in one pool in 24 hours, even if the nodes are gone.
+        pub failures_per_pool_per_day: usize = 2,
+        pub breaker: Breaker = Breaker::default(),
+        /// Reboot control-plane nodes: one at a time, only while all the others are Ready, and never a sole one.
+        pub control_plane: bool = false,
+        /// Also heal nodes that someone else cordoned. They stay cordoned.
+        pub cordoned_nodes: bool = false,
+    }
+}
+
+section! {
+    Breaker {
+        /// The breaker opens when more nodes than this are faulty, and also more than `percent`.
+        pub nodes: usize = 3,
+        /// The share of all nodes that must be exceeded too.
+        pub percent: f64 = 20.0,
+    }
+}
+
+section! {
+    History {
+        /// How long the record of an ended repair is kept.
+        pub keep: Period = Period::minutes(30 * 24 * 60),
+    }
+}
+
+impl Policy {
+    pub fn pool(&self, name: &str) -> &PoolPolicy {
+        self.pools.get(name).unwrap_or(&self.base)
+    }
+
+    /// The policy of each pool that has its own, and that of the rest.
+    pub fn all_pools(&self) -> impl Iterator<Item = &PoolPolicy> {
+        [&self.base].into_iter().chain(self.pools.values())
+    }
+
+    /// Whether a Node condition is enough to open the fault.
+    pub fn opens_on_condition(&self, fault: &str) -> bool {
+        self.node_conditions.enabled || fault == fault::UNREACHABLE
+    }
+}
+
+impl PoolPolicy {
+    /// The fault's policy, if it is enabled.
+    pub fn fault(&self, name: &str) -> Option<&FaultPolicy> {
+        self.faults.get(name).filter(|fault| fault.enabled)
+    }
+
+    pub fn reboot_worthy(&self, name: &str) -> bool {
+        self.fault(name).is_some_and(|fault| fault.reboot_after.0.is_some())
+    }
+
+    /// The fault that has this name or alias, in any letter case.
+    pub fn fault_called(&self, spelling: &str) -> Option<(&str, &FaultPolicy)> {
+        let alias = || self.spellings().find(|(_, known)| known.eq_ignore_ascii_case(spelling));
+        let found = self.faults.get_key_value(spelling).or_else(|| self.faults.get_key_value(alias()?.0));
+        found.map(|(name, policy)| (name.as_str(), policy))
+    }
+
+    fn spellings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.faults.iter().flat_map(|(name, policy)| {
+            let built_in = fault::built_in(name).map_or(&[][..], |fault| fault.aliases).iter().copied();
+            let all = [name.as_str()].into_iter().chain(built_in).chain(policy.aliases.iter().map(String::as_str));
+            all.map(|spelling| (name.as_str(), spelling))
+        })
+    }
+}

@@ -1,0 +1,184 @@
+use super::*;
+use crate::model::fault::KUBELET;
+
+fn parse(text: &str) -> Policy {
+    Policy::parse(text.as_bytes()).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+#[test]
+fn a_file_that_says_nothing_gives_the_defaults() {
+    for text in [
+        "# nothing\n",
+        "---\n",
+        "{}",
+        "reboot: {webhook: {}, huawei: {}, aws: {}}",
+        "reboot:\nfaults:\n  KubeletProblem:\npools:\n",
+    ] {
+        assert_eq!(parse(text), parse(""), "{text}");
+    }
+}
+
+#[test]
+fn a_pool_overrides_single_keys_and_inherits_the_rest() {
+    let policy = parse(
+        "faults: {KubeletProblem: {restartAfter: 20s}}\nreboot: {enabled: true, cooldown: 1h}\n\
+         pools: {007: {reboot: {cooldown: 3h}, faults: {KubeletProblem: {rebootAfter: never}}}}",
+    );
+    let (pool, rest) = (policy.pool("007"), policy.pool("other"));
+    assert_eq!(
+        (pool.reboot.enabled, pool.reboot.cooldown, rest.reboot.cooldown),
+        (true, Period::minutes(180), Period::minutes(60))
+    );
+    let thresholds = |pool: &PoolPolicy| (pool.faults[KUBELET].restart_after.0, pool.faults[KUBELET].reboot_after.0);
+    assert_eq!(thresholds(pool), (Some(Period::seconds(20)), None));
+    assert_eq!(thresholds(rest), (Some(Period::seconds(20)), Some(Period::seconds(180))));
+}
+
+#[test]
+fn files_are_read_as_people_save_and_type_them() {
+    let want = parse("reboot:\n  cooldown: 1h\nverify:\n  timeout: 20m\n");
+    let typed = "\u{feff}reboot:\r\n  cooldown: 1h0m0s\r\nverify:\r\n  timeout: 20 min\r\n";
+    assert_eq!(parse(typed), want);
+    assert_eq!(Policy::parse(&typed.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), Ok(want));
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
+    for (text, want) in [
+        ("dryRun: true\nreboot:\n  enabeld: true", "line 3: reboot.enabeld: unknown key; did you mean `enabled`?"),
+        ("history:\n  forever: 1", "line 2: history.forever: unknown key; use one of keep"),
+        (
+            "pools:\n  a:\n    limits: {}",
+            "line 3: pools.a.limits: unknown key; use one of dryRun, faults, restart, reboot, drain, verify",
+        ),
+        (
+            "\nstartupGrace: 180",
+            "line 2: startupGrace: `180` has no unit; write `180s` for seconds or `180m` for minutes",
+        ),
+        ("verify: {timeout: 2M}", "line 1: verify.timeout: in `2M`, a capital M means months; write `2m` for minutes"),
+        (
+            "verify: {timeout: soon}",
+            "line 1: verify.timeout: `soon` is not a duration; write one like `50s`, `15m` or `2h`",
+        ),
+        (
+            "verify: {timeout: 0s}",
+            "line 1: verify.timeout: cannot be zero; write a longer duration, or leave the key out",
+        ),
+        ("dryRun: 'true'", "line 1: dryRun: cannot use string \"true\"; write true or false, with no quotes"),
+        ("reboot: true", "line 1: reboot: cannot use boolean `true`; write `key: value` lines, indented under it"),
+        ("reboot: []", "line 1: reboot: cannot use a list; write `key: value` lines, indented under it"),
+        (
+            "reboot:\n  methods:\n  - agent\n  - webhok",
+            "line 4: reboot.methods.1: unknown value `webhok`; did you mean `webhook`?",
+        ),
+        ("reboot:\n  methods: [webhook]", "line 2: reboot.methods: lists `webhook`; set reboot.webhook.url too"),
+        (
+            "reboot: {webhook: {url: bmc}}",
+            "line 1: reboot.webhook.url: is not a URL; write one like `https://host:port/path`",
+        ),
+        (
+            "reboot: {aws: {region: eu west}}",
+            "line 1: reboot.aws.region: is not an ID; write it with letters, digits and `-` only",
+        ),
+        ("reboot: {methods: [huawei]}", "line 1: reboot.methods: lists `huawei`; set reboot.huawei.region too"),
+        (
+            "reboot: {huawei: {endpoint: ecs.example}}",
+            "line 1: reboot.huawei.endpoint: is not a URL; write one like `https://host:port/path`",
+        ),
+        (
+            "faults: {NodeUnreachable: {restartAfter: 1m}}",
+            "line 1: faults.NodeUnreachable.restartAfter: nothing can be restarted on a silent node; remove it",
+        ),
+        ("probes: {failures: 1}", "line 1: probes.failures: one failed probe is never a fault; write 2 or more"),
+        (
+            "faults:\n  KubeletProblm: {}",
+            "line 2: faults.KubeletProblm: is not a built-in fault; did you mean `KubeletProblem`?",
+        ),
+        (
+            "faults: {A: {aliases: [diskreadonly]}}",
+            "line 1: faults.A.aliases: `diskreadonly` already means ReadonlyFilesystemProblem; remove it",
+        ),
+        (
+            "faults:\n  CRIProblem:\n    rebootAfter: 10s",
+            "line 3: faults.CRIProblem.rebootAfter: is 10s, below restartAfter (50s); raise it, or lower restartAfter or make it `never`",
+        ),
+        (
+            "pools:\n  a:\n    drain:\n      minTimeout: 1h",
+            "line 4: pools.a.drain.minTimeout: is 1h0m0s, above drain.maxTimeout (30m0s); lower it or raise that",
+        ),
+        (
+            "reboot:\n  windows:\n  - zone: Mars",
+            "line 3: reboot.windows.0.zone: `Mars` is not a time zone; write one like `Europe/Berlin`",
+        ),
+    ] {
+        assert_eq!(Policy::parse(text.as_bytes()).unwrap_err(), want);
+    }
+    for (text, line) in [
+        ("dryRun: true\ndryRun: false", "line 2: "),
+        ("reboot:\n\tenabled: true", "line 2: "),
+        ("{}\n---\n{}", "line "),
+    ] {
+        let error = Policy::parse(text.as_bytes()).unwrap_err();
+        assert!(error.starts_with(line), "{error}");
+    }
+}
+
+#[test]
+fn selectors_match_in_each_of_their_forms() {
+    let labels = Labels::from([("app".into(), "db".into()), ("example.com/tier".into(), "1".into())]);
+    let selector = |text: &str| serde_saphyr::from_str::<Selector>(text);
+    for (text, matches) in [
+        ("app=db", true),
+        ("app == db, example.com/tier", true),
+        ("app!=db", false),
+        ("app in (web, db)", true),
+        ("app notin (db)", false),
+        ("'!app'", false),
+        ("main", false),
+        ("{example.com/tier: 1}", true),
+        ("{matchLabels: {app: db}, matchExpressions: [{key: gpu, operator: Exists}]}", false),
+    ] {
+        assert_eq!(selector(text).unwrap().matches(&labels), matches, "{text}");
+    }
+    for text in ["''", "{}", "app db", "app in db", "[app]"] {
+        assert!(selector(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_window_past_midnight_belongs_to_the_day_on_which_it_opens() {
+    let policy = parse("reboot: {windows: [{days: [Sat, sunday], from: 22:00, to: '06:00:00', zone: Asia/Shanghai}]}");
+    let next = |now: &str| policy.base.reboot.windows[0].next_open(now.parse().unwrap());
+    for (now, opens) in [
+        ("2026-12-26T05:00+08:00", "2026-12-26T22:00+08:00"),
+        ("2026-12-28T05:59+08:00", "2026-12-28T05:59+08:00"),
+        ("2026-12-28T06:00+08:00", "2027-01-02T22:00+08:00"),
+    ] {
+        assert_eq!(next(now), opens.parse().ok(), "{now}");
+    }
+}
+
+#[test]
+fn an_edit_counts_only_once_it_has_settled() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "dryRun: true").unwrap();
+    let (mut watched, _) = Watched::open(file.path()).unwrap();
+    let mut after = |text: &str| {
+        std::fs::write(&file, text).unwrap();
+        watched.edited().map(|edit| edit.map(|policy| policy.base.dry_run).ok())
+    };
+    let seen = ["", "dryRun: true", "dryRun: true", "dryRun: 3", "dryRun: 3", "dryRun: 3", "{}", "{}"].map(&mut after);
+    assert_eq!(seen, [None, None, None, None, Some(None), None, None, Some(Some(false))]);
+}
+
+#[test]
+fn the_outline_hides_urls_and_is_still_the_same_policy() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for text in
+        ["", "pools: {a: {reboot: {enabled: true, methods: [webhook], webhook: {url: 'https://bmc/?key=k3y'}}}}"]
+    {
+        std::fs::write(&file, text).unwrap();
+        let outline = Watched::open(file.path()).unwrap().0.outline();
+        assert_eq!(parse(&outline), parse(&text.replace("https://bmc/?key=k3y", "http://hidden.invalid")));
+    }
+}

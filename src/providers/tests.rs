@@ -1,0 +1,54 @@
+//! A request that never left is `Deferred`, so that it is sent again and its node is not taken for rebooting.
+
+use std::fs::File;
+use std::path::Path;
+
+use super::*;
+
+const KEY_FILES: [&str; 3] = ["token", "HUAWEICLOUD_SDK_AK", "HUAWEICLOUD_SDK_SK"];
+
+/// Sends by the webhook and by Huawei Cloud, with the keys in `dir`, to a port that refuses connections.
+/// AWS is left to the end-to-end tests, because it reads this process's variables.
+async fn assert_unsent(dir: &Path, cause: &str) {
+    crate::net::outbound::use_ring();
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", closed.local_addr().unwrap());
+    let mut policy = crate::policy::Policy::built_in().base.reboot.clone();
+    policy.webhook.url.clone_from(&url);
+    policy.webhook.token_file = Some(dir.join("token"));
+    policy.huawei.endpoint = url;
+    policy.huawei.project_id = "project".into();
+    policy.huawei.credentials_dir = dir.into();
+    let by = async |method| {
+        let attempt = Attempt { method, ..Attempt::default() };
+        send(&Call { target: Target::default(), attempt }, &policy).await
+    };
+    let (webhook, huawei) = tokio::join!(by(Method::Webhook), by(Method::Huawei));
+    for answer in [webhook, huawei] {
+        assert!(answer.outcome == Outcome::Deferred && answer.message.contains(cause), "{answer:?}");
+    }
+}
+
+#[tokio::test]
+async fn missing_keys_and_a_refused_connection_leave_a_request_unsent() {
+    let dir = tempfile::tempdir().unwrap();
+    assert_unsent(dir.path(), dir.path().to_str().unwrap()).await;
+    for name in KEY_FILES {
+        std::fs::write(dir.path().join(name), "key").unwrap();
+    }
+    assert_unsent(dir.path(), "refused").await;
+}
+
+#[tokio::test]
+async fn keys_that_never_finish_loading_leave_a_request_unsent() {
+    let dir = tempfile::tempdir().unwrap();
+    // Reading a pipe blocks until its writer is dropped, as reading a hung mount would.
+    let mut writers = Vec::new();
+    for name in &KEY_FILES[..2] {
+        let path = dir.path().join(name);
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        writers.push(File::options().read(true).write(true).open(path).unwrap());
+    }
+    assert_unsent(dir.path(), "nothing was sent").await;
+}
