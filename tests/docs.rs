@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nodemend::model::fault::Reason;
+use nodemend::model::Reason;
 use regex_lite::Regex;
 use strum::IntoEnumIterator;
 

@@ -34,7 +34,7 @@ pub async fn run(options: Options) -> anyhow::Result<(String, bool)> {
     };
     let (pool, writer) = (policy.pool(&options.pool), Writer::start()?);
     // What a running agent has learned tells a hung component from one that never answered.
-    let learned = state::load(&host).learned;
+    let discovered = state::load(&host).discovered;
     let probe = async |fault: &str, runtime| {
         let inputs = Inputs {
             host: host.clone(),
@@ -48,8 +48,8 @@ pub async fn run(options: Options) -> anyhow::Result<(String, bool)> {
             node: None,
             api_server: None,
         };
-        let mut prober = Prober::new(learned.get(fault).cloned().unwrap_or_default());
-        (prober.probe(fault, &inputs).await, prober.learned.endpoint)
+        let mut prober = Prober::new(discovered.get(fault).cloned().unwrap_or_default());
+        (prober.probe(fault, &inputs).await, prober.discovered.endpoint)
     };
     let (runtime, socket) = probe(CRI, None).await;
     let faults: Vec<_> = pool.faults.keys().filter(|fault| pool.fault(fault).is_some()).collect();

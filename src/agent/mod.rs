@@ -1,21 +1,21 @@
 //! The node agent: probes, restarts, and reboots on the controller's order. It talks only to the API server.
 
 mod actions;
+pub(crate) mod agent_core;
 pub mod check;
 pub(crate) mod clock;
 mod cri;
 mod dbus;
-pub(crate) mod healer;
 mod host;
 mod journal;
-pub(crate) mod ladder;
-pub(crate) mod mind;
 mod policy;
 pub(crate) mod probe;
 mod probing;
+pub(crate) mod reboot;
 mod report;
 mod reserve;
 mod restart;
+pub(crate) mod restart_tracker;
 mod state;
 mod systemd;
 pub(crate) mod track;
@@ -34,21 +34,21 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
+use self::agent_core::AgentCore;
 use self::clock::Moment;
-use self::healer::{Healer, RestartEnd};
 use self::host::Host;
-use self::ladder::Rung;
-use self::mind::Mind;
 use self::policy::Source;
 use self::probe::{ApiServer, Writer};
 use self::probing::{Probed, Probing};
+use self::reboot::RebootMechanism;
 pub use self::reserve::runtime;
+use self::restart_tracker::{RestartEnd, RestartTracker};
 use self::state::Memory;
 use crate::api::{CLUSTER, NodeHealth, RepairCluster, RepairPool, pool_object};
 use crate::k8s::{self, Access, Kind, NodeObject, watch};
+use crate::model::Versioned;
 use crate::model::time::Period;
 use crate::net::server;
-use crate::plan::Stored;
 use crate::policy::Policy;
 use crate::service;
 
@@ -92,7 +92,7 @@ enum Done {
     Probe(Box<Probed>),
     Restart { id: i64, end: RestartEnd, evidence: Vec<String> },
     Report { current: kube::Result<Box<NodeHealth>>, wrote: bool },
-    Rung { rung: Rung, failed: bool },
+    RebootMechanism { mechanism: RebootMechanism, failed: bool },
 }
 
 struct Agent {
@@ -103,7 +103,7 @@ struct Agent {
     policy: Policy,
     /// Until this is true, `policy` is the built-in one and the agent does nothing.
     has_policy: bool,
-    mind: Mind,
+    agent_core: AgentCore,
     saved: Memory,
     probing: Probing,
     reporting: report::Reporting,
@@ -118,13 +118,13 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     let mut agent = Agent {
         name: options.node,
         client: access.connect().await?,
-        mind: Mind {
+        agent_core: AgentCore {
             boot_id: host.boot_id().context("cannot read the machine's boot ID")?,
             booted_at: host.booted_at(),
             lacks_signal: !host.allows_signal(),
             lacks_sysrq: !host.allows_sysrq(),
-            healer: Healer::new(saved.clone()),
-            ..Mind::default()
+            restart_tracker: RestartTracker::new(saved.clone()),
+            ..AgentCore::default()
         },
         host,
         writer: Writer::start().context("cannot start a thread")?,
@@ -173,12 +173,12 @@ impl Agent {
                     node_object = node;
                 }
                 Some(health) = healths.next() => self.take_health(health),
-                Some(pool) = pools.next() => self.mind.view.pool = Some(pool.map(|pool| pool.spec).unwrap_or_default()),
+                Some(pool) = pools.next() => self.agent_core.view.pool = Some(pool.map(|pool| pool.spec).unwrap_or_default()),
                 Some(cluster) = clusters.next() => {
                     if let Some(policy) = source.published(cluster.as_ref()) {
                         self.take_policy(policy);
                     }
-                    self.mind.view.cluster = Some(cluster.map(|all| all.spec).unwrap_or_default());
+                    self.agent_core.view.cluster = Some(cluster.map(|all| all.spec).unwrap_or_default());
                 }
                 Some(policy) = source.next_edit() => self.take_policy(policy),
                 Some(done) = self.tasks.join_next() => self.take(done?),
@@ -187,10 +187,11 @@ impl Agent {
             if !self.has_policy {
                 continue;
             }
-            self.mind.view.node = node_object.clone().map(|node| node.facts(&self.policy, None));
-            let pool = self.mind.view.node.as_ref().map(|node| pool_object(&node.pool));
+            self.agent_core.view.node = node_object.clone().map(|node| node.facts(&self.policy, None));
+            let pool = self.agent_core.view.node.as_ref().map(|node| pool_object(&node.pool));
             if let Some(name) = pool.as_ref().filter(|_| pool != watched_pool) {
-                (pools, self.mind.view.pool, watched_pool) = (watch::object(&self.client, name), None, pool.clone());
+                (pools, self.agent_core.view.pool, watched_pool) =
+                    (watch::object(&self.client, name), None, pool.clone());
             }
             let now = Moment::now();
             self.start_probes(now);
@@ -199,33 +200,35 @@ impl Agent {
     }
 
     fn is_busy(&self) -> bool {
-        let faults = &self.mind.view.policy(&self.policy).faults;
+        let faults = &self.agent_core.view.policy(&self.policy).faults;
         self.reporting.is_behind()
-            || self.mind.view.spec().is_some_and(|spec| !spec.faults.is_empty())
-            || faults.keys().any(|fault| self.mind.healer.is_faulty(fault))
+            || self.agent_core.view.spec().is_some_and(|spec| !spec.faults.is_empty())
+            || faults.keys().any(|fault| self.agent_core.restart_tracker.is_faulty(fault))
     }
 
     fn take_health(&mut self, health: Option<NodeHealth>) {
         let health = health
-            .map(|health| Stored { version: k8s::version(health.meta()), value: health.facts(&self.policy, None) });
-        let known = self.mind.view.health.as_ref().and_then(Option::as_ref);
+            .map(|health| Versioned { version: k8s::version(health.meta()), value: health.facts(&self.policy, None) });
+        let known = self.agent_core.view.health.as_ref().and_then(Option::as_ref);
         // The reply to the agent's own write may have overtaken the watch.
         if health
             .as_ref()
             .zip(known)
             .is_none_or(|(new, old)| new.version > old.version || new.value.uid != old.value.uid)
         {
-            self.mind.view.health = Some(health);
+            self.agent_core.view.health = Some(health);
         }
     }
 
     fn take(&mut self, done: Done) {
         match done {
             Done::Probe(probed) => self.take_reading(*probed),
-            Done::Restart { id, end, evidence } => self.mind.healer.returned(id, end, evidence, Moment::now()),
+            Done::Restart { id, end, evidence } => {
+                self.agent_core.restart_tracker.returned(id, end, evidence, Moment::now())
+            }
             Done::Report { current, wrote } => self.reported(current, wrote),
-            Done::Rung { rung, failed: true } => self.mind.rung_failed(rung),
-            Done::Rung { .. } => {}
+            Done::RebootMechanism { mechanism, failed: true } => self.agent_core.mechanism_failed(mechanism),
+            Done::RebootMechanism { .. } => {}
         }
     }
 

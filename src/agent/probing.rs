@@ -34,20 +34,20 @@ impl Agent {
     }
 
     pub(super) fn start_probes(&mut self, now: Moment) {
-        let (pool, probes) = (self.mind.view.policy(&self.policy), &self.policy.probes);
+        let (pool, probes) = (self.agent_core.view.policy(&self.policy), &self.policy.probes);
         // Which units and endpoints to probe depends on the pool, and so on the Node.
-        let wanted = |fault: &str| self.mind.view.node.is_some() && pool.fault(fault).is_some();
+        let wanted = |fault: &str| self.agent_core.view.node.is_some() && pool.fault(fault).is_some();
         self.probing.resting.retain(|fault, _| wanted(fault));
         // The other probes need the runtime's socket, so its first probe goes ahead of theirs.
-        let runtime_first = wanted(CRI) && self.mind.healer.state(CRI).is_none();
+        let runtime_first = wanted(CRI) && self.agent_core.restart_tracker.state(CRI).is_none();
         let starts = |fault: &str| wanted(fault) && (fault == CRI || !runtime_first);
         for (fault, policy) in pool.faults.iter().filter(|(fault, _)| starts(fault)) {
             let rests = self.probing.resting.get(fault).is_some_and(|(_, began)| now.uptime < *began + probes.period);
             if rests || !self.probing.running.insert(fault.clone()) {
                 continue;
             }
-            let healer = &self.mind.healer;
-            let new = || Prober::new(healer.memory.learned.get(fault).cloned().unwrap_or_default());
+            let restart_tracker = &self.agent_core.restart_tracker;
+            let new = || Prober::new(restart_tracker.memory.discovered.get(fault).cloned().unwrap_or_default());
             let mut prober = self.probing.resting.remove(fault).map_or_else(new, |(prober, _)| prober);
             let inputs = Inputs {
                 host: self.host.clone(),
@@ -55,10 +55,10 @@ impl Agent {
                 policy: policy.clone(),
                 timeout: probes.timeout,
                 now,
-                runtime: healer.memory.runtime_endpoint(),
-                restarted_at: healer.restarted_at(fault),
-                containers_cannot_start: healer.containers_cannot_start(),
-                node: self.mind.view.node.clone(),
+                runtime: restart_tracker.memory.runtime_endpoint(),
+                restarted_at: restart_tracker.restarted_at(fault),
+                containers_cannot_start: restart_tracker.containers_cannot_start(),
+                node: self.agent_core.view.node.clone(),
                 api_server: Some(self.api_server()),
             };
             let allowed = Allowance { failures: probes.failures, start_timeout: policy.start_timeout };
@@ -72,11 +72,11 @@ impl Agent {
 
     pub(super) fn take_reading(&mut self, Probed { fault, prober, reading, allowed, began }: Probed) {
         let message = reading.message.clone();
-        if let Some(state) = self.mind.healer.observe(&fault, reading, allowed, began) {
+        if let Some(state) = self.agent_core.restart_tracker.observe(&fault, reading, allowed, began) {
             info!(fault, %state, "{message}");
         }
-        self.gauge.with_label_values(&[&fault]).set(self.mind.healer.is_faulty(&fault).into());
-        self.mind.healer.memory.learned.insert(fault.clone(), prober.learned.clone());
+        self.gauge.with_label_values(&[&fault]).set(self.agent_core.restart_tracker.is_faulty(&fault).into());
+        self.agent_core.restart_tracker.memory.discovered.insert(fault.clone(), prober.discovered.clone());
         self.probing.running.remove(&fault);
         self.probing.resting.insert(fault, (prober, began.uptime));
     }

@@ -4,8 +4,8 @@ use kube::Api;
 use tokio::sync::watch;
 use tracing::warn;
 
+use super::agent_core::Write;
 use super::clock::Moment;
-use super::mind::Write;
 use super::{Agent, Done};
 use crate::api::NodeHealth;
 use crate::k8s::{self, timed, write};
@@ -29,7 +29,7 @@ impl Reporting {
 
 impl Agent {
     pub(super) fn report(&mut self, write: Option<Write>) {
-        let stored = self.mind.view.own_health().and_then(|health| health.value.agent.as_ref()?.restarts.last());
+        let stored = self.agent_core.view.own_health().and_then(|health| health.value.agent.as_ref()?.restarts.last());
         self.reporting.restarts_stored.send_replace(stored.map_or(0, |last| last.id));
         let Some(write) = write else { return self.reporting.failures = 0 };
         if self.reporting.writing || Moment::now().uptime < self.reporting.retry_at {
@@ -53,12 +53,12 @@ impl Agent {
 
     /// `wrote` is false if the write lost a race, and the object was read instead.
     pub(super) fn reported(&mut self, result: kube::Result<Box<NodeHealth>>, wrote: bool) {
-        let version = |agent: &Self| agent.mind.view.own_health().map(|health| health.version);
+        let version = |agent: &Self| agent.agent_core.view.own_health().map(|health| health.version);
         let before = version(self);
         self.reporting.writing = false;
         match result {
             Ok(health) => {
-                self.mind.abilities_are_dropped =
+                self.agent_core.abilities_are_dropped =
                     health.status.as_ref().is_some_and(|it| it.abilities.is_none()) && wrote;
                 self.take_health(Some(*health));
                 self.reporting.failures = 0;

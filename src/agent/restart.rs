@@ -2,9 +2,9 @@
 
 use anyhow::Context;
 
-use super::healer::{Restart, RestartEnd};
 use super::host::Host;
 use super::probe::{self, ApiServer, Component};
+use super::restart_tracker::{Restart, RestartEnd};
 use super::systemd::Systemd;
 use crate::model::time::Period;
 

@@ -6,7 +6,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::host::Host;
-use super::probe::Learned;
+use super::probe::Discovered;
 use crate::api::RestartReport;
 use crate::model::fault::CRI;
 use crate::model::time::Period;
@@ -21,7 +21,8 @@ pub const POLICY: &str = "policy.json";
 #[serde(default)]
 pub struct Memory {
     /// By fault.
-    pub learned: BTreeMap<String, Learned>,
+    #[serde(rename = "learned")]
+    pub discovered: BTreeMap<String, Discovered>,
     /// By unit or container, since on k3s one unit stands behind two faults.
     pub tries: BTreeMap<String, Tries>,
     pub restarts: Vec<RestartReport>,
@@ -53,7 +54,7 @@ pub struct RebootProgress {
 impl Memory {
     /// The container runtime's endpoint, once its own probe has found it.
     pub fn runtime_endpoint(&self) -> Option<String> {
-        self.learned.get(CRI)?.endpoint.clone()
+        self.discovered.get(CRI)?.endpoint.clone()
     }
 }
 

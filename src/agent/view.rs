@@ -5,14 +5,15 @@ use jiff::Timestamp;
 use super::clock::Moment;
 use crate::api::{NodeHealthSpec, RebootOrder, RepairClusterSpec, RepairPoolSpec};
 use crate::model::time::Period;
-use crate::plan::{Health, Node, Stored, gates};
+use crate::model::{Node, Versioned};
+use crate::plan::{Health, gates};
 use crate::policy::{Policy, PoolPolicy};
 
 /// The outer `None` of a field means that it has not been read yet.
 #[derive(Default)]
 pub struct View {
     pub node: Option<Node>,
-    pub health: Option<Option<Stored<Health>>>,
+    pub health: Option<Option<Versioned<Health>>>,
     pub pool: Option<RepairPoolSpec>,
     pub cluster: Option<RepairClusterSpec>,
     /// The Node's UID, and the uptime at which the agent first saw it.
@@ -31,7 +32,7 @@ impl View {
     }
 
     /// This machine's record, and not an earlier one's of the same name.
-    pub fn own_health(&self) -> Option<&Stored<Health>> {
+    pub fn own_health(&self) -> Option<&Versioned<Health>> {
         let uid = &self.node.as_ref()?.uid;
         self.health.as_ref()?.as_ref().filter(|health| health.value.spec.node_uid == *uid)
     }
@@ -95,8 +96,9 @@ impl View {
 mod tests {
     use super::*;
     use crate::api::{OpenFault, Pause};
-    use crate::model::fault::{KUBELET, Reason};
-    use crate::plan::Hold;
+    use crate::model::Hold;
+    use crate::model::Reason;
+    use crate::model::fault::KUBELET;
 
     const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -110,7 +112,7 @@ mod tests {
         };
         View {
             node: Some(Node { uid: "uid".into(), ..Node::default() }),
-            health: Some(Some(Stored { version: 1, value: Health { spec, ..Health::default() } })),
+            health: Some(Some(Versioned { version: 1, value: Health { spec, ..Health::default() } })),
             pool: Some(RepairPoolSpec::default()),
             cluster: Some(RepairClusterSpec::default()),
             first_seen: ("uid".into(), Period::DAY),
@@ -134,7 +136,7 @@ mod tests {
         let holds: [Edit; 14] = [
             |view| view.node = None,
             |view| view.cluster = None,
-            |view| node(view).off_limits = Some(Reason::BareMetal),
+            |view| node(view).ineligible = Some(Reason::BareMetal),
             |view| node(view).taken_by = Some("kured"),
             |view| node(view).created_at = NOW,
             |view| node(view).marks.holds = [Hold::Cordon].into(),

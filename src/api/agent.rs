@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Phase, is_default};
+use crate::model::{Phase, is_default};
 
 /// The agent's view of its node. It is written only when something changes, or in answer to `spec.ask`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

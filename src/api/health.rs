@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AgentReport, Pause, Repair, is_default};
-use crate::model::fault::Reason;
+use crate::model::{Node, Reason};
 
 /// A node's faults and the repair under way. The controller writes the spec and the node's agent writes the status.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -160,6 +160,11 @@ pub struct RebootOrder {
 }
 
 impl NodeHealthSpec {
+    /// The spec of a `NodeHealth` that has yet to be created.
+    pub fn blank(node: &Node) -> Self {
+        Self { node_uid: node.uid.clone(), pool: node.pool.clone(), booted_at: node.booted_at, ..Self::default() }
+    }
+
     /// Whether the object needs its finalizer. A failed repair may last for good, and its marks are enough to rebuild it.
     pub fn in_use(&self) -> bool {
         self.repair.as_ref().is_some_and(|repair| !repair.filed)

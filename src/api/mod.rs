@@ -15,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{agent::*, controller::*, health::*, repair::*, slots::*};
+use crate::model::is_default;
 
 /// On a node under a reboot repair.
 pub const TAINT: &str = "nodemend.io/repairing";
@@ -71,8 +72,4 @@ pub fn definitions() -> [CustomResourceDefinition; 4] {
 pub fn definitions_yaml() -> anyhow::Result<String> {
     let documents = definitions().map(|crd| serde_saphyr::to_string(&crd).map(|yaml| format!("---\n{yaml}")));
     Ok(documents.into_iter().collect::<Result<_, _>>()?)
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

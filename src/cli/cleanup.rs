@@ -2,21 +2,21 @@
 
 use anyhow::{bail, ensure};
 
-use super::operate::{Operator, Scope};
+use super::control::{Operator, Scope};
 use super::print;
 use crate::api::NodeRepair;
-use crate::k8s::{Snapshot, event};
+use crate::k8s::{Reading, event};
 use crate::model::time;
-use crate::plan::{self, World};
+use crate::plan::{self, Snapshot};
 
 /// A clean-up takes five or so. The rest are for races with a controller that is still running.
 const ROUNDS: usize = 50;
 
 /// Each node that a repair holds, with what stands on it.
-fn held(world: &World) -> Vec<(String, String)> {
-    let held = world.nodes.iter().filter_map(|(name, node)| {
-        let what = match world.healths.get(name).and_then(|health| health.value.spec.repair.as_ref()) {
-            Some(repair) if repair.status.phase == crate::api::Phase::Rebooting => {
+fn held(snapshot: &Snapshot) -> Vec<(String, String)> {
+    let held = snapshot.nodes.iter().filter_map(|(name, node)| {
+        let what = match snapshot.healths.get(name).and_then(|health| health.value.spec.repair.as_ref()) {
+            Some(repair) if repair.status.phase == crate::model::Phase::Rebooting => {
                 "its repair (Rebooting; a reboot that has begun cannot be called back) and its marks".into()
             }
             Some(repair) => format!("its repair ({}) and its marks", repair.status.phase),
@@ -29,9 +29,9 @@ fn held(world: &World) -> Vec<(String, String)> {
 
 pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> anyhow::Result<()> {
     let (client, only) = (&operator.client, node.as_deref());
-    let world = Snapshot::with_nodes(client, only).await?.world;
-    ensure!(only.is_none_or(|node| world.nodes.contains_key(node)), "there is no node {}", only.unwrap_or_default());
-    let found = held(&world);
+    let snapshot = Reading::with_nodes(client, only).await?.snapshot;
+    ensure!(only.is_none_or(|node| snapshot.nodes.contains_key(node)), "there is no node {}", only.unwrap_or_default());
+    let found = held(&snapshot);
     let list = |verb| found.iter().map(|(node, what)| format!("{node}: {verb} {what}.\n")).collect::<String>();
     if dry_run {
         return print(&format!("Would pause {}.\n{}", only.unwrap_or("the cluster"), list("would clear")));
@@ -40,14 +40,14 @@ pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> an
     operator.pause(&Scope { pool: None, node: node.clone() }, None, Some("cleanup".into())).await?;
     for _ in 0..ROUNDS {
         // With any node left out, its slots would look abandoned.
-        let mut snapshot = Snapshot::with_nodes(client, None).await?;
-        snapshot.load::<NodeRepair>(None).await?;
-        let writes = plan::clean_up(&snapshot.policy, &snapshot.world, time::now(), only, &operator.name);
+        let mut reading = Reading::with_nodes(client, None).await?;
+        reading.load::<NodeRepair>(None).await?;
+        let writes = plan::clean_up(&reading.policy, &reading.snapshot, time::now(), only, &operator.name);
         if writes.is_empty() {
             return print(&format!("{}No repair holds {}.\n", list("cleared"), only.unwrap_or("a node")));
         }
         for write in writes {
-            if snapshot.write(&write).await?.is_some() {
+            if reading.write(&write).await?.is_some() {
                 futures::future::join_all(write.events.into_iter().map(|next| event::on_node(client, next))).await;
             }
         }

@@ -1,9 +1,9 @@
 //! The command line.
 
 mod cleanup;
+mod control;
 pub mod doctor;
-mod look;
-mod operate;
+mod inspect;
 pub mod status;
 mod token;
 
@@ -15,8 +15,8 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
 use tracing_subscriber::EnvFilter;
 
-use self::look::Output;
-use self::operate::Operator;
+use self::control::Operator;
+use self::inspect::Output;
 use crate::agent;
 use crate::api;
 use crate::controller;
@@ -73,7 +73,7 @@ enum Command {
     /// Hold every action, and call off repairs that have not reached their reboot
     Pause {
         #[command(flatten)]
-        scope: operate::Scope,
+        scope: control::Scope,
         /// End the pause after this long, such as 2h
         #[arg(long = "for", value_name = "DURATION")]
         duration: Option<Period>,
@@ -82,7 +82,7 @@ enum Command {
         reason: Option<String>,
     },
     /// End a pause
-    Resume(operate::Scope),
+    Resume(control::Scope),
     /// Free a pool from a failed repair; the failed node stays marked
     Unblock { pool: String },
     /// Allow a node one more repair after a failure, whatever its cooldown and the daily limits say
@@ -166,9 +166,9 @@ impl Cli {
     async fn dispatch(self) -> anyhow::Result<()> {
         let client = self.access.connect();
         match self.command {
-            Command::Status { watch, output } => look::status(&client.await?, watch, output).await,
-            Command::Explain { node, output } => look::explain(&client.await?, &node, output).await,
-            Command::Doctor { alertmanager, output } => look::doctor(&client.await?, alertmanager, output).await,
+            Command::Status { watch, output } => inspect::status(&client.await?, watch, output).await,
+            Command::Explain { node, output } => inspect::explain(&client.await?, &node, output).await,
+            Command::Doctor { alertmanager, output } => inspect::doctor(&client.await?, alertmanager, output).await,
             Command::Pause { scope, duration, reason } => {
                 Operator::new(client.await?).await.pause(&scope, duration, reason).await
             }

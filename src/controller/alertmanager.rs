@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Context;
+use anyhow::Context as _;
 use futures::future::join_all;
 use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Shared;
+use super::Context;
 use crate::model::time;
 use crate::net::outbound::get;
 use crate::plan::AlertmanagerView;
@@ -40,9 +40,9 @@ struct ListedMatcher {
     is_equal: Option<bool>,
 }
 
-pub async fn ask(shared: &Shared) {
-    let policy = shared.policy();
-    let answers = join_all(policy.alerts.alertmanagers.iter().map(|endpoint| ask_one(shared, endpoint))).await;
+pub async fn ask(context: &Context) {
+    let policy = context.policy();
+    let answers = join_all(policy.alerts.alertmanagers.iter().map(|endpoint| ask_one(context, endpoint))).await;
     let mut view = AlertmanagerView { at: time::now(), ..AlertmanagerView::default() };
     let none_answered = answers.iter().all(Result::is_err);
     for answer in answers {
@@ -55,10 +55,10 @@ pub async fn ask(shared: &Shared) {
             Err(_) => {}
         }
     }
-    shared.cache().world.alertmanager = Some(view);
+    context.cache().snapshot.alertmanager = Some(view);
 }
 
-async fn ask_one(shared: &Shared, endpoint: &Endpoint) -> anyhow::Result<(BTreeSet<(String, String)>, Vec<Silence>)> {
+async fn ask_one(context: &Context, endpoint: &Endpoint) -> anyhow::Result<(BTreeSet<(String, String)>, Vec<Silence>)> {
     let asked_at = time::now();
     let (alerts, silences) = tokio::try_join!(get(endpoint, "/api/v2/alerts"), get(endpoint, "/api/v2/silences"))?;
     let mut silenced = BTreeSet::new();
@@ -66,17 +66,17 @@ async fn ask_one(shared: &Shared, endpoint: &Endpoint) -> anyhow::Result<(BTreeS
         let (Ok(alert), Ok(Listed { status, .. })) = (Alert::parse(raw, None), serde_json::from_str(raw.get())) else {
             continue;
         };
-        let cache = &mut *shared.cache();
+        let cache = &mut *context.cache();
         let Ok(Identified { name, fault, .. }) =
-            intake::identify(&alert, &cache.policy, &cache.world.nodes, &cache.addresses)
+            intake::identify(&alert, &cache.policy, &cache.snapshot.nodes, &cache.addresses)
         else {
             continue;
         };
-        let spec = cache.world.healths.get(name).map(|health| &health.value.spec);
+        let spec = cache.snapshot.healths.get(name).map(|health| &health.value.spec);
         let known =
             spec.filter(|spec| ledger::repeated(spec, fault, &alert.key, alert.starts_at, alert.ends_at).is_some());
         if let Some(spec) = known.filter(|_| status.state == "active") {
-            cache.world.heard.entry(spec.node_uid.clone()).or_default().insert(alert.key, asked_at);
+            cache.snapshot.heard.entry(spec.node_uid.clone()).or_default().insert(alert.key, asked_at);
         }
         if status.silenced_by.is_some_and(|ids| !ids.is_empty()) {
             silenced.insert((name.into(), fault.into()));

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt};
 
-use super::Shared;
+use super::Context;
 use crate::api::{CLUSTER, NodeHealth, NodeRepair, RepairCluster, RepairPool};
 use crate::k8s::write::Sink;
 use crate::k8s::{self, Kind, NodeObject, timed};
-use crate::plan::{FaultState, Index, Key, Stored, Table, Version, World};
+use crate::model::{Table, Version, Versioned};
+use crate::plan::{FaultState, Index, Key, Snapshot};
 use crate::policy::Policy;
 use crate::signals::intake::Addresses;
 
@@ -19,7 +20,7 @@ const KINDS: usize = 5;
 
 pub struct Cache {
     pub policy: Arc<Policy>,
-    pub world: World,
+    pub snapshot: Snapshot,
     pub index: Index,
     pub addresses: Addresses,
     /// From the last plan; empty on a replica that does not lead.
@@ -51,10 +52,10 @@ impl Listing {
 
 impl Cache {
     pub fn new(policy: Policy) -> Self {
-        let (world, index, addresses, faults, own_node, offered_for, watched) = Default::default();
+        let (snapshot, index, addresses, faults, own_node, offered_for, watched) = Default::default();
         Self {
             policy: Arc::new(policy),
-            world,
+            snapshot,
             index,
             addresses,
             faults,
@@ -67,11 +68,11 @@ impl Cache {
 
     pub fn set_policy(&mut self, policy: Policy) {
         (self.policy, self.nodes_outdated) = (Arc::new(policy), true);
-        self.world.lookups.clear();
+        self.snapshot.lookups.clear();
     }
 
     pub fn ready(&self) -> bool {
-        self.watched.len() == KINDS && !self.world.version.is_empty()
+        self.watched.len() == KINDS && !self.snapshot.version.is_empty()
     }
 
     pub fn fit_to_plan(&self) -> bool {
@@ -82,7 +83,8 @@ impl Cache {
     pub fn follow<K: Kind>(&mut self, event: Event<K>, Listing { policy, unlisted, newest }: &mut Listing) -> bool {
         match event {
             Event::Init => {
-                *unlisted = K::table(&mut self.world).iter().map(|(name, old)| (name.clone(), old.version)).collect();
+                *unlisted =
+                    K::table(&mut self.snapshot).iter().map(|(name, old)| (name.clone(), old.version)).collect();
                 *newest = 0;
                 false
             }
@@ -94,7 +96,7 @@ impl Cache {
             }
             Event::InitDone => {
                 for (name, version) in std::mem::take(unlisted) {
-                    if K::table(&mut self.world).get(&name).is_some_and(|stored| stored.version == version) {
+                    if K::table(&mut self.snapshot).get(&name).is_some_and(|stored| stored.version == version) {
                         self.remove::<K>(&name);
                     }
                 }
@@ -109,7 +111,7 @@ impl Cache {
             Event::Delete(object) => {
                 let (name, version) = (object.name_any(), k8s::version(object.meta()));
                 self.watched.insert(TypeId::of::<K>(), version);
-                let recreated = K::table(&mut self.world).get(&name).is_some_and(|stored| stored.version > version);
+                let recreated = K::table(&mut self.snapshot).get(&name).is_some_and(|stored| stored.version > version);
                 !recreated && self.remove::<K>(&name)
             }
         }
@@ -118,13 +120,13 @@ impl Cache {
     /// Returns whether the planner has anything new to see.
     fn put<K: Kind>(&mut self, object: K) -> bool {
         let (name, version) = (object.name_any(), k8s::version(object.meta()));
-        let table = K::table(&mut self.world);
+        let table = K::table(&mut self.snapshot);
         let before = table.get(&name).map(|stored| &stored.value);
         let value = object.facts(&self.policy, before);
         let changed = before != Some(&value);
         // A repair waits for particular versions of its Node.
-        let awaited = self.world.healths.get(&name).is_some_and(|health| health.value.spec.repair.is_some());
-        self.change::<K, _>(&name, |table| table.insert(name.clone(), Box::new(Stored { version, value })));
+        let awaited = self.snapshot.healths.get(&name).is_some_and(|health| health.value.spec.repair.is_some());
+        self.change::<K, _>(&name, |table| table.insert(name.clone(), Box::new(Versioned { version, value })));
         if changed {
             self.tidy::<K>(&name);
         }
@@ -132,8 +134,8 @@ impl Cache {
     }
 
     fn remove<K: Kind>(&mut self, name: &str) -> bool {
-        if let Some(health) = self.world.healths.get(name).filter(|_| is::<K, NodeHealth>()) {
-            self.world.heard.remove(&health.value.spec.node_uid);
+        if let Some(health) = self.snapshot.healths.get(name).filter(|_| is::<K, NodeHealth>()) {
+            self.snapshot.heard.remove(&health.value.spec.node_uid);
         }
         let removed = self.change::<K, _>(name, |table| table.remove(name)).is_some();
         self.tidy::<K>(name);
@@ -142,9 +144,9 @@ impl Cache {
 
     /// Every change to a table goes through here, which keeps the index true.
     fn change<K: Kind, R>(&mut self, name: &str, change: impl FnOnce(&mut Table<K::Facts>) -> R) -> R {
-        self.index.forget(&self.world, name);
-        let result = change(K::table(&mut self.world));
-        self.index.enter(&self.policy, &self.world, name);
+        self.index.forget(&self.snapshot, name);
+        let result = change(K::table(&mut self.snapshot));
+        self.index.enter(&self.policy, &self.snapshot, name);
         result
     }
 
@@ -153,21 +155,21 @@ impl Cache {
         if is::<K, NodeObject>() {
             self.addresses = Addresses::default();
         } else if is::<K, NodeHealth>() {
-            let spec = self.world.healths.get(name).map(|health| &health.value.spec);
+            let spec = self.snapshot.healths.get(name).map(|health| &health.value.spec);
             if let Some(spec) = spec.filter(|spec| spec.alerts.iter().all(|alert| alert.ends_at.is_some())) {
-                self.world.heard.remove(&spec.node_uid);
+                self.snapshot.heard.remove(&spec.node_uid);
             }
             if spec.is_none_or(|spec| spec.repair.is_none()) {
-                self.world.replies.remove(name);
+                self.snapshot.replies.remove(name);
             }
             if spec.is_none_or(|spec| spec.repair.is_none() && spec.faults.is_empty()) {
-                self.world.lookups.remove(name);
+                self.snapshot.lookups.remove(name);
             }
         }
     }
 
     fn is_news<K: Kind>(&mut self, object: &K) -> bool {
-        let known = K::table(&mut self.world).get(&object.name_any()).map(|stored| stored.version);
+        let known = K::table(&mut self.snapshot).get(&object.name_any()).map(|stored| stored.version);
         known < Some(k8s::version(object.meta()))
     }
 }
@@ -176,7 +178,7 @@ fn is<A: 'static, B: 'static>() -> bool {
     TypeId::of::<A>() == TypeId::of::<B>()
 }
 
-impl Sink for Shared {
+impl Sink for Context {
     /// Takes in the reply to a request, unless the watch is already past it: the object may be gone by now.
     fn absorb<K: Kind>(&self, object: K) {
         let mut cache = self.cache();
@@ -187,7 +189,7 @@ impl Sink for Shared {
     }
 }
 
-impl Shared {
+impl Context {
     /// Reads an object afresh, and returns its version.
     pub(super) async fn refresh(&self, key: &Key) -> kube::Result<Option<Version>> {
         match key {
@@ -200,7 +202,7 @@ impl Shared {
     }
 
     async fn reread<K: Kind>(&self, name: &str) -> kube::Result<Option<Version>> {
-        let version_in = |cache: &mut Cache| K::table(&mut cache.world).get(name).map(|stored| stored.version);
+        let version_in = |cache: &mut Cache| K::table(&mut cache.snapshot).get(name).map(|stored| stored.version);
         let before = version_in(&mut self.cache());
         let Some(object) = timed(Api::<K>::all(self.client.clone()).get_opt(name)).await? else {
             let mut cache = self.cache();

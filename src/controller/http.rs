@@ -8,9 +8,9 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 
-use super::{Shared, metrics, status, webhook};
+use super::{Context, metrics, status, webhook};
 
-pub fn routes(shared: Arc<Shared>) -> Router {
+pub fn routes(context: Arc<Context>) -> Router {
     Router::new()
         .route("/webhook", post(webhook::receive))
         .route("/metrics", get(scrape))
@@ -18,10 +18,10 @@ pub fn routes(shared: Arc<Shared>) -> Router {
         .route("/readyz", get(status::ready))
         .route("/", get(status::page))
         .route("/api/v1/status", get(status::json))
-        .with_state(shared)
+        .with_state(context)
 }
 
-async fn scrape(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    let text = metrics::render(&shared).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+async fn scrape(State(context): State<Arc<Context>>) -> impl IntoResponse {
+    let text = metrics::render(&context).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
     text.map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

@@ -15,7 +15,7 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::runtime::watcher::{self, Event, watcher};
 use tracing::{info, warn};
 
-use super::Shared;
+use super::Context;
 use crate::api::LEASE;
 use crate::k8s::{self, timed};
 use crate::model::time;
@@ -28,7 +28,7 @@ const OFFER_STANDS: Duration = Duration::from_secs(5);
 const STEP_DOWN_AFTER: Duration = Duration::from_secs(10);
 
 pub struct Election {
-    shared: Arc<Shared>,
+    context: Arc<Context>,
     leases: Api<Lease>,
     /// The same after a restart, so that the restarted process need not wait for its own Lease to expire.
     identity: String,
@@ -39,9 +39,9 @@ fn holder(lease: &Lease) -> Option<&str> {
 }
 
 impl Election {
-    pub fn new(shared: Arc<Shared>, port: u16) -> Self {
-        let leases = Api::namespaced(shared.client.clone(), &shared.namespace);
-        Self { shared, leases, identity: format!("{}_{port}", service::own_name()) }
+    pub fn new(context: Arc<Context>, port: u16) -> Self {
+        let leases = Api::namespaced(context.client.clone(), &context.namespace);
+        Self { context, leases, identity: format!("{}_{port}", service::own_name()) }
     }
 
     pub async fn run(&self) {
@@ -60,7 +60,7 @@ impl Election {
                 Err(error) => {
                     if k8s::status_code(&error) != Some(409) {
                         let error = k8s::describe(&error);
-                        warn!(namespace = self.shared.namespace, error, "cannot take or renew the leader Lease");
+                        warn!(namespace = self.context.namespace, error, "cannot take or renew the leader Lease");
                     }
                     if renewed.elapsed() > STEP_DOWN_AFTER {
                         self.set(false);
@@ -69,7 +69,7 @@ impl Election {
             }
             tokio::select! {
                 biased;
-                () = self.shared.hand_over.notified() => {
+                () = self.context.hand_over.notified() => {
                     info!("this replica's node is not Ready or is being repaired, so it offers the Lease to the others");
                     self.set(false);
                     self.resign().await;
@@ -107,10 +107,10 @@ impl Election {
     }
 
     fn set(&self, leading: bool) {
-        if self.shared.leading.swap(leading, Ordering::Relaxed) != leading {
+        if self.context.leading.swap(leading, Ordering::Relaxed) != leading {
             info!(leading, "leadership changed");
-            self.shared.cache().world.listening_since = time::now();
-            self.shared.wake.notify_one();
+            self.context.cache().snapshot.listening_since = time::now();
+            self.context.wake.notify_one();
         }
     }
 

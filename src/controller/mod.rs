@@ -1,14 +1,14 @@
 //! The controller: keeps a snapshot of the cluster, runs the planner when something changes, and carries out its steps.
 
 mod alertmanager;
-mod announce;
 mod cache;
-mod drive;
 mod execute;
 mod http;
 mod leader;
 mod metrics;
 mod pods;
+mod publish_status;
+mod run_loop;
 mod status;
 mod watches;
 mod webhook;
@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::Context as _;
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, mpsc};
@@ -27,7 +27,7 @@ use tracing::{error, info};
 
 use self::cache::Cache;
 use self::metrics::Metrics;
-use self::webhook::{Room, Tokens};
+use self::webhook::{MemoryBudget, Tokens};
 use crate::api::ControllerStatus;
 use crate::k8s::{Access, event};
 use crate::net::server::{self, Tls};
@@ -64,7 +64,7 @@ pub struct Options {
 }
 
 /// What the controller's tasks share.
-struct Shared {
+struct Context {
     client: Client,
     namespace: String,
     cache: Mutex<Cache>,
@@ -76,7 +76,7 @@ struct Shared {
     /// Makes the election give up the Lease for a moment.
     hand_over: Notify,
     tokens: Tokens,
-    room: Room,
+    memory_budget: MemoryBudget,
     metrics: Metrics,
     events: mpsc::Sender<Event>,
     /// What this replica would say of itself as the leader.
@@ -85,7 +85,7 @@ struct Shared {
     last_status: status::Last,
 }
 
-impl Shared {
+impl Context {
     fn cache(&self) -> MutexGuard<'_, Cache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -118,7 +118,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         agent_policy: policy_file.agents_part(),
         ..ControllerStatus::default()
     };
-    let shared = Arc::new(Shared {
+    let context = Arc::new(Context {
         namespace,
         client,
         cache: Mutex::new(Cache::new(policy)),
@@ -127,23 +127,23 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         leading: AtomicBool::new(false),
         hand_over: Notify::new(),
         tokens,
-        room: Room::default(),
+        memory_budget: MemoryBudget::default(),
         metrics: Metrics::new()?,
         events,
         own_status: Mutex::new(own_status),
         first_notification_at: OnceLock::new(),
         last_status: status::Last::default(),
     });
-    let election = leader::Election::new(shared.clone(), address.port());
+    let election = leader::Election::new(context.clone(), address.port());
 
     // None of these ends. If one does, it has panicked, and a restart is safer than limping on.
     let mut tasks = tokio::task::JoinSet::new();
-    watches::spawn(&shared, &mut tasks);
-    tasks.spawn(publish(shared.clone(), queued_events));
-    tasks.spawn(announce::run(shared.clone()));
-    tasks.spawn(reload(shared.clone(), policy_file));
-    tasks.spawn(drive::run(shared.clone()));
-    tasks.spawn(server::serve(listener, http::routes(shared.clone()), tls));
+    watches::spawn(&context, &mut tasks);
+    tasks.spawn(publish(context.clone(), queued_events));
+    tasks.spawn(publish_status::run(context.clone()));
+    tasks.spawn(reload(context.clone(), policy_file));
+    tasks.spawn(run_loop::run(context.clone()));
+    tasks.spawn(server::serve(listener, http::routes(context.clone()), tls));
     tokio::select! {
         ended = tasks.join_next() => anyhow::bail!("a task of the controller stopped: {ended:?}"),
         () = election.run() => {}
@@ -155,19 +155,19 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn publish(shared: Arc<Shared>, mut queue: mpsc::Receiver<Event>) {
+async fn publish(context: Arc<Context>, mut queue: mpsc::Receiver<Event>) {
     while let Some(next) = queue.recv().await {
-        event::on_node(&shared.client, next).await;
+        event::on_node(&context.client, next).await;
     }
 }
 
-async fn reload(shared: Arc<Shared>, mut file: Watched) {
+async fn reload(context: Arc<Context>, mut file: Watched) {
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        shared.tokens.reload();
+        context.tokens.reload();
         let Some(edit) = file.edited() else { continue };
-        shared.metrics.config_valid.set(edit.is_ok().into());
-        let mut own = shared.own_status();
+        context.metrics.config_valid.set(edit.is_ok().into());
+        let mut own = context.own_status();
         match edit {
             Ok(policy) => {
                 own.policy = file.outline();
@@ -175,8 +175,8 @@ async fn reload(shared: Arc<Shared>, mut file: Watched) {
                 own.policy_error.clear();
                 drop(own);
                 info!("policy reloaded");
-                shared.cache().set_policy(policy);
-                shared.reread_nodes.notify_one();
+                context.cache().set_policy(policy);
+                context.reread_nodes.notify_one();
             }
             Err(error) => {
                 own.policy_error = crate::model::text::clip(&error.to_string(), 500);

@@ -10,7 +10,7 @@ use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, ResourceExt};
 use tokio::task::AbortHandle;
 
-use super::Shared;
+use super::Context;
 use super::watches::WATCH_SECONDS;
 use crate::k8s;
 use crate::service;
@@ -19,22 +19,22 @@ use crate::service;
 pub struct PodWatches(BTreeMap<String, AbortHandle>);
 
 impl PodWatches {
-    pub fn follow(&mut self, shared: &Arc<Shared>, nodes: BTreeSet<String>) {
+    pub fn follow(&mut self, context: &Arc<Context>, nodes: BTreeSet<String>) {
         self.0.extract_if(.., |node, _| !nodes.contains(node)).for_each(|(_, watch)| watch.abort());
-        let world = &mut shared.cache().world;
-        world.pods.retain(|node, _| self.0.contains_key(node));
-        world.evictions.retain(|uid, _| world.pods.values().flatten().any(|pod| pod.uid == *uid));
+        let snapshot = &mut context.cache().snapshot;
+        snapshot.pods.retain(|node, _| self.0.contains_key(node));
+        snapshot.evictions.retain(|uid, _| snapshot.pods.values().flatten().any(|pod| pod.uid == *uid));
         for node in nodes {
             self.0
                 .entry(node)
-                .or_insert_with_key(|node| tokio::spawn(watch(shared.clone(), node.clone())).abort_handle());
+                .or_insert_with_key(|node| tokio::spawn(watch(context.clone(), node.clone())).abort_handle());
         }
     }
 }
 
-async fn watch(shared: Arc<Shared>, node: String) {
+async fn watch(context: Arc<Context>, node: String) {
     let config = watcher::Config::default().fields(&format!("spec.nodeName={node}")).timeout(WATCH_SECONDS);
-    let mut events = pin!(k8s::retrying(watcher(Api::<Pod>::all(shared.client.clone()), config), "pods"));
+    let mut events = pin!(k8s::retrying(watcher(Api::<Pod>::all(context.client.clone()), config), "pods"));
     let (mut pods, mut listing) = (BTreeMap::new(), true);
     while let Some(event) = events.next().await {
         match event {
@@ -44,16 +44,16 @@ async fn watch(shared: Arc<Shared>, node: String) {
                 // A controller never evicts itself. If another takes over, that one may.
                 let own = pod.name_any() == service::own_name();
                 if own {
-                    shared.cache().own_node = Some(node.clone());
+                    context.cache().own_node = Some(node.clone());
                 }
                 let id = (pod.namespace(), pod.name_any());
-                pods.insert(id, k8s::pod_facts(pod).map(|pod| crate::plan::Pod { stays: pod.stays || own, ..pod }));
+                pods.insert(id, k8s::pod_facts(pod).map(|pod| crate::model::Pod { stays: pod.stays || own, ..pod }));
             }
             Event::Delete(pod) => drop(pods.remove(&(pod.namespace(), pod.name_any()))),
         }
         if !listing {
-            shared.cache().world.pods.insert(node.clone(), pods.values().flatten().cloned().collect());
-            shared.wake.notify_one();
+            context.cache().snapshot.pods.insert(node.clone(), pods.values().flatten().cloned().collect());
+            context.wake.notify_one();
         }
     }
 }

@@ -10,7 +10,7 @@ use kube::runtime::watcher::{self, watcher};
 use tokio::task::JoinSet;
 use tracing::warn;
 
-use super::Shared;
+use super::Context;
 use super::cache::Listing;
 use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairPool};
 use crate::k8s::{self, Kind, NodeObject, timed};
@@ -21,45 +21,45 @@ pub const WATCH_SECONDS: u32 = 30;
 /// The version cannot be watched, and changes with an upgrade.
 const REREAD_VERSION: Duration = Duration::from_secs(300);
 
-pub fn spawn(shared: &Arc<Shared>, tasks: &mut JoinSet<()>) {
-    tasks.spawn(watch::<NodeHealth>(shared.clone()));
-    tasks.spawn(watch::<NodeRepair>(shared.clone()));
-    tasks.spawn(watch::<RepairPool>(shared.clone()));
-    tasks.spawn(watch::<RepairCluster>(shared.clone()));
-    tasks.spawn(read_version(shared.clone()));
-    let shared = shared.clone();
+pub fn spawn(context: &Arc<Context>, tasks: &mut JoinSet<()>) {
+    tasks.spawn(watch::<NodeHealth>(context.clone()));
+    tasks.spawn(watch::<NodeRepair>(context.clone()));
+    tasks.spawn(watch::<RepairPool>(context.clone()));
+    tasks.spawn(watch::<RepairCluster>(context.clone()));
+    tasks.spawn(read_version(context.clone()));
+    let context = context.clone();
     tasks.spawn(async move {
         loop {
             tokio::select! {
                 biased;
-                () = shared.reread_nodes.notified() => {}
-                () = watch::<NodeObject>(shared.clone()) => {}
+                () = context.reread_nodes.notified() => {}
+                () = watch::<NodeObject>(context.clone()) => {}
             }
         }
     });
 }
 
-async fn watch<K: Kind>(shared: Arc<Shared>) {
+async fn watch<K: Kind>(context: Arc<Context>) {
     let config = watcher::Config::default().page_size(k8s::PAGE_SIZE).timeout(WATCH_SECONDS);
-    let mut events = pin!(k8s::retrying(watcher(Api::<K>::all(shared.client.clone()), config), K::plural(&())));
-    let mut listing = Listing::new(shared.policy());
+    let mut events = pin!(k8s::retrying(watcher(Api::<K>::all(context.client.clone()), config), K::plural(&())));
+    let mut listing = Listing::new(context.policy());
     while let Some(event) = events.next().await {
-        let news = shared.cache().follow(event, &mut listing);
+        let news = context.cache().follow(event, &mut listing);
         if news {
-            shared.wake.notify_one();
+            context.wake.notify_one();
         }
     }
 }
 
-async fn read_version(shared: Arc<Shared>) {
+async fn read_version(context: Arc<Context>) {
     let mut failures = 0;
     loop {
-        let pause = match timed(shared.client.apiserver_version()).await {
+        let pause = match timed(context.client.apiserver_version()).await {
             Ok(info) => {
                 failures = 0;
-                shared.cache().world.version =
+                context.cache().snapshot.version =
                     if info.git_version.is_empty() { "unknown".into() } else { info.git_version };
-                shared.wake.notify_one();
+                context.wake.notify_one();
                 REREAD_VERSION
             }
             Err(error) => {

@@ -7,7 +7,8 @@ use kube::core::ClusterResourceScope;
 use serde::de::DeserializeOwned;
 
 use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairClusterSpec, RepairPool, RepairPoolSpec};
-use crate::plan::{Health, RecordState, Table, World};
+use crate::model::Table;
+use crate::plan::{Health, RecordState, Snapshot};
 use crate::policy::Policy;
 
 pub trait Kind:
@@ -15,7 +16,7 @@ pub trait Kind:
 {
     type Facts: PartialEq + Send;
 
-    fn table(world: &mut World) -> &mut Table<Self::Facts>;
+    fn table(snapshot: &mut Snapshot) -> &mut Table<Self::Facts>;
 
     fn facts(self, policy: &Policy, before: Option<&Self::Facts>) -> Self::Facts;
 }
@@ -23,8 +24,8 @@ pub trait Kind:
 impl Kind for NodeHealth {
     type Facts = Health;
 
-    fn table(world: &mut World) -> &mut Table<Health> {
-        &mut world.healths
+    fn table(snapshot: &mut Snapshot) -> &mut Table<Health> {
+        &mut snapshot.healths
     }
 
     fn facts(mut self, _: &Policy, _: Option<&Health>) -> Health {
@@ -37,8 +38,8 @@ impl Kind for NodeHealth {
 impl Kind for RepairPool {
     type Facts = RepairPoolSpec;
 
-    fn table(world: &mut World) -> &mut Table<RepairPoolSpec> {
-        &mut world.pools
+    fn table(snapshot: &mut Snapshot) -> &mut Table<RepairPoolSpec> {
+        &mut snapshot.pools
     }
 
     fn facts(self, _: &Policy, _: Option<&RepairPoolSpec>) -> RepairPoolSpec {
@@ -49,8 +50,8 @@ impl Kind for RepairPool {
 impl Kind for RepairCluster {
     type Facts = RepairClusterSpec;
 
-    fn table(world: &mut World) -> &mut Table<RepairClusterSpec> {
-        &mut world.clusters
+    fn table(snapshot: &mut Snapshot) -> &mut Table<RepairClusterSpec> {
+        &mut snapshot.clusters
     }
 
     fn facts(self, _: &Policy, _: Option<&RepairClusterSpec>) -> RepairClusterSpec {
@@ -61,8 +62,8 @@ impl Kind for RepairCluster {
 impl Kind for NodeRepair {
     type Facts = RecordState;
 
-    fn table(world: &mut World) -> &mut Table<RecordState> {
-        &mut world.records
+    fn table(snapshot: &mut Snapshot) -> &mut Table<RecordState> {
+        &mut snapshot.records
     }
 
     fn facts(self, _: &Policy, _: Option<&RecordState>) -> RecordState {

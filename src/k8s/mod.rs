@@ -5,7 +5,7 @@ pub mod event;
 mod kind;
 mod node;
 mod pod;
-mod snapshot;
+mod reading;
 mod tunnel;
 pub mod watch;
 pub mod write;
@@ -18,9 +18,9 @@ pub use self::access::Access;
 pub use self::kind::Kind;
 pub use self::node::NodeObject;
 pub use self::pod::{evict, pod_facts};
-pub use self::snapshot::{Snapshot, each};
+pub use self::reading::{Reading, each};
 pub use self::watch::retrying;
-use crate::plan::Version;
+use crate::model::Version;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Larger pages cost memory and gain little.

@@ -13,11 +13,11 @@ use strum::IntoEnumIterator;
 
 use super::Kind;
 use crate::api::{ADDED_ANNOTATION, EXCLUDE_LABEL, INSTANCE_ANNOTATION, REPAIR_ANNOTATION, STATE_LABEL};
-use crate::model::fault::{PLEG, Reason, UNREACHABLE};
+use crate::model::fault::{PLEG, UNREACHABLE};
 use crate::model::text::clip;
-use crate::model::time;
-use crate::plan::{Condition, Hold, Marks, Node, Table, Taint, World};
-use crate::policy::{Labels, Policy, PoolPolicy, Selector};
+use crate::model::{Condition, Hold, Labels, Marks, Node, Reason, Table, Taint, time};
+use crate::plan::Snapshot;
+use crate::policy::{Policy, PoolPolicy, Selector};
 
 const BARE_METAL: [&str; 2] = ["node.kubernetes.io/baremetal", "failure-domain.beta.kubernetes.io/is-baremetal"];
 const HYPERNODE: &str = "volcano.sh/hypernode";
@@ -132,8 +132,8 @@ impl Resource for NodeObject {
 impl Kind for NodeObject {
     type Facts = Node;
 
-    fn table(world: &mut World) -> &mut Table<Node> {
-        &mut world.nodes
+    fn table(snapshot: &mut Snapshot) -> &mut Table<Node> {
+        &mut snapshot.nodes
     }
 
     fn facts(self, policy: &Policy, before: Option<&Node>) -> Node {
@@ -162,7 +162,7 @@ impl Kind for NodeObject {
             ready: ready.is_some_and(|ready| ready.status == "True"),
             ready_changed_at: ready.and_then(|ready| ready.last_transition_time),
             control_plane: CONTROL_PLANE.iter().any(|key| labels.contains_key(*key)),
-            off_limits: off_limits(policy, &labels),
+            ineligible: off_limits(policy, &labels),
             taken_by: metadata.deletion_timestamp.map(|_| "it is being deleted").or(TAKEN.into_iter().find(taken)),
             conditions: status
                 .conditions
@@ -259,7 +259,7 @@ mod tests {
             (json!({EXCLUDE_LABEL: "true"}), Some(Reason::Excluded)),
         ] {
             let node = read("unsupportedNodes: {bareMetal: kind=metal}", json!({"metadata": {"labels": labels}}));
-            assert_eq!(node.off_limits, want, "{labels}");
+            assert_eq!(node.ineligible, want, "{labels}");
         }
     }
 

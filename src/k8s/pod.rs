@@ -7,7 +7,7 @@ use kube::{Api, Client};
 use super::{describe, lost_race, timed};
 use crate::model::text::clip;
 use crate::model::time::Period;
-use crate::plan::{Pod, Toleration};
+use crate::model::{Pod, Toleration};
 
 /// `None` for a pod that has finished.
 pub fn pod_facts(pod: PodObject) -> Option<Pod> {

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::node::marks_patch;
 use super::{Kind, NodeObject, timed};
 use crate::api::{AgentReport, CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, RepairCluster, RepairPool};
-use crate::plan::{Change, Key, Marks, Version};
+use crate::model::{Marks, Version};
+use crate::plan::{Change, Key};
 
 /// An object's name, and its version if it exists.
 pub type At<'a> = (&'a str, Option<Version>);

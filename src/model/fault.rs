@@ -1,7 +1,4 @@
-//! The built-in faults, and the reasons for which a fault may wait.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! The built-in faults.
 
 use crate::model::time::Period;
 
@@ -134,51 +131,4 @@ pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
 /// The start of every failed repair's message (S12).
 pub fn failure_prefix(fault: &str) -> String {
     format!("auto repair for {} failed", built_in(fault).map_or(fault, |fault| fault.subject))
-}
-
-/// Why a fault is not being acted on.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumIter,
-    strum::IntoStaticStr,
-)]
-pub enum Reason {
-    BelowThreshold,
-    RestartPending,
-    RestartsSpent,
-    RebootDisabled,
-    NoRebootMethod,
-    Unconfirmed,
-    Disputed,
-    RepairFailed,
-    PoolBusy,
-    PoolBlocked,
-    Cooldown,
-    RebootLimitReached,
-    ClusterBusy,
-    BreakerOpen,
-    BareMetal,
-    Hypernode,
-    ControlPlane,
-    Excluded,
-    Cordoned,
-    BlockedByPod,
-    StartingUp,
-    UnsupportedVersion,
-    OtherController,
-    Paused,
-    Silenced,
-    OutsideWindow,
-    AwaitingApproval,
-    DryRun,
 }

@@ -6,8 +6,8 @@ use anyhow::Context;
 use reqwest::redirect::Policy;
 use reqwest::{Client, Proxy, RequestBuilder, Response};
 
+use crate::model::CALL_TIMEOUT;
 use crate::net::proxy::Proxies;
-use crate::plan::CALL_TIMEOUT;
 use crate::policy::Endpoint;
 
 /// Picks the TLS provider. It must run before any client is built.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Pass;
 use super::case::Case;
-use super::{Pass, Wait};
 use crate::api::BreakerState;
-use crate::model::fault::Reason;
+use crate::model::{Reason, Wait};
 
 /// How many nodes look faulty.
 #[derive(Default)]
@@ -22,8 +22,9 @@ impl Tally {
 
     pub fn assess(self, pass: &Pass) -> BreakerState {
         let limit = &pass.policy.limits.breaker;
-        let too_many =
-            |nodes: usize| nodes > limit.nodes && nodes as f64 * 100.0 > limit.percent * pass.world.nodes.len() as f64;
+        let too_many = |nodes: usize| {
+            nodes > limit.nodes && nodes as f64 * 100.0 > limit.percent * pass.snapshot.nodes.len() as f64
+        };
         let (open, stored) = (too_many(self.reboot_worthy), pass.stored_breaker());
         let closing = !open && stored.is_some_and(|stored| stored.open);
         BreakerState {

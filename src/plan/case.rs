@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Change, Event, Extras, FaultState, Health, Key, Node, Pass, Stop, Stored, Version, Wait};
+use super::{Change, Event, FaultState, Health, Key, Pass, Stop, WriteOptions};
 use crate::api::{AgentReport, BreakerState, NodeHealthSpec, OpenFault, Repair};
-use crate::model::fault::Reason;
 use crate::model::ids::object_name;
+use crate::model::{Node, Reason, Version, Versioned, Wait};
 use crate::policy::PoolPolicy;
 
 pub struct Case<'a> {
@@ -17,7 +17,7 @@ pub struct Case<'a> {
     /// Of the pool that the repair began in, or else of the node's pool.
     pub policy: &'a PoolPolicy,
     pub spec: NodeHealthSpec,
-    pub extras: Extras,
+    pub options: WriteOptions,
     /// By fault name. `None` while the node is being repaired; missing if the stored reason stands.
     pub waits: BTreeMap<String, Option<Wait>>,
     /// The faults that call for a reboot now, oldest first.
@@ -25,9 +25,14 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    pub fn open(pass: &'a Pass<'a>, name: &'a str, node: &'a Stored<Node>, health: Option<&'a Stored<Health>>) -> Self {
+    pub fn open(
+        pass: &'a Pass<'a>,
+        name: &'a str,
+        node: &'a Versioned<Node>,
+        health: Option<&'a Versioned<Health>>,
+    ) -> Self {
         let stored = health.map(|health| &health.value);
-        let mut spec = stored.map_or_else(|| node.value.blank_spec(), |health| health.spec.clone());
+        let mut spec = stored.map_or_else(|| NodeHealthSpec::blank(&node.value), |health| health.spec.clone());
         spec.pool.clone_from(&node.value.pool);
         spec.booted_at = spec.booted_at.max(node.value.booted_at);
         Self {
@@ -38,7 +43,7 @@ impl<'a> Case<'a> {
             stored,
             policy: pass.policy.pool(spec.repair.as_ref().map_or(&spec.pool, |repair| &repair.pool)),
             spec,
-            extras: Extras::default(),
+            options: WriteOptions::default(),
             waits: BTreeMap::new(),
             due: Vec::new(),
         }
@@ -97,7 +102,7 @@ impl<'a> Case<'a> {
             repair.status.revision += 1;
         }
         if self.stored.is_none_or(|health| health.spec != self.spec) {
-            self.pass.write(Key::Health(self.name.into()), Change::Health(self.spec), self.extras);
+            self.pass.write(Key::Health(self.name.into()), Change::Health(self.spec), self.options);
         }
     }
 
@@ -108,7 +113,7 @@ impl<'a> Case<'a> {
         let told = wait.as_ref().filter(|wait| wait.reason != Reason::BelowThreshold);
         if let Some(wait) = told.filter(|wait| fault.reason != Some(wait.reason)) {
             let message = format!("{} waits as {}: {}", fault.name, wait.reason, wait.message);
-            self.extras.events.push(self.event("Waiting", message));
+            self.options.events.push(self.event("Waiting", message));
         }
         fault.reason = wait.as_ref().map(|wait| wait.reason);
         told.map_or("", |wait| &wait.message).clone_into(&mut fault.message);

@@ -5,25 +5,26 @@ use jiff::Timestamp;
 
 use super::case::Case;
 use super::slots::Slots;
-use super::{Index, Pass, Step, World, Write, queue};
-use crate::api::{BreakerState, Phase};
+use super::{Effect, Index, Pass, Snapshot, Write, queue};
+use crate::api::BreakerState;
+use crate::model::Phase;
 use crate::policy::Policy;
 
 /// The next writes, for one node or for all. With none, the clean-up is complete.
-pub fn clean_up(policy: &Policy, world: &World, now: Timestamp, only: Option<&str>, by: &str) -> Vec<Write> {
-    let (pass, index) = (Pass::new(policy, world, now), Index::of(policy, world));
+pub fn clean_up(policy: &Policy, snapshot: &Snapshot, now: Timestamp, only: Option<&str>, by: &str) -> Vec<Write> {
+    let (pass, index) = (Pass::new(policy, snapshot, now), Index::of(policy, snapshot));
     let mut cases: Vec<_> = pass.open_cases(&index).filter(Case::is_involved).collect();
     let breaker = pass.stored_breaker().cloned().unwrap_or_default();
     // Every stored pool counts as in use, since forgetting one is the controller's business.
     let mut slots =
-        Slots::reconcile(&pass, &cases, world.pools.values().map(|pool| pool.value.pool.as_str()), breaker.clone());
+        Slots::reconcile(&pass, &cases, snapshot.pools.values().map(|pool| pool.value.pool.as_str()), breaker.clone());
     cases.retain(|case| only.is_none_or(|node| node == case.name));
     cases.iter_mut().for_each(|case| case.call_off(by, &breaker));
     queue::serve(&mut cases, &mut slots, &breaker);
     cases.into_iter().for_each(|case| case.close(&mut Vec::new()));
     slots.write();
     let writes = pass.steps.take().into_iter();
-    writes.filter_map(|step| if let Step::Write(write) = step { Some(*write) } else { None }).collect()
+    writes.filter_map(|step| if let Effect::Write(write) = step { Some(*write) } else { None }).collect()
 }
 
 impl Case<'_> {
@@ -45,7 +46,7 @@ impl Case<'_> {
             self.log(&mut repair, "CleanedUp", &message);
         }
         (repair.released, self.spec.reboot_order) = (true, None);
-        self.extras.events.push(self.event("CleanedUp", message));
+        self.options.events.push(self.event("CleanedUp", message));
         self.spec.repair = Some(repair);
     }
 }

@@ -1,9 +1,10 @@
 //! What a cloud is asked besides the reboot: which instance a node is, and what has become of a request.
 
 use super::case::Case;
-use super::{Call, Lookup, Obstacle, Step, Stop, Target};
-use crate::api::{Attempt, Method, Outcome, Repair};
+use super::{Effect, Stop};
+use crate::api::Repair;
 use crate::model::time::Period;
+use crate::model::{Attempt, Lookup, LookupError, Method, Outcome, ProviderRequest, Target};
 
 const ASK_EVERY: Period = Period::seconds(5);
 /// A lookup that keeps failing is made less and less often, down to this.
@@ -11,7 +12,7 @@ const ASK_AT_LEAST_EVERY: Period = Period::minutes(5);
 
 impl<'a> Case<'a> {
     pub fn lookup(&self, method: Method) -> Option<&'a Lookup> {
-        let lookup = self.pass.world.lookups.get(self.name)?.get(&method)?;
+        let lookup = self.pass.snapshot.lookups.get(self.name)?.get(&method)?;
         (lookup.target == Target::of(self.name, self.node)).then_some(lookup)
     }
 
@@ -19,13 +20,16 @@ impl<'a> Case<'a> {
     pub fn look_up(&self, method: Method) -> bool {
         let current = |lookup: &Lookup| {
             let pause = Period::between(lookup.first_at, lookup.at).clamp(ASK_EVERY, ASK_AT_LEAST_EVERY);
-            !matches!(lookup.instance, Err(Obstacle::Other(_))) || !self.pass.due(lookup.at + pause)
+            !matches!(lookup.instance, Err(LookupError::Other(_))) || !self.pass.due(lookup.at + pause)
         };
         if !method.is_cloud() || self.lookup(method).is_some_and(current) {
             return true;
         }
-        let call = Call { target: Target::of(self.name, self.node), attempt: Attempt { method, ..Attempt::default() } };
-        self.pass.push(Step::AskCloud(Box::new(call)));
+        let call = ProviderRequest {
+            target: Target::of(self.name, self.node),
+            attempt: Attempt { method, ..Attempt::default() },
+        };
+        self.pass.push(Effect::AskCloud(Box::new(call)));
         false
     }
 
@@ -38,7 +42,7 @@ impl<'a> Case<'a> {
 
     /// A cloud has no idempotency key, so a request is followed through its job or its instance, and never repeated.
     pub fn follow_at_cloud(&mut self, repair: &mut Repair, attempt: &Attempt) {
-        let reply = self.pass.world.replies.get(self.name).filter(|reply| reply.sent_at == attempt.sent_at);
+        let reply = self.pass.snapshot.replies.get(self.name).filter(|reply| reply.sent_at == attempt.sent_at);
         let newer = reply.filter(|reply| Some(reply.at) > attempt.replied_at);
         if let Some(news) =
             newer.filter(|new| (new.answer.outcome, &new.answer.message) != (attempt.outcome, &attempt.message))
@@ -48,10 +52,13 @@ impl<'a> Case<'a> {
         let open =
             attempt.outcome == Outcome::Unknown || attempt.outcome == Outcome::Accepted && !attempt.job.is_empty();
         if open
-            && reply.is_none_or(|reply| !reply.answer.settled)
+            && reply.is_none_or(|reply| !reply.answer.is_final)
             && self.pass.due(reply.map_or(attempt.sent_at, |reply| reply.at) + ASK_EVERY)
         {
-            self.pass.push(Step::AskCloud(Box::new(Call { target: self.target(repair), attempt: attempt.clone() })));
+            self.pass.push(Effect::AskCloud(Box::new(ProviderRequest {
+                target: self.target(repair),
+                attempt: attempt.clone(),
+            })));
         }
     }
 }

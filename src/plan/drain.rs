@@ -1,9 +1,10 @@
 //! Which pods leave a marked node, and when the drain is over (S8, S9).
 
 use super::case::Case;
-use super::{Key, Pod, Step, Toleration};
-use crate::api::{DrainMode, PodLeft, Repair, TAINT};
+use super::{Effect, Key};
+use crate::api::{Repair, TAINT};
 use crate::model::time::Period;
+use crate::model::{DrainMode, Pod, PodLeft, Toleration};
 use crate::policy::{Drain, OnTimeout};
 
 const RETRY_EVICTION: Period = Period::seconds(5);
@@ -92,9 +93,9 @@ impl Case<'_> {
     }
 
     fn evict(&self, pod: &Pod) {
-        if self.pass.world.evictions.get(&pod.uid).is_none_or(|last| self.pass.due(last.at + RETRY_EVICTION)) {
+        if self.pass.snapshot.evictions.get(&pod.uid).is_none_or(|last| self.pass.due(last.at + RETRY_EVICTION)) {
             let confirm = self.pass.as_seen([Key::Health(self.name.into()), Key::Node(self.name.into())]);
-            self.pass.push(Step::Evict {
+            self.pass.push(Effect::Evict {
                 namespace: pod.namespace.clone(),
                 name: pod.name.clone(),
                 uid: pod.uid.clone(),
@@ -104,7 +105,7 @@ impl Case<'_> {
     }
 
     fn why_left(&self, pod: &Pod) -> String {
-        match self.pass.world.evictions.get(&pod.uid).and_then(|last| last.refusal.clone()) {
+        match self.pass.snapshot.evictions.get(&pod.uid).and_then(|last| last.refusal.clone()) {
             _ if pod.deleted_by.is_some() => "still terminating".into(),
             Some(refusal) => refusal,
             None if reprieve(pod) > Some(Period::ZERO) => "it still tolerates the taint".into(),

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Index, Pass, Stop, World};
-use crate::api::{BreakerState, Phase, Repair};
-use crate::model::fault::Reason;
+use super::{Index, Pass, Snapshot, Stop};
+use crate::api::{BreakerState, Repair};
 use crate::model::text::clock;
+use crate::model::{Phase, Reason};
 use crate::policy::{OnTimeout, Policy};
 
 #[derive(Debug, Serialize)]
@@ -22,8 +22,8 @@ pub struct Fault {
 }
 
 /// Every open fault, oldest first.
-pub fn faults(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Vec<Fault> {
-    let (pass, mut faults) = (Pass::new(policy, world, now), Vec::new());
+pub fn faults(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Vec<Fault> {
+    let (pass, mut faults) = (Pass::new(policy, snapshot, now), Vec::new());
     for mut case in pass.open_cases(index) {
         for fault in case.spec.faults.clone() {
             let message = match (fault.reason, &case.spec.repair) {

@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use super::Stop;
 use super::case::Case;
-use super::{Condition, Stop, Wait};
 use crate::api::{BreakerState, OpenFault, ProbeState, RestartProgress};
-use crate::model::fault::Reason;
 use crate::model::text::clock;
+use crate::model::{Condition, Reason, Wait};
 use crate::signals::ledger::{self, Heard};
 
 static NOTHING_HEARD: Heard = Heard::new();
 
 impl<'a> Case<'a> {
     pub fn heard(&self) -> &'a Heard {
-        self.pass.world.heard.get(&self.node.uid).unwrap_or(&NOTHING_HEARD)
+        self.pass.snapshot.heard.get(&self.node.uid).unwrap_or(&NOTHING_HEARD)
     }
 
     pub fn conditions(&self, fault: &str) -> impl Iterator<Item = &'a Condition> {

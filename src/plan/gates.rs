@@ -3,16 +3,15 @@
 use jiff::Timestamp;
 
 use super::case::Case;
-use super::{Hold, Node, Wait};
 use crate::api::{EXCLUDE_LABEL, OpenFault, Pause};
-use crate::model::fault::Reason;
 use crate::model::text::{clip, clock};
 use crate::model::time::Period;
+use crate::model::{Hold, Node, Reason, Wait};
 use crate::policy::Policy;
 
 /// A node that is never healed (S17).
 pub fn off_limits(node: &Node) -> Result<(), Wait> {
-    let Some(reason) = node.off_limits else { return Ok(()) };
+    let Some(reason) = node.ineligible else { return Ok(()) };
     let never = |labels| format!("it is never healed, so mend it by hand; if that is wrong, see its label {labels}");
     let message = match reason {
         Reason::BareMetal => never("node.kubernetes.io/baremetal or its older form, and unsupportedNodes.bareMetal"),
@@ -83,10 +82,10 @@ impl Case<'_> {
     }
 
     pub fn paused(&self, pool: &str) -> Result<(), Wait> {
-        let world = self.pass.world;
+        let snapshot = self.pass.snapshot;
         let pauses = [
-            ("cluster", "", world.cluster().and_then(|cluster| cluster.pause.as_ref())),
-            ("pool", pool, world.pool(pool).and_then(|pool| pool.pause.as_ref())),
+            ("cluster", "", snapshot.cluster().and_then(|cluster| cluster.pause.as_ref())),
+            ("pool", pool, snapshot.pool(pool).and_then(|pool| pool.pause.as_ref())),
             ("node", self.name, self.spec.pause.as_deref()),
         ];
         let holds = |pause: &&Pause| pause.until.is_none_or(|until| !self.pass.due(until));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Health, World};
+use super::{Health, Snapshot};
 use crate::api::{AgentReport, ProbeState};
 use crate::policy::Policy;
 
@@ -15,17 +15,17 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn of(policy: &Policy, world: &World) -> Self {
+    pub fn of(policy: &Policy, snapshot: &Snapshot) -> Self {
         let mut index = Self::default();
-        let gone = world.healths.keys().filter(|name| !world.nodes.contains_key(*name));
-        world.nodes.keys().chain(gone).for_each(|name| index.enter(policy, world, name));
+        let gone = snapshot.healths.keys().filter(|name| !snapshot.nodes.contains_key(*name));
+        snapshot.nodes.keys().chain(gone).for_each(|name| index.enter(policy, snapshot, name));
         index
     }
 
     /// To be called before a Node or its `NodeHealth` changes.
-    pub fn forget(&mut self, world: &World, name: &str) {
+    pub fn forget(&mut self, snapshot: &Snapshot, name: &str) {
         self.busy.remove(name);
-        let Some(pool) = world.nodes.get(name).map(|node| &node.value.pool) else { return };
+        let Some(pool) = snapshot.nodes.get(name).map(|node| &node.value.pool) else { return };
         match self.pools.get_mut(pool) {
             Some(nodes @ 2..) => *nodes -= 1,
             _ => drop(self.pools.remove(pool)),
@@ -33,9 +33,9 @@ impl Index {
     }
 
     /// To be called afterwards.
-    pub fn enter(&mut self, policy: &Policy, world: &World, name: &str) {
-        let health = world.healths.get(name).map(|health| &health.value);
-        let busy = world.nodes.get(name).map(|node| &node.value).map_or(health.is_some(), |node| {
+    pub fn enter(&mut self, policy: &Policy, snapshot: &Snapshot, name: &str) {
+        let health = snapshot.healths.get(name).map(|health| &health.value);
+        let busy = snapshot.nodes.get(name).map(|node| &node.value).map_or(health.is_some(), |node| {
             *self.pools.entry(node.pool.clone()).or_default() += 1;
             node.marks.repair.is_some()
                 || node.conditions.iter().any(|condition| policy.opens_on_condition(&condition.fault))

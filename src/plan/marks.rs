@@ -3,8 +3,9 @@
 use strum::IntoEnumIterator;
 
 use super::case::Case;
-use super::{Change, Extras, Hold, Key, Marks, Taint};
-use crate::api::{DrainMode, Phase, Repair, TAINT};
+use super::{Change, Key, WriteOptions};
+use crate::api::{Repair, TAINT};
+use crate::model::{DrainMode, Hold, Marks, Phase, Taint};
 
 impl Case<'_> {
     pub fn owns_marks(&self, repair: &Repair) -> bool {
@@ -67,7 +68,7 @@ impl Case<'_> {
     fn write_marks(&self, to: Marks) {
         if to != self.node.marks {
             let change = Change::Marks { from: self.node.marks.clone(), to };
-            self.pass.write(Key::Node(self.name.into()), change, Extras::default());
+            self.pass.write(Key::Node(self.name.into()), change, WriteOptions::default());
         }
     }
 }

@@ -4,11 +4,11 @@
 //! snapshot is stale, when a write is lost, and when two controllers run it at once.
 
 mod breaker;
-mod call;
 mod case;
 mod cleanup;
 mod cloud;
 mod drain;
+mod effect;
 pub mod explain;
 mod faults;
 pub mod gates;
@@ -21,13 +21,12 @@ mod repair;
 mod restart;
 pub mod silence;
 mod slots;
-mod step;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod verify;
 pub mod version;
 mod witness;
-mod world;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -39,21 +38,22 @@ use self::case::Case;
 pub use self::cleanup::clean_up;
 pub use self::index::Index;
 use self::slots::Slots;
-pub use self::{call::*, step::*, world::*};
+pub use self::{effect::*, snapshot::*};
 use crate::api::{BreakerState, Slot};
+use crate::model::{Pod, ProviderRequest, Versioned, Wait};
 use crate::policy::Policy;
 use crate::signals::ledger;
 
-pub fn plan(policy: &Policy, world: &World, now: Timestamp) -> Plan {
-    plan_indexed(policy, world, &Index::of(policy, world), now)
+pub fn plan(policy: &Policy, snapshot: &Snapshot, now: Timestamp) -> Plan {
+    plan_indexed(policy, snapshot, &Index::of(policy, snapshot), now)
 }
 
-pub fn plan_indexed(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Plan {
+pub fn plan_indexed(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Plan {
     // Each case depends on the breaker, and the breaker on all of them. It seldom changes, so it is assumed and then
     // checked. That way a case can be closed before the next is opened, and a storm's are never in memory together.
-    let mut breaker = world.cluster().map(|cluster| cluster.breaker.clone()).unwrap_or_default();
+    let mut breaker = snapshot.cluster().map(|cluster| cluster.breaker.clone()).unwrap_or_default();
     loop {
-        match plan_under(&breaker, Pass::new(policy, world, now), index) {
+        match plan_under(&breaker, Pass::new(policy, snapshot, now), index) {
             Ok(plan) => return plan,
             Err(found) => breaker = found,
         }
@@ -79,47 +79,47 @@ fn plan_under(breaker: &BreakerState, pass: Pass, index: &Index) -> Result<Plan,
     slots.write();
     records::prune(&pass, index);
     let (steps, watch_pods) = (pass.steps.into_inner(), pass.watch_pods.into_inner());
-    Ok(Plan { steps, faults, watch_pods, wake_at: pass.wake_at.get() })
+    Ok(Plan { effects: steps, faults, watch_pods, wake_at: pass.wake_at.get() })
 }
 
 /// The plan of a replica that does not lead: it only answers the leader's requests for a witness.
-pub fn follow(policy: &Policy, world: &World, now: Timestamp) -> Plan {
-    let asked = world.healths.iter().filter(|(_, health)| health.value.spec.ask.is_some());
+pub fn follow(policy: &Policy, snapshot: &Snapshot, now: Timestamp) -> Plan {
+    let asked = snapshot.healths.iter().filter(|(_, health)| health.value.spec.ask.is_some());
     let answers = asked.filter_map(|(name, stored)| {
-        let Stored { version, value } = &**stored;
-        let heard = world.heard.get(&value.spec.node_uid)?;
+        let Versioned { version, value } = &**stored;
+        let heard = snapshot.heard.get(&value.spec.node_uid)?;
         let mut spec = value.spec.clone();
         ledger::renew(&mut spec, heard, &policy.alerts, now);
         (spec != value.spec).then(|| Write::plain(Key::Health(name.clone()), Some(*version), Change::Health(spec)))
     });
-    Plan { steps: answers.map(|write| Step::Write(Box::new(write))).collect(), ..Plan::default() }
+    Plan { effects: answers.map(|write| Effect::Write(Box::new(write))).collect(), ..Plan::default() }
 }
 
 /// The inputs of one call, and the output so far.
 struct Pass<'a> {
     policy: &'a Policy,
-    world: &'a World,
+    snapshot: &'a Snapshot,
     now: Timestamp,
     /// Every stored slot.
     claims: Vec<&'a Slot>,
     wake_at: Cell<Option<Timestamp>>,
-    steps: RefCell<Vec<Step>>,
+    steps: RefCell<Vec<Effect>>,
     watch_pods: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Pass<'a> {
-    fn new(policy: &'a Policy, world: &'a World, now: Timestamp) -> Self {
-        let pool_slots = world.pools.values().flat_map(|pool| &pool.value.slot);
-        let claims = pool_slots.chain(world.cluster().into_iter().flat_map(|cluster| &cluster.slots)).collect();
+    fn new(policy: &'a Policy, snapshot: &'a Snapshot, now: Timestamp) -> Self {
+        let pool_slots = snapshot.pools.values().flat_map(|pool| &pool.value.slot);
+        let claims = pool_slots.chain(snapshot.cluster().into_iter().flat_map(|cluster| &cluster.slots)).collect();
         let (wake_at, steps, watch_pods) = Default::default();
-        Self { policy, world, now, claims, wake_at, steps, watch_pods }
+        Self { policy, snapshot, now, claims, wake_at, steps, watch_pods }
     }
 
     /// The nodes that need thought. What is left of a deleted node is wound up here.
     fn open_cases(&'a self, index: &'a Index) -> impl Iterator<Item = Case<'a>> {
         let claimed: BTreeSet<_> = self.claims.iter().map(|slot| &slot.node).collect();
         let names = index.busy.iter().chain(claimed.into_iter().filter(|name| !index.busy.contains(*name)));
-        names.filter_map(|name| match (self.world.nodes.get(name), self.world.healths.get(name)) {
+        names.filter_map(|name| match (self.snapshot.nodes.get(name), self.snapshot.healths.get(name)) {
             (Some(node), health) if health.is_none_or(|health| health.value.spec.node_uid == node.value.uid) => {
                 Some(Case::open(self, name, node, health.map(Box::as_ref)))
             }
@@ -141,38 +141,38 @@ impl<'a> Pass<'a> {
     /// The node's pods, once they have been read.
     fn pods(&self, node: &str) -> Option<&'a [Pod]> {
         self.watch_pods.borrow_mut().insert(node.into());
-        self.world.pods.get(node).map(Vec::as_slice)
+        self.snapshot.pods.get(node).map(Vec::as_slice)
     }
 
-    fn push(&self, step: Step) {
+    fn push(&self, step: Effect) {
         self.steps.borrow_mut().push(step);
     }
 
-    fn as_seen(&self, keys: impl IntoIterator<Item = Key>) -> Confirm {
-        keys.into_iter().map(|key| (key.clone(), self.world.version_of(&key))).collect()
+    fn as_seen(&self, keys: impl IntoIterator<Item = Key>) -> Preconditions {
+        keys.into_iter().map(|key| (key.clone(), self.snapshot.version_of(&key))).collect()
     }
 
-    fn write(&self, key: Key, change: Change, extras: Extras) {
-        let Extras { confirm, events, then } = extras;
+    fn write(&self, key: Key, change: Change, options: WriteOptions) {
+        let WriteOptions { confirm, events, then } = options;
         let confirm = self.as_seen(confirm);
-        let version = self.world.version_of(&key);
-        self.push(Step::Write(Box::new(Write { key, version, change, confirm, events, then })));
+        let version = self.snapshot.version_of(&key);
+        self.push(Effect::Write(Box::new(Write { key, version, change, confirm, events, then })));
     }
 
     fn stored_breaker(&self) -> Option<&'a BreakerState> {
-        self.world.cluster().map(|cluster| &cluster.breaker)
+        self.snapshot.cluster().map(|cluster| &cluster.breaker)
     }
 }
 
 /// What goes with a write; see [`Write`].
 #[derive(Default)]
-struct Extras {
+struct WriteOptions {
     confirm: BTreeSet<Key>,
     events: Vec<Event>,
-    then: Option<Box<Call>>,
+    then: Option<Box<ProviderRequest>>,
 }
 
-impl Extras {
+impl WriteOptions {
     fn confirming(key: Key) -> Self {
         Self { confirm: [key].into(), ..Self::default() }
     }

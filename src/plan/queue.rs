@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use super::case::{Case, next_repair};
 use super::slots::Slots;
 use super::version::{self, Support};
-use super::{Pod, Stop, Wait, breaker, drain, gates};
-use crate::api::{Action, BreakerState, OpenFault, Phase};
-use crate::model::fault::Reason;
+use super::{Stop, breaker, drain, gates};
+use crate::api::{BreakerState, OpenFault};
 use crate::model::text::clock;
+use crate::model::{Action, Phase, Pod, Reason, Wait};
 use crate::policy::BlockingPods;
 
 pub fn serve<'a>(cases: &mut [Case<'a>], slots: &mut Slots<'a>, breaker: &BreakerState) {
@@ -107,10 +107,10 @@ impl<'a> Case<'a> {
 
     /// What is checked before the mark and again before the reboot.
     pub fn may_reboot(&self, breaker: &BreakerState) -> Result<(), Stop> {
-        let (policy, world) = (self.pass.policy, self.pass.world);
-        if let (true, Support::TooOld(least)) = (policy.enforce_min_version, version::support(&world.version)) {
+        let (policy, snapshot) = (self.pass.policy, self.pass.snapshot);
+        if let (true, Support::TooOld(least)) = (policy.enforce_min_version, version::support(&snapshot.version)) {
             let message =
-                format!("the cluster is {}; upgrade to {least}, or set enforceMinVersion to false", world.version);
+                format!("the cluster is {}; upgrade to {least}, or set enforceMinVersion to false", snapshot.version);
             return Err(Wait::new(Reason::UnsupportedVersion, message).into());
         }
         if self.node.control_plane {
@@ -122,7 +122,7 @@ impl<'a> Case<'a> {
     }
 
     fn control_plane_can_spare_it(&self) -> Result<(), String> {
-        let nodes = self.pass.world.nodes.iter().map(|(name, stored)| (name, &stored.value));
+        let nodes = self.pass.snapshot.nodes.iter().map(|(name, stored)| (name, &stored.value));
         let mut others = nodes.filter(|(name, node)| node.control_plane && *name != self.name).peekable();
         others.peek().ok_or("the only control-plane node is never rebooted, so mend it by hand")?;
         if !self.pass.policy.limits.control_plane {

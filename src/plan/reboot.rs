@@ -2,13 +2,16 @@
 
 use jiff::Timestamp;
 
+use super::Key;
 use super::case::Case;
 use super::witness::ANSWER_WITHIN;
-use super::{Answer, Call, Key, Obstacle, Target, Wait};
-use crate::api::{Attempt, Method, Outcome, Phase, RebootOrder, Repair, pool_object};
-use crate::model::fault::{Reason, UNREACHABLE};
+use crate::api::{RebootOrder, Repair, pool_object};
+use crate::model::fault::UNREACHABLE;
 use crate::model::text::clip;
 use crate::model::time::Period;
+use crate::model::{
+    Attempt, LookupError, Method, OperationStatus, Outcome, Phase, ProviderRequest, Reason, Target, Wait,
+};
 
 /// With no reply by then, the controller that sent the request is gone.
 const REPLY_LOST: Period = Period::seconds(15);
@@ -23,8 +26,8 @@ impl Case<'_> {
             self.agent_would_reboot()?;
         }
         match self.lookup(method).map(|lookup| lookup.instance.clone()) {
-            Some(Err(Obstacle::Hypernode)) => Err("the node is part of a hypernode".into()),
-            Some(Err(Obstacle::Other(why))) => Err(why),
+            Some(Err(LookupError::Hypernode)) => Err("the node is part of a hypernode".into()),
+            Some(Err(LookupError::Other(why))) => Err(why),
             Some(Ok(instance)) => Ok(instance),
             None => Ok(String::new()),
         }
@@ -50,7 +53,7 @@ impl Case<'_> {
             ));
         }
         for (method, lookup) in self.policy.reboot.methods.iter().filter_map(|m| Some((*m, self.lookup(*m)?))) {
-            if lookup.instance == Err(Obstacle::Hypernode) {
+            if lookup.instance == Err(LookupError::Hypernode) {
                 let message = format!("{method} shows it to be part of a hypernode, so a person has to mend it");
                 return Err(Wait::new(Reason::Hypernode, message));
             }
@@ -122,25 +125,30 @@ impl Case<'_> {
     pub fn take_reply(&mut self, repair: &mut Repair, sent: &Attempt) {
         let pass = self.pass;
         let claimed = self.last_report().filter(|report| report.claimed == repair.id);
-        let reply = pass.world.replies.get(self.name).filter(|reply| reply.sent_at == sent.sent_at);
+        let reply = pass.snapshot.replies.get(self.name).filter(|reply| reply.sent_at == sent.sent_at);
         let answer = match (sent.method, claimed, reply) {
             (Method::Agent, Some(report), _) => {
                 repair.status.evidence.extend(report.evidence.iter().cloned());
-                Answer::new(Outcome::Accepted, "the agent took the order")
+                OperationStatus::new(Outcome::Accepted, "the agent took the order")
             }
             (Method::Agent, None, _) if pass.due(sent.sent_at + ANSWER_WITHIN) => {
                 self.spec.reboot_order = None;
-                Answer::new(Outcome::Refused, format!("the agent did not take the order within {ANSWER_WITHIN}"))
+                OperationStatus::new(
+                    Outcome::Refused,
+                    format!("the agent did not take the order within {ANSWER_WITHIN}"),
+                )
             }
             (Method::Agent, None, _) => return,
             (_, _, Some(reply)) => reply.answer.clone(),
-            (_, _, None) if pass.due(sent.sent_at + REPLY_LOST) => Answer::new(Outcome::Unknown, "the reply was lost"),
+            (_, _, None) if pass.due(sent.sent_at + REPLY_LOST) => {
+                OperationStatus::new(Outcome::Unknown, "the reply was lost")
+            }
             (_, _, None) => return,
         };
         self.note_outcome(repair, answer, reply.map_or(pass.now, |reply| reply.at));
     }
 
-    pub fn note_outcome(&self, repair: &mut Repair, answer: Answer, at: Timestamp) {
+    pub fn note_outcome(&self, repair: &mut Repair, answer: OperationStatus, at: Timestamp) {
         let Some(attempt) = repair.status.attempts.last_mut() else { return };
         let said = format!("{}: {}", attempt.label(), answer.message);
         repair.status.message =
@@ -192,10 +200,10 @@ impl Case<'_> {
         let attempt = Attempt { sent_at: now, sends: attempt.sends + 1, outcome: Outcome::Sent, ..attempt };
         repair.status.attempts.push(attempt.clone());
         // Nothing is rebooted on a stale snapshot: the boot ID, the marks and the pauses are read again.
-        self.extras.confirm.extend([Key::Node(self.name.into()), Key::Pool(pool_object(&repair.pool)), Key::Cluster]);
+        self.options.confirm.extend([Key::Node(self.name.into()), Key::Pool(pool_object(&repair.pool)), Key::Cluster]);
         let peers =
-            self.pass.world.nodes.iter().filter(|(_, node)| self.node.control_plane && node.value.control_plane);
-        self.extras.confirm.extend(peers.map(|(name, _)| Key::Node(name.clone())));
+            self.pass.snapshot.nodes.iter().filter(|(_, node)| self.node.control_plane && node.value.control_plane);
+        self.options.confirm.extend(peers.map(|(name, _)| Key::Node(name.clone())));
         let target = self.target(repair);
         self.spec.reboot_order = None;
         if attempt.method == Method::Agent {
@@ -205,7 +213,7 @@ impl Case<'_> {
             let order = RebootOrder { repair: id, fault, node_uid, boot_id, expires_at, announce_steps };
             self.spec.reboot_order = Some(Box::new(order));
         } else {
-            self.extras.then = Some(Box::new(Call { target, attempt }));
+            self.options.then = Some(Box::new(ProviderRequest { target, attempt }));
         }
     }
 }

@@ -4,16 +4,21 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::case::Case;
-use super::{Change, Event, Extras, Index, Key, Pass};
-use crate::api::{Action, NodeRepairSpec, OpenFault, Phase, Repair, RepairStatus, RepairStep, RestartReport};
+use super::{Change, Event, Index, Key, Pass, WriteOptions};
+use crate::api::{NodeRepairSpec, OpenFault, Repair, RestartReport};
 use crate::model::ids::object_name;
 use crate::model::text::clip;
+use crate::model::{Action, Phase, RepairStatus, RepairStep};
 
 /// Writes the record unless it is up to date, and says whether it was.
 fn put(pass: &Pass, name: &str, spec: NodeRepairSpec, status: RepairStatus, events: Vec<Event>) -> bool {
-    let current = pass.world.records.get(name).is_some_and(|record| record.value.revision >= status.revision);
+    let current = pass.snapshot.records.get(name).is_some_and(|record| record.value.revision >= status.revision);
     if !current {
-        pass.write(Key::Record(name.into()), Change::Record(spec, status), Extras { events, ..Extras::default() });
+        pass.write(
+            Key::Record(name.into()),
+            Change::Record(spec, status),
+            WriteOptions { events, ..WriteOptions::default() },
+        );
     }
     current
 }
@@ -23,13 +28,13 @@ pub fn copy(pass: &Pass, node: &str, node_uid: &str, repair: &Repair) -> bool {
 }
 
 pub fn prune(pass: &Pass, index: &Index) {
-    let repairs = index.busy.iter().filter_map(|node| pass.world.healths.get(node)?.value.spec.repair.as_ref());
+    let repairs = index.busy.iter().filter_map(|node| pass.snapshot.healths.get(node)?.value.spec.repair.as_ref());
     let in_use = LazyCell::new(|| repairs.map(|repair| &repair.id).collect::<BTreeSet<_>>());
-    for (name, record) in &pass.world.records {
+    for (name, record) in &pass.snapshot.records {
         // A restart's record never ends if its agent never comes back.
         let old = pass.due(record.value.ended_at.unwrap_or(record.value.started_at) + pass.policy.history.keep);
         if old && !in_use.contains(name) {
-            pass.write(Key::Record(name.clone()), Change::Delete, Extras::default());
+            pass.write(Key::Record(name.clone()), Change::Delete, WriteOptions::default());
         }
     }
 }

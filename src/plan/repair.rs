@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use super::case::Case;
 use super::explain::RUNBOOK;
-use super::{Change, Extras, Health, Key, Pass, Pod, Stop, Stored, Wait, drain, gates, records, slots};
-use crate::api::{BreakerState, DrainMode, OpenFault, Phase, Repair, RepairStatus, RepairStep};
-use crate::model::fault::{Reason, failure_prefix};
+use super::{Change, Health, Key, Pass, Stop, WriteOptions, drain, gates, records, slots};
+use crate::api::{BreakerState, OpenFault, Repair};
+use crate::model::fault::failure_prefix;
 use crate::model::time::Period;
+use crate::model::{DrainMode, Phase, Pod, Reason, RepairStatus, RepairStep, Versioned, Wait};
 
 fn log(repair: &mut Repair, at: Timestamp, name: &str, message: &str) {
     repair.status.steps.push(RepairStep { at, name: name.into(), message: message.into() });
@@ -79,7 +80,7 @@ impl Case<'_> {
         }
         let events: Vec<_> =
             repair.status.steps[steps..].iter().map(|step| self.event(&step.name, &step.message)).collect();
-        self.extras.events.extend(events);
+        self.options.events.extend(events);
         Some(repair)
     }
 
@@ -223,7 +224,7 @@ impl Case<'_> {
     pub fn adopt_marks(&mut self) -> bool {
         let Some(id) = &self.node.marks.repair else { return false };
         let now = self.pass.now;
-        let revision = self.pass.world.records.get(id).map_or(0, |record| record.value.revision);
+        let revision = self.pass.snapshot.records.get(id).map_or(0, |record| record.value.revision);
         let mut repair = Repair {
             id: id.clone(),
             pool: self.node.pool.clone(),
@@ -233,8 +234,8 @@ impl Case<'_> {
             ..Repair::default()
         };
         self.fail(&mut repair, "the NodeHealth that held its state was deleted");
-        self.extras.events.push(self.event("RepairFailed", &repair.status.message));
-        self.extras.confirm.insert(Key::Node(self.name.into()));
+        self.options.events.push(self.event("RepairFailed", &repair.status.message));
+        self.options.confirm.insert(Key::Node(self.name.into()));
         self.spec.repair = Some(Box::new(repair));
         true
     }
@@ -242,12 +243,13 @@ impl Case<'_> {
 
 /// A failed repair must stay until its pool has counted it.
 fn failure_is_counted(pass: &Pass, repair: &Repair) -> bool {
-    let holds_slot = pass.world.pool(&repair.pool).is_some_and(|pool| slots::holds(pool.slot.as_slice(), &repair.id));
+    let holds_slot =
+        pass.snapshot.pool(&repair.pool).is_some_and(|pool| slots::holds(pool.slot.as_slice(), &repair.id));
     repair.status.phase != Phase::Failed || !holds_slot
 }
 
 /// Winds up the `NodeHealth` of a node that was deleted or replaced.
-pub fn node_gone(pass: &Pass, name: &str, health: &Stored<Health>) {
+pub fn node_gone(pass: &Pass, name: &str, health: &Versioned<Health>) {
     let mut spec = health.value.spec.clone();
     let change = match &mut spec.repair {
         None => Change::Delete,
@@ -263,5 +265,5 @@ pub fn node_gone(pass: &Pass, name: &str, health: &Stored<Health>) {
         }
         Some(_) => return,
     };
-    pass.write(Key::Health(name.into()), change, Extras::confirming(Key::Node(name.into())));
+    pass.write(Key::Health(name.into()), change, WriteOptions::confirming(Key::Node(name.into())));
 }

@@ -1,10 +1,10 @@
 //! The controller's side of a restart. The agent makes it; with no agent, it is recorded as skipped.
 
+use super::Stop;
 use super::case::Case;
-use super::{Stop, Wait};
-use crate::api::{Action, BreakerState, OpenFault, Phase, ProbeState, RestartProgress};
-use crate::model::fault::Reason;
+use crate::api::{BreakerState, OpenFault, ProbeState, RestartProgress};
 use crate::model::text::clip;
+use crate::model::{Action, Phase, Reason, Wait};
 
 impl Case<'_> {
     /// `Ok` once a restart has had its chance (S6), with what the fault waits as if no reboot follows.
@@ -77,7 +77,7 @@ impl Case<'_> {
             (false, Some(_)) => {
                 let now = self.pass.now;
                 self.edit_fault(name, |fault| fault.restart_ordered_at = Some(now));
-                self.extras
+                self.options
                     .events
                     .push(self.event("RestartOrdered", format!("the agent was told to restart for {name}")));
                 return Err(restarting().into());

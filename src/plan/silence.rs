@@ -3,9 +3,9 @@
 use regex_lite::Regex;
 
 use super::case::Case;
-use super::{Step, Stop, Wait};
-use crate::model::fault::Reason;
+use super::{Effect, Stop};
 use crate::model::time::Period;
+use crate::model::{Reason, Wait};
 
 /// Alertmanager cannot be watched, so it is asked this often while a fault is open.
 const ASK_EVERY: Period = Period::seconds(10);
@@ -25,9 +25,9 @@ impl Case<'_> {
     pub fn note_silences(&mut self) {
         let (pass, node) = (self.pass, self.name);
         let asking = !pass.policy.alerts.alertmanagers.is_empty();
-        let view = pass.world.alertmanager.as_ref();
+        let view = pass.snapshot.alertmanager.as_ref();
         if asking && !self.spec.faults.is_empty() && view.is_none_or(|view| pass.due(view.at + ASK_EVERY)) {
-            pass.push(Step::AskAlertmanager);
+            pass.push(Effect::AskAlertmanager);
         }
         for fault in &mut self.spec.faults {
             // A fault that only the agent reports has no alert, so silences are tried on the one that it would have.
@@ -54,7 +54,7 @@ impl Case<'_> {
             return Ok(());
         }
         let recent =
-            self.pass.world.alertmanager.as_ref().filter(|view| self.pass.now < view.at + ASK_EVERY + ASK_EVERY);
+            self.pass.snapshot.alertmanager.as_ref().filter(|view| self.pass.now < view.at + ASK_EVERY + ASK_EVERY);
         if let Some(error) = &recent.ok_or(Stop::Busy)?.error {
             let message = format!("silences cannot be checked, as none of alerts.alertmanagers answers: {error}");
             return Err(Wait::new(Reason::Silenced, message).into());

@@ -6,17 +6,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::case::{Case, next_repair};
-use super::{Change, Extras, Key, Pass, Wait};
-use crate::api::{BreakerState, Failure, Phase, Repair, RepairClusterSpec, RepairPoolSpec, Slot, pool_object};
-use crate::model::fault::Reason;
+use super::{Change, Key, Pass, WriteOptions};
+use crate::api::{BreakerState, Failure, Repair, RepairClusterSpec, RepairPoolSpec, Slot, pool_object};
 use crate::model::time::Period;
+use crate::model::{Phase, Reason, Wait};
 
 /// Drafts of the `RepairPool`s and the `RepairCluster`.
 pub struct Slots<'a> {
     pass: &'a Pass<'a>,
     /// By pool name.
-    pools: BTreeMap<&'a str, (RepairPoolSpec, Extras)>,
-    cluster: (RepairClusterSpec, Extras),
+    pools: BTreeMap<&'a str, (RepairPoolSpec, WriteOptions)>,
+    cluster: (RepairClusterSpec, WriteOptions),
     in_use: BTreeSet<&'a str>,
     /// By pool: a node that is marked, or is about to claim the slot, without being its holder.
     reserved: BTreeMap<&'a str, &'a str>,
@@ -29,11 +29,11 @@ impl<'a> Slots<'a> {
         in_use: impl Iterator<Item = &'a str>,
         breaker: BreakerState,
     ) -> Self {
-        let cluster = RepairClusterSpec { breaker, ..pass.world.cluster().cloned().unwrap_or_default() };
-        let cluster = (cluster, Extras::default());
+        let cluster = RepairClusterSpec { breaker, ..pass.snapshot.cluster().cloned().unwrap_or_default() };
+        let cluster = (cluster, WriteOptions::default());
         let mut slots =
             Self { pass, pools: BTreeMap::new(), cluster, in_use: in_use.collect(), reserved: BTreeMap::new() };
-        let stored = pass.world.pools.iter().filter(|(name, stored)| **name == pool_object(&stored.value.pool));
+        let stored = pass.snapshot.pools.iter().filter(|(name, stored)| **name == pool_object(&stored.value.pool));
         for pool in stored.map(|(_, stored)| stored.value.pool.as_str()).chain(slots.in_use.clone()) {
             slots.pool(pool);
         }
@@ -49,35 +49,35 @@ impl<'a> Slots<'a> {
     }
 
     fn pool(&mut self, pool: &'a str) -> &mut RepairPoolSpec {
-        let stored = || self.pass.world.pool(pool).cloned().unwrap_or_default();
+        let stored = || self.pass.snapshot.pool(pool).cloned().unwrap_or_default();
         &mut self
             .pools
             .entry(pool)
-            .or_insert_with(|| (RepairPoolSpec { pool: pool.into(), ..stored() }, Extras::default()))
+            .or_insert_with(|| (RepairPoolSpec { pool: pool.into(), ..stored() }, WriteOptions::default()))
             .0
     }
 
     fn free_what_is_over(&mut self) {
-        let world = self.pass.world;
+        let snapshot = self.pass.snapshot;
         let repair_named =
-            |node: &str, id: &str| world.healths.get(node)?.value.spec.repair.as_deref().filter(|r| r.id == id);
-        let keeps = |slot: &Slot, extras: &mut Extras| {
-            let holds = match (repair_named(&slot.node, &slot.repair), world.healths.get(&slot.node)) {
+            |node: &str, id: &str| snapshot.healths.get(node)?.value.spec.repair.as_deref().filter(|r| r.id == id);
+        let keeps = |slot: &Slot, options: &mut WriteOptions| {
+            let holds = match (repair_named(&slot.node, &slot.repair), snapshot.healths.get(&slot.node)) {
                 (Some(repair), _) => repair.status.phase != Phase::Failed,
                 (None, Some(health)) => slot.repair == next_repair(&slot.node, &health.value),
                 (None, None) => false,
             };
             if !holds {
-                extras.confirm.extend([Key::Health(slot.node.clone()), Key::Node(slot.node.clone())]);
+                options.confirm.extend([Key::Health(slot.node.clone()), Key::Node(slot.node.clone())]);
             }
             holds
         };
-        let (cluster, extras) = &mut self.cluster;
-        cluster.slots.retain(|slot| keeps(slot, extras));
+        let (cluster, options) = &mut self.cluster;
+        cluster.slots.retain(|slot| keeps(slot, options));
 
-        for (pool, extras) in self.pools.values_mut() {
+        for (pool, options) in self.pools.values_mut() {
             // One write swaps a failed repair's slot for its block, so no other node can slip in between.
-            if let Some(slot) = pool.slot.take_if(|slot| !keeps(slot, extras))
+            if let Some(slot) = pool.slot.take_if(|slot| !keeps(slot, options))
                 && let Some(repair) = repair_named(&slot.node, &slot.repair)
             {
                 pool.failures.retain(|old| old.repair != repair.id && self.pass.now < old.at + Period::DAY);
@@ -86,7 +86,7 @@ impl<'a> Slots<'a> {
             pool.blocks.retain(|block| {
                 let stands = repair_named(&block.node, &block.repair).is_some_and(|r| !r.unblocked && !r.released);
                 if !stands {
-                    extras.confirm.insert(Key::Health(block.node.clone()));
+                    options.confirm.insert(Key::Health(block.node.clone()));
                 }
                 stands
             });
@@ -162,29 +162,29 @@ impl<'a> Slots<'a> {
     /// Claims both slots, and says whether both claims are stored.
     pub fn claim(&mut self, case: &Case<'a>, repair: &str) -> bool {
         self.take(case, &case.node.pool, repair);
-        let world = self.pass.world;
-        world.pool(&case.node.pool).is_some_and(|pool| holds(pool.slot.as_slice(), repair))
-            && world.cluster().is_some_and(|cluster| holds(&cluster.slots, repair))
+        let snapshot = self.pass.snapshot;
+        snapshot.pool(&case.node.pool).is_some_and(|pool| holds(pool.slot.as_slice(), repair))
+            && snapshot.cluster().is_some_and(|cluster| holds(&cluster.slots, repair))
     }
 
     pub fn write(self) {
         let pass = self.pass;
-        for (name, (pool, extras)) in self.pools {
-            let (key, stored) = (Key::Pool(pool_object(name)), pass.world.pool(name));
+        for (name, (pool, options)) in self.pools {
+            let (key, stored) = (Key::Pool(pool_object(name)), pass.snapshot.pool(name));
             let unused = !self.in_use.contains(name)
                 && pool.slot.is_none()
                 && pool.blocks.is_empty()
                 && pool.pause.as_ref().is_none_or(|pause| pause.until.is_some_and(|until| pass.due(until)))
                 && pool.failures.iter().all(|failure| pass.due(failure.at + Period::DAY));
             if stored != Some(&pool) {
-                pass.write(key, Change::Pool(pool), extras);
+                pass.write(key, Change::Pool(pool), options);
             } else if unused {
-                pass.write(key, Change::Delete, extras);
+                pass.write(key, Change::Delete, options);
             }
         }
-        let (cluster, extras) = self.cluster;
-        if pass.world.cluster() != Some(&cluster) {
-            pass.write(Key::Cluster, Change::Cluster(cluster), extras);
+        let (cluster, options) = self.cluster;
+        if pass.snapshot.cluster() != Some(&cluster) {
+            pass.write(Key::Cluster, Change::Cluster(cluster), options);
         }
     }
 }

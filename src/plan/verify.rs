@@ -2,8 +2,9 @@
 
 use super::case::Case;
 use super::reboot::none_accepted;
-use crate::api::{Attempt, Outcome, Phase, ProbeState, Repair};
+use crate::api::{ProbeState, Repair};
 use crate::model::fault::PLEG;
+use crate::model::{Attempt, Outcome, Phase};
 
 #[derive(PartialEq)]
 pub enum Recovery {
@@ -70,7 +71,7 @@ impl Case<'_> {
         // The kubelet takes three minutes to admit a PLEG fault, so a probe that passes sooner shows little.
         let until = since + if probe.is_none() || repair.fault == PLEG { verify.quiet_for } else { verify.stable_for };
         // Quiet means nothing while nobody listened, so Alertmanager gets time to repeat itself.
-        let listened = self.pass.world.listening_since + self.pass.policy.alerts.fresh_for.min(verify.quiet_for);
+        let listened = self.pass.snapshot.listening_since + self.pass.policy.alerts.fresh_for.min(verify.quiet_for);
         let until = if probe.is_none() { until.max(listened) } else { until };
         let proven = self.pass.due(until) && (self.agent().is_none() || self.answered_since(until));
         proven.then_some(if probe.is_some() { Recovery::Probed } else { Recovery::Inferred })

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::Wait;
 use super::case::Case;
 use crate::api::{AgentReport, Ask, Probe, ProbeState};
-use crate::model::fault::{Reason, UNREACHABLE};
+use crate::model::fault::UNREACHABLE;
 use crate::model::text::clock;
 use crate::model::time::Period;
+use crate::model::{Reason, Wait};
 use crate::signals::ledger;
 
 /// An agent that takes longer to answer counts as absent.

@@ -2,7 +2,7 @@
 
 use super::yaml::{Mistake, nearest};
 use super::{Policy, PoolPolicy, Reboot};
-use crate::api::Method;
+use crate::model::Method;
 use crate::model::fault::{self, BUILT_IN};
 use crate::model::ids::is_id;
 use crate::model::time::Period;

@@ -17,11 +17,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agent::AgentPolicy;
 pub use self::load::Watched;
-pub use self::selector::{Labels, Selector};
+pub use self::selector::Selector;
 pub use self::window::Window;
-use crate::api::{DrainMode, Method};
-use crate::model::fault;
 use crate::model::time::{Period, Threshold};
+use crate::model::{DrainMode, Method, fault};
 
 /// Declares one section of the file, with each key's default beside it.
 macro_rules! section {

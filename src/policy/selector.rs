@@ -1,7 +1,6 @@
 //! Label selectors, written as for `kubectl -l`, as a map of labels, or with `matchLabels` and `matchExpressions`.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -9,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub type Labels = BTreeMap<String, String>;
+use crate::model::Labels;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Value", into = "String")]

@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::Labels;
 use crate::model::fault::KUBELET;
 
 fn parse(text: &str) -> Policy {

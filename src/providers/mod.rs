@@ -9,9 +9,8 @@ mod huawei;
 mod tests;
 mod webhook;
 
-use crate::api::{Attempt, Method, Outcome};
 use crate::model::text::clip;
-use crate::plan::{Answer, CALL_TIMEOUT, Call, Obstacle, Target};
+use crate::model::{Attempt, CALL_TIMEOUT, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Target};
 use crate::policy::Reboot;
 
 const MAX_MESSAGE: usize = 400;
@@ -19,13 +18,13 @@ const MAX_MESSAGE: usize = 400;
 /// A provider of machines, implemented on its section of the policy. No message may hold a key.
 trait Cloud {
     /// The node's instance, once the provider has shown that it can be rebooted. This changes nothing, and never guesses.
-    async fn locate(&self, target: &Target) -> Result<String, Obstacle>;
+    async fn locate(&self, target: &Target) -> Result<String, LookupError>;
 
     /// An error is any answer but `Accepted`.
-    async fn reboot(&self, call: &Call) -> Result<Answer, Answer>;
+    async fn reboot(&self, call: &ProviderRequest) -> Result<OperationStatus, OperationStatus>;
 
     /// What has become of a request that was accepted, or whose reply was lost. `None` if the provider cannot tell.
-    async fn follow(&self, _: &Attempt) -> Result<Option<Answer>, Answer> {
+    async fn follow(&self, _: &Attempt) -> Result<Option<OperationStatus>, OperationStatus> {
         Ok(None)
     }
 }
@@ -41,31 +40,36 @@ macro_rules! with_cloud {
     };
 }
 
-async fn in_time<T, E: From<Answer>>(call: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    let late = |_| Answer::new(Outcome::Unknown, format!("no reply in {CALL_TIMEOUT}"));
+async fn in_time<T, E: From<OperationStatus>>(call: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    let late = |_| OperationStatus::new(Outcome::Unknown, format!("no reply in {CALL_TIMEOUT}"));
     tokio::time::timeout(CALL_TIMEOUT.std(), Box::pin(call)).await.map_err(late)?
 }
 
-impl From<Answer> for Obstacle {
-    fn from(answer: Answer) -> Self {
+impl From<OperationStatus> for LookupError {
+    fn from(answer: OperationStatus) -> Self {
         Self::Other(answer.message)
     }
 }
 
-fn clipped(answer: Answer) -> Answer {
-    let Answer { message, request_id, job, .. } = &answer;
-    Answer { message: clip(message, MAX_MESSAGE), request_id: clip(request_id, 100), job: clip(job, 100), ..answer }
+fn clipped(answer: OperationStatus) -> OperationStatus {
+    let OperationStatus { message, request_id, job, .. } = &answer;
+    OperationStatus {
+        message: clip(message, MAX_MESSAGE),
+        request_id: clip(request_id, 100),
+        job: clip(job, 100),
+        ..answer
+    }
 }
 
-pub async fn locate(method: Method, target: &Target, policy: &Reboot) -> Result<String, Obstacle> {
+pub async fn locate(method: Method, target: &Target, policy: &Reboot) -> Result<String, LookupError> {
     let found = with_cloud!(method, policy, |cloud| in_time(cloud.locate(target)).await, else Ok(String::new()));
     found.map_err(|obstacle| match obstacle {
-        Obstacle::Other(why) => Obstacle::Other(clip(&why, MAX_MESSAGE)),
-        Obstacle::Hypernode => obstacle,
+        LookupError::Other(why) => LookupError::Other(clip(&why, MAX_MESSAGE)),
+        LookupError::Hypernode => obstacle,
     })
 }
 
-pub async fn send(call: &Call, policy: &Reboot) -> Answer {
+pub async fn send(call: &ProviderRequest, policy: &Reboot) -> OperationStatus {
     let (Ok(answer) | Err(answer)) = with_cloud!(
         call.attempt.method,
         policy,
@@ -75,19 +79,19 @@ pub async fn send(call: &Call, policy: &Reboot) -> Answer {
     clipped(answer)
 }
 
-pub async fn follow(Call { attempt, .. }: &Call, policy: &Reboot) -> Answer {
+pub async fn follow(ProviderRequest { attempt, .. }: &ProviderRequest, policy: &Reboot) -> OperationStatus {
     let answer = match with_cloud!(attempt.method, policy, |cloud| in_time(cloud.follow(attempt)).await, else Ok(None))
     {
         Ok(Some(answer)) => answer,
-        Ok(None) => Answer { settled: true, ..Answer::new(attempt.outcome, &attempt.message) },
+        Ok(None) => OperationStatus { is_final: true, ..OperationStatus::new(attempt.outcome, &attempt.message) },
         Err(error) => remark(attempt, &format!("its progress cannot be read: {}", error.message)),
     };
-    clipped(Answer { request_id: attempt.request_id.clone(), job: attempt.job.clone(), ..answer })
+    clipped(OperationStatus { request_id: attempt.request_id.clone(), job: attempt.job.clone(), ..answer })
 }
 
 /// The attempt's outcome and first reply as they were, with the latest news of it.
-fn remark(attempt: &Attempt, news: &str) -> Answer {
+fn remark(attempt: &Attempt, news: &str) -> OperationStatus {
     const THEN: &str = "; since then, ";
     let first = attempt.message.split(THEN).next().unwrap_or_default();
-    Answer::new(attempt.outcome, format!("{first}{THEN}{news}"))
+    OperationStatus::new(attempt.outcome, format!("{first}{THEN}{news}"))
 }

@@ -22,7 +22,7 @@ async fn assert_unsent(dir: &Path, cause: &str) {
     policy.huawei.credentials_dir = dir.into();
     let by = async |method| {
         let attempt = Attempt { method, ..Attempt::default() };
-        send(&Call { target: Target::default(), attempt }, &policy).await
+        send(&ProviderRequest { target: Target::default(), attempt }, &policy).await
     };
     let (webhook, huawei) = tokio::join!(by(Method::Webhook), by(Method::Huawei));
     for answer in [webhook, huawei] {

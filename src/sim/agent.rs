@@ -4,22 +4,21 @@ use jiff::Timestamp;
 
 use super::machine::Cure;
 use super::{Seen, Sim};
+use crate::agent::agent_core::{AgentCore, Decisions, Write};
 use crate::agent::clock::Moment;
-use crate::agent::healer::RestartEnd;
-use crate::agent::mind::{Decisions, Mind, Write};
-use crate::agent::probe::{Component, Learned, Verdict};
+use crate::agent::probe::{Component, Discovered, Verdict};
+use crate::agent::restart_tracker::RestartEnd;
 use crate::agent::track::Allowance;
-use crate::api::{Attempt, Outcome};
-use crate::model::fault;
 use crate::model::time::Period;
-use crate::plan::{Call, Change, Key, Target};
+use crate::model::{Attempt, Outcome, ProviderRequest, Target, fault};
+use crate::plan::{Change, Key};
 
 /// Probes that have not made a fault of a failure by then never will.
 const SETTLES_IN: Period = Period::minutes(11);
 
 #[derive(Default)]
 pub struct Agent {
-    mind: Mind,
+    agent_core: AgentCore,
     /// It cannot reach the API server.
     pub cut_off: bool,
     /// How far the machine's clock has been set back.
@@ -33,7 +32,7 @@ pub struct Agent {
 impl Agent {
     /// A machine that has not rebooted in the simulation has been up for years.
     fn moment(&self, now: Timestamp) -> Moment {
-        let uptime = Period::between(self.mind.booted_at.unwrap_or(Timestamp::UNIX_EPOCH), now);
+        let uptime = Period::between(self.agent_core.booted_at.unwrap_or(Timestamp::UNIX_EPOCH), now);
         Moment { wall: now - self.clock_behind, uptime }
     }
 }
@@ -47,8 +46,9 @@ impl Sim {
     pub(super) fn start_agent(&mut self, node: &str) {
         let machine = self.machine(node);
         if machine.has_agent && machine.agent.is_none() && machine.runs_pods() {
-            let mind = Mind { boot_id: machine.boot_id.clone(), booted_at: machine.booted_at, ..Mind::default() };
-            machine.agent = Some(Agent { mind, ..Agent::default() });
+            let agent_core =
+                AgentCore { boot_id: machine.boot_id.clone(), booted_at: machine.booted_at, ..AgentCore::default() };
+            machine.agent = Some(Agent { agent_core, ..Agent::default() });
         }
         self.stir(node);
     }
@@ -59,15 +59,15 @@ impl Sim {
             Key::Record(_) => return,
             // Of these an agent reads only the pauses and the breaker.
             Key::Pool(_) | Key::Cluster => {
-                let world = &self.store.world;
+                let snapshot = &self.store.snapshot;
                 let behind = |node: &&String| {
-                    let Some(view) = self.machines[*node].agent.as_ref().map(|agent| &agent.mind.view) else {
+                    let Some(view) = self.machines[*node].agent.as_ref().map(|agent| &agent.agent_core.view) else {
                         return false;
                     };
-                    let pause = world.pool(&world.nodes[*node].value.pool).and_then(|pool| pool.pause.as_ref());
+                    let pause = snapshot.pool(&snapshot.nodes[*node].value.pool).and_then(|pool| pool.pause.as_ref());
                     view.pool.as_ref().is_none_or(|pool| pool.pause.as_ref() != pause)
                         || view.cluster.as_ref().map(|all| (&all.pause, &all.breaker.faults))
-                            != world.cluster().map(|all| (&all.pause, &all.breaker.faults))
+                            != snapshot.cluster().map(|all| (&all.pause, &all.breaker.faults))
                 };
                 self.machines.keys().filter(behind).cloned().collect()
             }
@@ -81,14 +81,14 @@ impl Sim {
 
     /// The agent's watches deliver.
     pub(super) fn stir(&mut self, node: &str) {
-        let (now, world) = (self.now, &self.store.world);
+        let (now, snapshot) = (self.now, &self.store.snapshot);
         let Some(agent) = self.machines.get_mut(node).and_then(|machine| machine.agent.as_mut()) else { return };
         if !agent.cut_off {
-            let (view, facts) = (&mut agent.mind.view, &world.nodes[node].value);
+            let (view, facts) = (&mut agent.agent_core.view, &snapshot.nodes[node].value);
             (view.node, view.health) =
-                (Some(facts.clone()), Some(world.healths.get(node).map(|stored| (**stored).clone())));
-            view.pool = Some(world.pool(&facts.pool).cloned().unwrap_or_default());
-            view.cluster = Some(world.cluster().cloned().unwrap_or_default());
+                (Some(facts.clone()), Some(snapshot.healths.get(node).map(|stored| (**stored).clone())));
+            view.pool = Some(snapshot.pool(&facts.pool).cloned().unwrap_or_default());
+            view.cluster = Some(snapshot.cluster().cloned().unwrap_or_default());
         }
         agent.stirred_at = now;
         if agent.probes_at.is_none() { self.probe(node) } else { self.act(node) }
@@ -99,7 +99,8 @@ impl Sim {
         let Some(machine) = self.machines.get_mut(node) else { return };
         let Some(agent) = &mut machine.agent else { return };
         let moment = agent.moment(now);
-        let (policy, healer) = (agent.mind.view.policy(&self.policy), &mut agent.mind.healer);
+        let (policy, restart_tracker) =
+            (agent.agent_core.view.policy(&self.policy), &mut agent.agent_core.restart_tracker);
         // The longest that the agent may have to wait for something with nothing changing.
         let mut patience = Period::ZERO;
         for (name, fault) in policy.faults.iter().filter(|(_, fault)| fault.enabled) {
@@ -110,11 +111,14 @@ impl Sim {
                 false => Verdict::Pass,
             };
             let allowed = Allowance { failures: probes.failures, start_timeout: fault.start_timeout };
-            healer.observe(name, verdict.because(""), allowed, moment);
-            if let (Some(unit), false) = (fault.units.first(), healer.memory.learned.contains_key(name)) {
+            restart_tracker.observe(name, verdict.because(""), allowed, moment);
+            if let (Some(unit), false) = (fault.units.first(), restart_tracker.memory.discovered.contains_key(name)) {
                 let component =
                     Some(Component::Unit(if name == fault::CRI { "containerd".into() } else { unit.clone() }));
-                healer.memory.learned.insert(name.clone(), Learned { component, ..Learned::default() });
+                restart_tracker
+                    .memory
+                    .discovered
+                    .insert(name.clone(), Discovered { component, ..Discovered::default() });
             }
             if verdict == Verdict::Fail {
                 let waits =
@@ -122,9 +126,10 @@ impl Sim {
                 patience = waits.into_iter().fold(patience, Ord::max);
             }
         }
-        let undecided = machine.faults.keys().any(|name| policy.fault(name).is_some() && !healer.is_faulty(name))
-            && now < agent.stirred_at + SETTLES_IN;
-        let remembers = healer.counts_attempts() && machine.faults.is_empty();
+        let undecided =
+            machine.faults.keys().any(|name| policy.fault(name).is_some() && !restart_tracker.is_faulty(name))
+                && now < agent.stirred_at + SETTLES_IN;
+        let remembers = restart_tracker.counts_attempts() && machine.faults.is_empty();
         let next = now + probes.period;
         agent.probes_at = (undecided || remembers || now < agent.stirred_at + patience + probes.period).then_some(next);
         if agent.probes_at.is_some() {
@@ -143,14 +148,22 @@ impl Sim {
         let Some(agent) = &mut machine.agent else { return };
         let policy = machine.agents_policy.as_ref().unwrap_or(&self.policy);
         let moment = agent.moment(now);
-        let Decisions { restarts, rung, write } = agent.mind.decide(policy, moment, Vec::new);
-        let order = agent.mind.view.spec().and_then(|spec| spec.reboot_order.clone()).filter(|_| rung.is_some());
-        let patience = agent.mind.view.policy(policy).reboot.method_timeout.third();
+        let Decisions { restarts, mechanism, write } = agent.agent_core.decide(policy, moment, Vec::new);
+        let order =
+            agent.agent_core.view.spec().and_then(|spec| spec.reboot_order.clone()).filter(|_| mechanism.is_some());
+        let patience = agent.agent_core.view.policy(policy).reboot.method_timeout.third();
         let mut restarted = Vec::new();
         for restart in restarts {
-            agent.mind.healer.returned(restart.id, RestartEnd::Made, Vec::new(), moment);
+            agent.agent_core.restart_tracker.returned(restart.id, RestartEnd::Made, Vec::new(), moment);
             restarted.extend(
-                agent.mind.healer.memory.restarts.iter().filter(|r| r.id == restart.id).map(|r| r.fault.clone()),
+                agent
+                    .agent_core
+                    .restart_tracker
+                    .memory
+                    .restarts
+                    .iter()
+                    .filter(|r| r.id == restart.id)
+                    .map(|r| r.fault.clone()),
             );
         }
         if let Some(write) = write.filter(|_| !agent.cut_off && !agent.writing) {
@@ -169,8 +182,10 @@ impl Sim {
         if let Some(order) = order {
             let (id, node_uid, boot_id) = (order.repair, order.node_uid, order.boot_id);
             let target = Target { id, node: node.into(), node_uid, boot_id, ..Target::default() };
-            self.seen
-                .push(Seen::RebootAsked(Box::new(Call { target, attempt: Attempt::default() }), Outcome::Accepted));
+            self.seen.push(Seen::RebootAsked(
+                Box::new(ProviderRequest { target, attempt: Attempt::default() }),
+                Outcome::Accepted,
+            ));
             if !self.mishap() {
                 return self.reboot(node);
             }
@@ -183,7 +198,7 @@ impl Sim {
         match write {
             _ if lost => {}
             Write::Create(spec) => drop(self.store.write(&key, None, &Change::Health(spec))),
-            Write::Report(version, report) if self.store.world.version_of(&key) == Some(version) => {
+            Write::Report(version, report) if self.store.snapshot.version_of(&key) == Some(version) => {
                 self.store.health(node).agent = Some(report);
             }
             Write::Report(..) => {}

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::Agent;
 use super::{Seen, Sim};
-use crate::api::Outcome;
 use crate::model::fault::{CRI, KUBELET, PLEG, UNREACHABLE};
 use crate::model::time::Period;
-use crate::plan::{Call, Condition, Node, Pod};
+use crate::model::{Condition, Node, Outcome, Pod, ProviderRequest};
 use crate::policy::Policy;
 
 /// How long the control plane takes to notice that a kubelet has stopped.
@@ -77,7 +76,7 @@ impl Sim {
     pub(super) fn join(&mut self, name: &str, node: Node, machine: Machine) {
         let uid = format!("{name}-{}", self.store.version);
         *self.store.node(name) = Node { uid: uid.clone(), boot_id: uid.clone(), ready: true, ..node };
-        self.store.world.pods.insert(name.into(), Vec::new());
+        self.store.snapshot.pods.insert(name.into(), Vec::new());
         self.machines.insert(name.into(), Machine { boot_id: uid.clone(), uid, ..machine });
         self.start_agent(name);
     }
@@ -135,7 +134,7 @@ impl Sim {
 
     /// Only a kubelet reports a boot ID, and a silent one is noticed only when it is `overdue`.
     fn report_status(&mut self, name: &str, overdue: bool) {
-        let (now, machine, node) = (self.now, &self.machines[name], &self.store.world.nodes[name].value);
+        let (now, machine, node) = (self.now, &self.machines[name], &self.store.snapshot.nodes[name].value);
         let ready = machine.is_ready() || node.ready && !overdue && !machine.kubelet_works();
         let boot_id = Some(machine.boot_id.clone()).filter(|id| machine.kubelet_works() && *id != node.boot_id);
         let silent = !ready && !machine.kubelet_works() && self.policy.pool(&node.pool).fault(UNREACHABLE).is_some();
@@ -157,7 +156,7 @@ impl Sim {
     }
 
     /// An outside reboot method. By mishap it refuses, errs after acting, or accepts and does nothing.
-    pub(super) fn ask_for_reboot(&mut self, call: &Call) -> Outcome {
+    pub(super) fn ask_for_reboot(&mut self, call: &ProviderRequest) -> Outcome {
         let target = &call.target;
         let (outcome, acts) = match if self.mishap() { self.below(5) } else { 5 } {
             0 => (Outcome::Refused, false),

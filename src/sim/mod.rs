@@ -21,9 +21,9 @@ use self::machine::Machine;
 use self::replica::Replica;
 pub use self::scenario::Scenario;
 use self::store::Store;
-use crate::api::Outcome;
 use crate::model::time::Period;
-use crate::plan::{Call, Event, Key, Pod};
+use crate::model::{Outcome, Pod, ProviderRequest};
+use crate::plan::{Event, Key};
 use crate::policy::Policy;
 
 type Happening = Box<dyn FnOnce(&mut Sim)>;
@@ -51,7 +51,7 @@ enum Seen {
         pod: Pod,
     },
     /// A controller has called an outside method, or an agent has taken a step of its ladder.
-    RebootAsked(Box<Call>, Outcome),
+    RebootAsked(Box<ProviderRequest>, Outcome),
     WentDown {
         node: String,
     },
@@ -75,7 +75,7 @@ struct Sim {
 impl Sim {
     fn new(policy: Policy, now: Timestamp) -> Self {
         let mut sim = Self { policy, now, ..Self::default() };
-        sim.store.world.version = "v1.34.1".into();
+        sim.store.snapshot.version = "v1.34.1".into();
         sim.at(now, Self::repeat_alerts);
         sim
     }

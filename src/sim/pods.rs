@@ -2,7 +2,7 @@
 
 use super::{Seen, Sim};
 use crate::api::TAINT;
-use crate::plan::{Hold, Pod};
+use crate::model::{Hold, Pod};
 
 /// The name of a pod whose disruption budget allows no eviction.
 pub const BUDGETED: &str = "budgeted";
@@ -10,9 +10,9 @@ pub const BUDGETED: &str = "budgeted";
 impl Sim {
     /// Brings the node's pods into line with its marks and its kubelet.
     pub(super) fn place_pods(&mut self, node: &str) {
-        let (now, world) = (self.now, &mut self.store.world);
-        let (Some(machine), Some(pods)) = (self.machines.get(node), world.pods.get_mut(node)) else { return };
-        let (marks, before) = (&world.nodes[node].value.marks, pods.len());
+        let (now, snapshot) = (self.now, &mut self.store.snapshot);
+        let (Some(machine), Some(pods)) = (self.machines.get(node), snapshot.pods.get_mut(node)) else { return };
+        let (marks, before) = (&snapshot.nodes[node].value.marks, pods.len());
         pods.retain(|pod| !machine.kubelet_works() || pod.deleted_by.is_none_or(|at| now < at));
         let stopped = pods.len() < before;
         let taint = marks.taints.iter().find(|taint| taint.key == TAINT);
@@ -32,7 +32,7 @@ impl Sim {
 
     /// Returns why the eviction is refused, if it is.
     pub(super) fn evict(&mut self, uid: &str) -> Option<String> {
-        let pod = self.store.world.pods.values().flatten().find(|pod| pod.uid == uid)?;
+        let pod = self.store.snapshot.pods.values().flatten().find(|pod| pod.uid == uid)?;
         if pod.name == BUDGETED {
             return Some("its disruption budget".into());
         }
@@ -42,7 +42,7 @@ impl Sim {
 
     fn delete_pod(&mut self, uid: &str) {
         let mut pods =
-            self.store.world.pods.iter_mut().flat_map(|(node, pods)| pods.iter_mut().map(move |pod| (node, pod)));
+            self.store.snapshot.pods.iter_mut().flat_map(|(node, pods)| pods.iter_mut().map(move |pod| (node, pod)));
         let Some((node, pod)) = pods.find(|(_, pod)| pod.uid == uid && pod.deleted_by.is_none()) else { return };
         let (node, gone_at) = (node.clone(), *pod.deleted_by.insert(self.now + pod.grace));
         self.seen.push(Seen::PodDeleted { node: node.clone(), pod: pod.clone() });

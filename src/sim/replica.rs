@@ -6,11 +6,10 @@ use std::mem::{Discriminant, discriminant};
 use jiff::Timestamp;
 
 use super::{Seen, Sim};
-use crate::api::Outcome;
+use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
-use crate::plan::{
-    self, AlertmanagerView, Answer, Change, Eviction, Key, Lane, Obstacle, Request, Table, Version, World,
-};
+use crate::model::{LookupError, OperationStatus, Outcome, Table, Version};
+use crate::plan::{self, AlertmanagerView, Change, Eviction, Key, Request, SerialKey, Snapshot};
 use crate::signals::ledger::{self, Report};
 
 #[derive(Default)]
@@ -19,16 +18,16 @@ pub struct Replica {
     life: u32,
     up: bool,
     leading: bool,
-    view: World,
+    view: Snapshot,
     /// The state of the API server that each object in the view was read from.
     read_at: BTreeMap<Key, Version>,
     /// Each kind's watch delivers in order.
     watch_until: HashMap<Discriminant<Key>, Timestamp>,
-    busy: BTreeSet<Lane>,
+    busy: BTreeSet<SerialKey>,
     wake_at: Option<Timestamp>,
 }
 
-fn copy(from: &World, to: &mut World, key: &Key) {
+fn copy(from: &Snapshot, to: &mut Snapshot, key: &Key) {
     fn entry<T: Clone>(from: &Table<T>, to: &mut Table<T>, name: &str) {
         to.remove(name);
         to.extend(from.get(name).map(|stored| (name.into(), stored.clone())));
@@ -51,7 +50,7 @@ impl Sim {
     }
 
     pub(super) fn start_replica(&mut self, index: usize) {
-        let view = World { listening_since: self.now, ..self.store.world.clone() };
+        let view = Snapshot { listening_since: self.now, ..self.store.snapshot.clone() };
         let leading = index == 0 || self.mishaps > 0 && self.below(2) == 0;
         self.replicas[index] =
             Replica { life: self.replicas[index].life + 1, up: true, leading, view, ..Replica::default() };
@@ -84,11 +83,11 @@ impl Sim {
 
     /// Reads the object now, and returns the arrival of the reply.
     fn read(&self, who: Who, key: Key) -> impl FnOnce(&mut Sim) + use<> {
-        let (mut reply, version) = (World::default(), self.store.version);
+        let (mut reply, version) = (Snapshot::default(), self.store.version);
         let known = self.replicas[who.0].view.version_of(&key);
-        let news = known != self.store.world.version_of(&key) || known.is_none();
+        let news = known != self.store.snapshot.version_of(&key) || known.is_none();
         if news {
-            copy(&self.store.world, &mut reply, &key);
+            copy(&self.store.snapshot, &mut reply, &key);
         }
         move |sim| {
             let Some(replica) = sim.alive(who).filter(|replica| news && replica.read_at.get(&key) <= Some(&version))
@@ -109,9 +108,9 @@ impl Sim {
     pub(super) fn receive(&mut self, node: &str, report: Report) {
         let first = self.below(2) as usize;
         let Some(index) = [first, 1 - first].into_iter().find(|index| self.replicas[*index].up) else { return };
-        let Some(facts) = self.store.world.nodes.get(node).map(|node| &node.value) else { return };
-        let stored = self.store.world.healths.get(node).map(|health| &health.value.spec);
-        let mut spec = stored.cloned().unwrap_or_else(|| facts.blank_spec());
+        let Some(facts) = self.store.snapshot.nodes.get(node).map(|node| &node.value) else { return };
+        let stored = self.store.snapshot.healths.get(node).map(|health| &health.value.spec);
+        let mut spec = stored.cloned().unwrap_or_else(|| NodeHealthSpec::blank(facts));
         if spec.node_uid == facts.uid && self.policy.pool(&facts.pool).fault(&report.fault).is_some() {
             let heard = self.replicas[index].view.heard.entry(facts.uid.clone()).or_default();
             ledger::record(&mut spec, heard, &[report], &self.policy.alerts, self.now);
@@ -142,14 +141,14 @@ impl Sim {
     }
 
     fn think(&mut self, who: Who) {
-        let (replica, pods) = (&mut self.replicas[who.0], &mut self.store.world.pods);
+        let (replica, pods) = (&mut self.replicas[who.0], &mut self.store.snapshot.pods);
         let planner = if replica.leading { plan::plan } else { plan::follow };
         // Pods are seen as they are, with no lag.
         std::mem::swap(&mut replica.view.pods, pods);
         let plan = planner(&self.policy, &replica.view, self.now);
         std::mem::swap(&mut replica.view.pods, pods);
-        for step in plan.steps {
-            let lane = step.lane();
+        for step in plan.effects {
+            let lane = step.serial_key();
             if self.replicas[who.0].busy.insert(lane.clone()) {
                 self.carry_on(who, lane, step.requests().into_iter(), true);
             }
@@ -160,7 +159,7 @@ impl Sim {
     }
 
     /// Sends the step's next request. One that has been sent lands even if its sender crashes.
-    fn carry_on(&mut self, who: Who, lane: Lane, mut requests: std::vec::IntoIter<Request>, all_well: bool) {
+    fn carry_on(&mut self, who: Who, lane: SerialKey, mut requests: std::vec::IntoIter<Request>, all_well: bool) {
         let Some(replica) = self.alive(who) else { return };
         let Some(request) = requests.next().filter(|_| all_well) else {
             replica.busy.remove(&lane);
@@ -198,21 +197,24 @@ impl Sim {
                 return written && answered;
             }
             Request::Reboot(call) => {
-                let answer = Answer::new(self.ask_for_reboot(&call), "");
+                let answer = OperationStatus::new(self.ask_for_reboot(&call), "");
                 self.maybe_crash(who);
                 self.alive(who)
                     .into_iter()
                     .for_each(|replica| replica.view.note_answer((*call).clone(), answer.clone(), now));
             }
             Request::AskCloud(call) if call.is_lookup() => {
-                let instance =
-                    if self.mishap() { Err(Obstacle::Other("no reply".into())) } else { Ok(call.target.node.clone()) };
+                let instance = if self.mishap() {
+                    Err(LookupError::Other("no reply".into()))
+                } else {
+                    Ok(call.target.node.clone())
+                };
                 self.replicas[who.0].view.note_lookup(*call, instance, now);
             }
             Request::AskCloud(call) => {
                 let down = self.machines.get(&call.target.node).is_some_and(|machine| machine.down);
                 let outcome = if down { Outcome::Accepted } else { call.attempt.outcome };
-                self.replicas[who.0].view.note_answer(*call, Answer::new(outcome, ""), now);
+                self.replicas[who.0].view.note_answer(*call, OperationStatus::new(outcome, ""), now);
             }
             Request::Evict { uid, .. } => {
                 let eviction = Eviction { at: now, refusal: self.evict(&uid) };

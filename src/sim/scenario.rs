@@ -11,7 +11,7 @@ use super::Sim;
 use super::machine::{Cure, Machine};
 use super::timeline::Timeline;
 use crate::model::time::Period;
-use crate::plan::{Node, Pod};
+use crate::model::{Node, Pod};
 use crate::policy::Policy;
 use crate::policy::yaml::{Document, Mistake, nearest, typed};
 

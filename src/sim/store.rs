@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{NodeRepairSpec, RepairStatus};
-use crate::plan::{Change, Confirm, Health, Key, Node, RecordState, Stored, Table, Version, World};
+use crate::api::{NodeHealthSpec, NodeRepairSpec};
+use crate::model::{Node, RepairStatus, Table, Version, Versioned};
+use crate::plan::{Change, Health, Key, Preconditions, RecordState, Snapshot};
 
 #[derive(Default)]
 pub struct Store {
     /// The truth. A controller's snapshot is a copy of its tables.
-    pub world: World,
+    pub snapshot: Snapshot,
     /// Each record as last written, in order of creation.
     pub records: Vec<(String, NodeRepairSpec, RepairStatus)>,
     pub version: Version,
@@ -19,13 +20,13 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn confirms(&self, confirm: &Confirm) -> bool {
-        confirm.iter().all(|(key, version)| self.world.version_of(key) == *version)
+    pub fn confirms(&self, confirm: &Preconditions) -> bool {
+        confirm.iter().all(|(key, version)| self.snapshot.version_of(key) == *version)
     }
 
     /// Returns whether the object had that version.
     pub fn write(&mut self, key: &Key, version: Option<Version>, change: &Change) -> bool {
-        let current = self.world.version_of(key) == version;
+        let current = self.snapshot.version_of(key) == version;
         if current {
             self.change(key, change.clone());
         }
@@ -34,20 +35,20 @@ impl Store {
 
     pub fn change(&mut self, key: &Key, change: Change) {
         self.bump(key.clone());
-        let (name, version, world) = (key.name(), self.version, &mut self.world);
+        let (name, version, snapshot) = (key.name(), self.version, &mut self.snapshot);
         match change {
-            Change::Marks { to, .. } => touch(&mut world.nodes, name, version).marks = to,
+            Change::Marks { to, .. } => touch(&mut snapshot.nodes, name, version).marks = to,
             Change::Health(spec) => {
-                let health = touch(&mut world.healths, name, version);
+                let health = touch(&mut snapshot.healths, name, version);
                 health.spec = spec;
                 if health.uid.is_empty() {
                     health.uid = format!("health-{version}");
                 }
             }
-            Change::Pool(spec) => *touch(&mut world.pools, name, version) = spec,
-            Change::Cluster(spec) => *touch(&mut world.clusters, name, version) = spec,
+            Change::Pool(spec) => *touch(&mut snapshot.pools, name, version) = spec,
+            Change::Cluster(spec) => *touch(&mut snapshot.clusters, name, version) = spec,
             Change::Record(spec, status) => {
-                *touch(&mut world.records, name, version) = RecordState::from(&status);
+                *touch(&mut snapshot.records, name, version) = RecordState::from(&status);
                 match self.records.iter_mut().find(|(known, ..)| known == name) {
                     Some((_, _, known)) => *known = status,
                     None => self.records.push((name.into(), spec, status)),
@@ -66,11 +67,11 @@ impl Store {
     }
 
     fn has_finalizer(&self, key: &Key) -> bool {
-        let world = &self.world;
+        let snapshot = &self.snapshot;
         match key {
-            Key::Health(name) => world.healths.get(name).is_some_and(|health| health.value.spec.in_use()),
-            Key::Pool(name) => world.pools.get(name).is_some_and(|pool| pool.value.in_use()),
-            Key::Cluster => world.cluster().is_some_and(|cluster| cluster.in_use()),
+            Key::Health(name) => snapshot.healths.get(name).is_some_and(|health| health.value.spec.in_use()),
+            Key::Pool(name) => snapshot.pools.get(name).is_some_and(|pool| pool.value.in_use()),
+            Key::Cluster => snapshot.cluster().is_some_and(|cluster| cluster.in_use()),
             Key::Node(_) | Key::Record(_) => false,
         }
     }
@@ -78,33 +79,34 @@ impl Store {
     pub fn force_delete(&mut self, key: &Key) {
         self.terminating.remove(key);
         self.bump(key.clone());
-        let (name, world) = (key.name(), &mut self.world);
+        let (name, snapshot) = (key.name(), &mut self.snapshot);
         match key {
-            Key::Node(_) => drop(world.nodes.remove(name)),
-            Key::Health(_) => drop(world.healths.remove(name)),
-            Key::Pool(_) => drop(world.pools.remove(name)),
-            Key::Cluster => drop(world.clusters.remove(name)),
-            Key::Record(_) => drop(world.records.remove(name)),
+            Key::Node(_) => drop(snapshot.nodes.remove(name)),
+            Key::Health(_) => drop(snapshot.healths.remove(name)),
+            Key::Pool(_) => drop(snapshot.pools.remove(name)),
+            Key::Cluster => drop(snapshot.clusters.remove(name)),
+            Key::Record(_) => drop(snapshot.records.remove(name)),
         }
     }
 
     /// For a write by someone else. The Node is created if it is missing.
     pub fn node(&mut self, name: &str) -> &mut Node {
         self.bump(Key::Node(name.into()));
-        touch(&mut self.world.nodes, name, self.version)
+        touch(&mut self.snapshot.nodes, name, self.version)
     }
 
     /// For a write by someone else. The `NodeHealth` is created if it is missing.
     pub fn health(&mut self, name: &str) -> &mut Health {
-        let stored = self.world.healths.get(name).map(|health| health.value.spec.clone());
-        let spec = stored.or_else(|| Some(self.world.nodes.get(name)?.value.blank_spec())).unwrap_or_default();
+        let stored = self.snapshot.healths.get(name).map(|health| health.value.spec.clone());
+        let spec =
+            stored.or_else(|| Some(NodeHealthSpec::blank(&self.snapshot.nodes.get(name)?.value))).unwrap_or_default();
         self.change(&Key::Health(name.into()), Change::Health(spec));
-        touch(&mut self.world.healths, name, self.version)
+        touch(&mut self.snapshot.healths, name, self.version)
     }
 }
 
 fn touch<'a, T: Default>(table: &'a mut Table<T>, name: &str, version: Version) -> &'a mut T {
-    let stored: &mut Stored<T> = table.entry(name.into()).or_default();
+    let stored: &mut Versioned<T> = table.entry(name.into()).or_default();
     stored.version = version;
     &mut stored.value
 }

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use jiff::Timestamp;
 
 use super::{Seen, Sim};
-use crate::api::{Action, Phase};
 use crate::model::time::Period;
+use crate::model::{Action, Phase};
 use crate::plan::Key;
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Timeline {
             Seen::Changed(_) | Seen::PodDeleted { .. } | Seen::RebootAsked(..) => return,
         };
         let machine = &sim.machines[&node];
-        if machine.down || !machine.faults.is_empty() || sim.store.world.nodes[&node].value.marks.state.is_some() {
+        if machine.down || !machine.faults.is_empty() || sim.store.snapshot.nodes[&node].value.marks.state.is_some() {
             self.out.entry(node.clone()).or_insert(sim.now);
         } else if let Some(since) = self.out.remove(&node) {
             self.lost += Period::between(since, sim.now).std();

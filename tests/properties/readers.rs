@@ -6,33 +6,34 @@ use jiff::Timestamp;
 use nodemend::api::NodeHealthSpec;
 use nodemend::model::text::steers;
 use nodemend::model::time::Period;
-use nodemend::plan::{self, Health, Node, Stored, World};
+use nodemend::model::{Node, Versioned};
+use nodemend::plan::{self, Health, Snapshot};
 use nodemend::policy::Policy;
 use nodemend::signals::intake::{self, Addresses, Alert, Notification};
 use nodemend::signals::ledger::{self, Heard, MAX_ALERTS_PER_FAULT};
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
-fn world(spec: NodeHealthSpec) -> World {
+fn snapshot(spec: NodeHealthSpec) -> Snapshot {
     let addresses = vec!["10.0.0.1".into(), "fd00::1".into()];
     let node = Node { pool: "a".into(), addresses, boot_id: "boot".into(), ..Node::default() };
-    World {
-        nodes: [("worker".into(), Box::new(Stored { version: 1, value: node }))].into(),
-        healths: [("worker".into(), Box::new(Stored { version: 1, value: Health { spec, ..Health::default() } }))]
+    Snapshot {
+        nodes: [("worker".into(), Box::new(Versioned { version: 1, value: node }))].into(),
+        healths: [("worker".into(), Box::new(Versioned { version: 1, value: Health { spec, ..Health::default() } }))]
             .into(),
-        ..World::default()
+        ..Snapshot::default()
     }
 }
 
 /// Takes a body as far as a plan, and returns what would be stored.
 fn take(bytes: &[u8], policy: &Policy) -> Option<NodeHealthSpec> {
-    let (mut spec, nodes) = (NodeHealthSpec::default(), world(NodeHealthSpec::default()).nodes);
+    let (mut spec, nodes) = (NodeHealthSpec::default(), snapshot(NodeHealthSpec::default()).nodes);
     let alerts = Notification::parse(bytes).ok()?.alerts(NOW).flatten().collect::<Vec<_>>();
     let report =
         |alert: &Alert| Some(alert.report(intake::identify(alert, policy, &nodes, &Addresses::default()).ok()?.fault));
     let reports: Vec<_> = alerts.iter().filter_map(report).collect();
     ledger::record(&mut spec, &mut Heard::new(), &reports, &policy.alerts, NOW);
-    plan::plan(policy, &world(spec.clone()), NOW + Period::minutes(1));
+    plan::plan(policy, &snapshot(spec.clone()), NOW + Period::minutes(1));
     Some(spec)
 }
 

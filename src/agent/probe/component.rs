@@ -1,8 +1,8 @@
 //! Judges a component by both its process and its endpoint.
 
+use super::discovered::Answer;
 use super::endpoint::{self, NoAnswer};
-use super::learned::Answer;
-use super::{Component, Inputs, Learned, Reading, Verdict, docker, known, process};
+use super::{Component, Discovered, Inputs, Reading, Verdict, docker, known, process};
 use crate::model::fault::{CNI, CRI, KUBE_PROXY, KUBELET, POD_IDENTITY};
 
 /// These serve what the API server tells them, so their health may depend on it.
@@ -13,46 +13,46 @@ type Found = anyhow::Result<Option<Reading>>;
 /// The endpoint that answered. `None` if there is none to ask.
 type Asked = Option<Result<String, NoAnswer>>;
 
-pub async fn probe(fault: &str, learned: &mut Learned, inputs: &Inputs) -> Reading {
-    let mut found = find(learned, inputs).await;
-    let asked = ask(fault, &found, learned, inputs).await;
+pub async fn probe(fault: &str, discovered: &mut Discovered, inputs: &Inputs) -> Reading {
+    let mut found = find(discovered, inputs).await;
+    let asked = ask(fault, &found, discovered, inputs).await;
     if let Some(Ok(endpoint)) = &asked {
-        let moved = learned.endpoint.replace(endpoint.clone()).as_ref() != Some(endpoint);
+        let moved = discovered.endpoint.replace(endpoint.clone()).as_ref() != Some(endpoint);
         // Which runtime is in use shows only in its socket.
         if fault == CRI && moved {
-            learned.component = None;
-            found = find(learned, inputs).await;
+            discovered.component = None;
+            found = find(discovered, inputs).await;
         }
-        if let Some(run) = &mut learned.run {
+        if let Some(run) = &mut discovered.run {
             run.answer = Answer::Given;
         }
     }
 
-    let mut reading = judge(fault, &found, &asked, learned, inputs);
-    learned.blamed = None;
+    let mut reading = judge(fault, &found, &asked, discovered, inputs);
+    discovered.blamed = None;
     if reading.verdict == Verdict::Fail {
-        if let Some(excuse) = excuse(fault, &found, learned, inputs).await {
+        if let Some(excuse) = excuse(fault, &found, discovered, inputs).await {
             reading = Verdict::Excused.because(format!("not judged while {excuse}: {}", reading.message));
-        } else if learned.component.as_ref().is_some_and(docker::is_in_front_of_docker)
+        } else if discovered.component.as_ref().is_some_and(docker::is_in_front_of_docker)
             && let Some(docker) = docker::trouble(inputs).await
         {
-            learned.blamed = Some(docker.component);
+            discovered.blamed = Some(docker.component);
             reading = docker.reading;
         }
     }
-    reading.tolerance = known::about(fault, learned.component.as_ref()).tolerance;
+    reading.tolerance = known::about(fault, discovered.component.as_ref()).tolerance;
     let activating = matches!(&found, Ok(Some(process)) if process.verdict == Verdict::Starting);
     reading.just_started =
-        reading.verdict != Verdict::Fail && (activating || is_alive(&found) && is_new(learned, inputs));
-    reading.cannot_restart = restart_obstacle(fault, &found, &asked, learned, inputs);
+        reading.verdict != Verdict::Fail && (activating || is_alive(&found) && is_new(discovered, inputs));
+    reading.cannot_restart = restart_obstacle(fault, &found, &asked, discovered, inputs);
     reading
 }
 
-async fn find(learned: &mut Learned, inputs: &Inputs) -> Found {
-    let process = process::find(learned, inputs).await?;
-    learned.component = process.as_ref().map(|process| process.component.clone());
+async fn find(discovered: &mut Discovered, inputs: &Inputs) -> Found {
+    let process = process::find(discovered, inputs).await?;
+    discovered.component = process.as_ref().map(|process| process.component.clone());
     if let Some((id, started_at)) = process.as_ref().and_then(|process| process.run.as_ref()) {
-        learned.note_run(id, *started_at, inputs.restarted_at);
+        discovered.note_run(id, *started_at, inputs.restarted_at);
     }
     Ok(process.map(|process| process.reading))
 }
@@ -61,35 +61,36 @@ fn is_alive(found: &Found) -> bool {
     matches!(found, Ok(Some(reading)) if reading.verdict == Verdict::Alive)
 }
 
-fn is_new(learned: &Learned, inputs: &Inputs) -> bool {
-    learned.run.as_ref().is_some_and(|run| inputs.now.uptime < run.started_at + inputs.policy.start_timeout)
+fn is_new(discovered: &Discovered, inputs: &Inputs) -> bool {
+    discovered.run.as_ref().is_some_and(|run| inputs.now.uptime < run.started_at + inputs.policy.start_timeout)
 }
 
-fn endpoints(fault: &str, learned: &Learned, inputs: &Inputs) -> Vec<String> {
+fn endpoints(fault: &str, discovered: &Discovered, inputs: &Inputs) -> Vec<String> {
     if !inputs.policy.endpoints.is_empty() {
         return inputs.policy.endpoints.clone();
     }
-    known::about(fault, learned.component.as_ref()).endpoints.iter().map(ToString::to_string).collect()
+    known::about(fault, discovered.component.as_ref()).endpoints.iter().map(ToString::to_string).collect()
 }
 
 /// Once a run has answered on one endpoint, no other stands in for it. A new run may answer on any.
-async fn ask(fault: &str, found: &Found, learned: &Learned, inputs: &Inputs) -> Asked {
-    let mut endpoints = endpoints(fault, learned, inputs);
+async fn ask(fault: &str, found: &Found, discovered: &Discovered, inputs: &Inputs) -> Asked {
+    let mut endpoints = endpoints(fault, discovered, inputs);
     // Another runtime's socket must not be taken for that of one that is still starting.
     let may_have_moved =
-        is_alive(found) && learned.answer() == Answer::NotYet && !(fault == CRI && is_new(learned, inputs));
-    if let Some(last) = learned.endpoint.as_ref().filter(|last| !may_have_moved && endpoints.contains(last)) {
+        is_alive(found) && discovered.answer() == Answer::NotYet && !(fault == CRI && is_new(discovered, inputs));
+    if let Some(last) = discovered.endpoint.as_ref().filter(|last| !may_have_moved && endpoints.contains(last)) {
         endpoints = vec![last.clone()];
     }
-    endpoint::first_to_answer(fault, endpoints, &known::about(fault, learned.component.as_ref()), inputs).await
+    endpoint::first_to_answer(fault, endpoints, &known::about(fault, discovered.component.as_ref()), inputs).await
 }
 
-fn judge(fault: &str, found: &Found, asked: &Asked, learned: &Learned, inputs: &Inputs) -> Reading {
-    let known_endpoint = learned.endpoint.as_ref().is_some_and(|it| endpoints(fault, learned, inputs).contains(it));
+fn judge(fault: &str, found: &Found, asked: &Asked, discovered: &Discovered, inputs: &Inputs) -> Reading {
+    let known_endpoint =
+        discovered.endpoint.as_ref().is_some_and(|it| endpoints(fault, discovered, inputs).contains(it));
     // A new run that has never answered may only have moved its endpoint, but the Node would be Ready then.
     let node_is_down = [KUBELET, CRI].contains(&fault) && inputs.node.as_ref().is_some_and(|node| !node.ready);
-    let should_answer = known_endpoint && (learned.answer() != Answer::NotYet || node_is_down);
-    let is_unit = matches!(learned.component, Some(Component::Unit(_)));
+    let should_answer = known_endpoint && (discovered.answer() != Answer::NotYet || node_is_down);
+    let is_unit = matches!(discovered.component, Some(Component::Unit(_)));
     match (found, asked) {
         (Ok(Some(down)), None | Some(Err(_))) if down.verdict != Verdict::Alive => down.clone(),
         // The unit is not what serves the endpoint, so restarting it would not help and could harm.
@@ -107,7 +108,7 @@ fn judge(fault: &str, found: &Found, asked: &Asked, learned: &Learned, inputs: &
         }
         (Ok(Some(alive)), Some(Err(NoAnswer { message, .. }))) => {
             let process = &alive.message;
-            if learned.answer() != Answer::Given && is_new(learned, inputs) {
+            if discovered.answer() != Answer::Given && is_new(discovered, inputs) {
                 Verdict::Starting.because(format!("{process}, and is still starting: {message}"))
             } else if should_answer {
                 Verdict::Fail.because(format!("{process}, but {message}"))
@@ -122,8 +123,8 @@ fn judge(fault: &str, found: &Found, asked: &Asked, learned: &Learned, inputs: &
 }
 
 /// What else is down that may be the cause of a failure.
-async fn excuse(fault: &str, found: &Found, learned: &Learned, inputs: &Inputs) -> Option<&'static str> {
-    let is_container = matches!(learned.component, Some(Component::Container(_)));
+async fn excuse(fault: &str, found: &Found, discovered: &Discovered, inputs: &Inputs) -> Option<&'static str> {
+    let is_container = matches!(discovered.component, Some(Component::Container(_)));
     if is_container && inputs.containers_cannot_start {
         return Some("the kubelet or the runtime is down");
     }
@@ -134,10 +135,16 @@ async fn excuse(fault: &str, found: &Found, learned: &Learned, inputs: &Inputs) 
 }
 
 /// Why a component that is there could not be restarted.
-fn restart_obstacle(fault: &str, found: &Found, asked: &Asked, learned: &Learned, inputs: &Inputs) -> Option<String> {
+fn restart_obstacle(
+    fault: &str,
+    found: &Found,
+    asked: &Asked,
+    discovered: &Discovered,
+    inputs: &Inputs,
+) -> Option<String> {
     inputs.policy.restart_after.0?;
     let answers = matches!(asked, Some(Ok(_)));
-    let obstacle = match (found, &learned.component) {
+    let obstacle = match (found, &discovered.component) {
         (Err(error), Some(Component::Unit(_))) => format!("systemd cannot be asked: {error:#}"),
         (Err(error), None) if answers => format!("systemd cannot be asked: {error:#}"),
         (Ok(None), _) if answers => format!("it answers, but is none of faults.{fault}.units or .containers"),

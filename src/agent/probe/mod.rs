@@ -1,27 +1,27 @@
 //! One look at one fault. Whether a run of failures makes a fault is decided elsewhere.
 
 mod component;
+mod discovered;
 mod disk;
 mod docker;
 mod endpoint;
 mod known;
-mod learned;
 mod process;
 
 use kube::{Api, Client};
 use tokio::time::timeout;
 
+pub use self::discovered::{Component, Discovered};
 pub use self::disk::Writer;
 pub use self::endpoint::runtime;
-pub use self::learned::{Component, Learned};
 use super::clock::Moment;
 use super::host::Host;
 use super::systemd::{Sign, Systemd};
 use crate::api::{CLUSTER, RepairCluster};
 use crate::k8s::{status_code, timed};
+use crate::model::Node;
 use crate::model::fault::{PLEG, READONLY, SYSTEMD, UNREACHABLE};
 use crate::model::time::Period;
-use crate::plan::Node;
 use crate::policy::FaultPolicy;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,22 +90,22 @@ impl ApiServer {
 
 #[derive(Default)]
 pub struct Prober {
-    pub learned: Learned,
+    pub discovered: Discovered,
     disk: disk::Pending,
 }
 
 impl Prober {
-    pub fn new(learned: Learned) -> Self {
-        Self { learned, disk: disk::Pending::default() }
+    pub fn new(discovered: Discovered) -> Self {
+        Self { discovered, disk: disk::Pending::default() }
     }
 
     pub async fn probe(&mut self, fault: &str, inputs: &Inputs) -> Reading {
         match fault {
             READONLY => self.disk.probe(inputs).await,
-            SYSTEMD => systemd(&mut self.learned, inputs).await,
+            SYSTEMD => systemd(&mut self.discovered, inputs).await,
             PLEG => pleg(inputs).await,
             UNREACHABLE => Verdict::Unknown.because("only the control plane can tell"),
-            _ => component::probe(fault, &mut self.learned, inputs).await,
+            _ => component::probe(fault, &mut self.discovered, inputs).await,
         }
     }
 }
@@ -115,14 +115,14 @@ pub async fn within<T>(limit: Period, call: impl Future<Output = anyhow::Result<
 }
 
 /// Only a sign from systemd's own side is a fault. The bus being down, or the agent being refused, is not.
-async fn systemd(learned: &mut Learned, inputs: &Inputs) -> Reading {
+async fn systemd(discovered: &mut Discovered, inputs: &Inputs) -> Reading {
     let Err(error) = Systemd::connect(&inputs.host, inputs.timeout).await else {
-        learned.endpoint = Some("systemd".into());
+        discovered.endpoint = Some("systemd".into());
         return Verdict::Pass.because("systemd answers");
     };
     match error.sign {
         Sign::Silent => Verdict::Fail.because(error.to_string()),
-        Sign::Closed if learned.endpoint.is_some() => Verdict::Fail.because(error.to_string()),
+        Sign::Closed if discovered.endpoint.is_some() => Verdict::Fail.because(error.to_string()),
         _ if !inputs.host.runs_systemd() => Verdict::Unknown.because("this machine does not run systemd"),
         _ => Verdict::Unknown.because(format!("the agent cannot reach systemd: {error}")),
     }

@@ -2,7 +2,7 @@
 
 use futures::future::join;
 
-use super::{Component, Inputs, Learned, Reading, Verdict, runtime, within};
+use super::{Component, Discovered, Inputs, Reading, Verdict, runtime, within};
 use crate::agent::systemd::{Systemd, Unit};
 use crate::model::time::Period;
 
@@ -33,10 +33,10 @@ impl From<Unit> for Process {
 }
 
 /// `None` if it is not installed. An error means that this cannot be told.
-pub async fn find(learned: &Learned, inputs: &Inputs) -> anyhow::Result<Option<Process>> {
+pub async fn find(discovered: &Discovered, inputs: &Inputs) -> anyhow::Result<Option<Process>> {
     let (unit, container) =
-        join(within(inputs.timeout, unit(learned, inputs)), within(inputs.timeout, container(inputs))).await;
-    let was_container = matches!(learned.component, Some(Component::Container(_)));
+        join(within(inputs.timeout, unit(discovered, inputs)), within(inputs.timeout, container(inputs))).await;
+    let was_container = matches!(discovered.component, Some(Component::Container(_)));
     match (unit, container) {
         (Ok(Some(unit)), _) if unit.is_running() => Ok(Some(unit.into())),
         (_, Ok(Some(container))) => Ok(Some(container)),
@@ -46,13 +46,13 @@ pub async fn find(learned: &Learned, inputs: &Inputs) -> anyhow::Result<Option<P
 }
 
 /// The unit that was seen running before, or else the first that runs, or else the first that is meant to.
-async fn unit(learned: &Learned, inputs: &Inputs) -> anyhow::Result<Option<Unit>> {
+async fn unit(discovered: &Discovered, inputs: &Inputs) -> anyhow::Result<Option<Unit>> {
     if inputs.policy.units.is_empty() || !inputs.host.runs_systemd() {
         return Ok(None);
     }
     let mut systemd = Systemd::connect(&inputs.host, inputs.timeout).await?;
-    if let Some(Component::Unit(seen)) = &learned.component
-        && learned.run.is_some()
+    if let Some(Component::Unit(seen)) = &discovered.component
+        && discovered.run.is_some()
         && inputs.policy.units.iter().any(|name| name == seen || Some(name.as_str()) == seen.strip_suffix(".service"))
         && let Some(unit) = systemd.unit(seen).await?
     {
@@ -63,7 +63,7 @@ async fn unit(learned: &Learned, inputs: &Inputs) -> anyhow::Result<Option<Unit>
         units.extend(systemd.unit(name).await?);
     }
     // A node with Docker runs containerd too.
-    let docker = learned.endpoint.as_ref().is_some_and(|endpoint| endpoint.contains("docker"));
+    let docker = discovered.endpoint.as_ref().is_some_and(|endpoint| endpoint.contains("docker"));
     units.sort_by_key(|unit| (!(docker && unit.name.contains("docker")), !unit.is_running(), unit.is_masked()));
     for unit in units {
         if unit.active != "inactive" || unit.is_masked() || systemd.is_enabled(&unit.name).await {

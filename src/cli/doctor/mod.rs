@@ -1,9 +1,9 @@
 //! `nodemend doctor`: checks the chain from NPD to the reboot methods. It changes no node.
 
-mod checkup;
+mod controller_checks;
 mod install;
-mod neighbours;
 mod nodes;
+mod other_software;
 mod route;
 
 use std::fmt;
@@ -15,9 +15,9 @@ use kube::{Api, Client};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub use self::checkup::Checkup;
+pub use self::controller_checks::ControllerChecks;
 use crate::api::{CHECKUP_ANNOTATION, ControllerStatus, Finding, Level};
-use crate::k8s::{self, Snapshot, describe, timed, write};
+use crate::k8s::{self, Reading, describe, timed, write};
 use crate::model::text::{clock, table};
 use crate::model::time;
 use crate::plan::version::{Support, support};
@@ -86,7 +86,7 @@ fn untyped(client: &Client, namespace: Option<&str>, [group, kind]: [&str; 2]) -
 struct Workload {
     namespace: String,
     name: String,
-    labels: crate::policy::Labels,
+    labels: crate::model::Labels,
     pod: Value,
     status: Value,
 }
@@ -98,7 +98,7 @@ async fn workloads(client: &Client) -> kube::Result<Vec<Workload>> {
             let (namespace, name) = (metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
             let (pod, status) = (data["spec"]["template"]["spec"].take(), data["status"].take());
             let workload = Workload { namespace, name, labels: metadata.labels.unwrap_or_default(), pod, status };
-            found.extend((install::is_ours(&workload) || neighbours::matters(&workload)).then_some(workload));
+            found.extend((install::is_ours(&workload) || other_software::matters(&workload)).then_some(workload));
         };
         k8s::each(&untyped(client, None, ["apps", kind]), ListParams::default(), keep).await?;
     }
@@ -109,9 +109,9 @@ pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Resul
     let version = timed(client.apiserver_version())
         .await
         .map_err(|error| anyhow!("cannot reach the cluster: {}", describe(&error)))?;
-    let snapshot = Snapshot::with_nodes(client, None).await;
+    let reading = Reading::with_nodes(client, None).await;
     let built_in = Policy::built_in();
-    let policy = snapshot.as_ref().map_or(&built_in, |snapshot| &snapshot.policy);
+    let policy = reading.as_ref().map_or(&built_in, |reading| &reading.policy);
 
     let mut findings = vec![cluster_version(&version.git_version, policy)];
     findings.extend(or_unchecked("CRDs", install::definitions(client).await));
@@ -119,16 +119,16 @@ pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Resul
         Ok(workloads) => {
             findings.extend(or_unchecked("RBAC", install::rights(client, &workloads).await));
             findings.extend(install::pods(&workloads));
-            findings.extend(neighbours::detector(client, &workloads).await);
-            findings.extend(neighbours::repairers(&workloads));
+            findings.extend(other_software::detector(client, &workloads).await);
+            findings.extend(other_software::repairers(&workloads));
         }
         Err(error) => findings.extend(or_unchecked("RBAC, NPD, other repairers", Err(error))),
     }
-    match &snapshot {
-        Ok(snapshot) => {
-            findings.extend(nodes::pools(snapshot).into_iter().chain(nodes::agents(snapshot)));
-            findings.extend(nodes::abilities(snapshot));
-            findings.extend(controller(snapshot).await);
+    match &reading {
+        Ok(reading) => {
+            findings.extend(nodes::pools(reading).into_iter().chain(nodes::agents(reading)));
+            findings.extend(nodes::abilities(reading));
+            findings.extend(controller(reading).await);
         }
         Err(error) => findings.push(problem("controller", format!("{error:#}"), "install the chart (docs/install.md)")),
     }
@@ -166,13 +166,13 @@ fn cluster_version(version: &str, policy: &Policy) -> Finding {
     }
 }
 
-async fn controller(snapshot: &Snapshot) -> Vec<Finding> {
+async fn controller(reading: &Reading) -> Vec<Finding> {
     let silent =
         |how| problem("controller", how, "look at its pods and their log: `kubectl logs -n NAMESPACE deploy/nodemend`");
-    let (Some(status), true) = (&snapshot.controller, snapshot.is_led().await != Some(false)) else {
+    let (Some(status), true) = (&reading.controller, reading.is_led().await != Some(false)) else {
         return vec![silent("no controller is running, so the reboot methods are not checked")];
     };
-    let mut findings = vec![match (&snapshot.policy_unknown, status.policy_error.as_str()) {
+    let mut findings = vec![match (&reading.policy_unknown, status.policy_error.as_str()) {
         (Some(why), _) => {
             note("controller", format!("its policy cannot be read: {why}"), format!("use nodemend {}", status.version))
         }
@@ -182,13 +182,13 @@ async fn controller(snapshot: &Snapshot) -> Vec<Finding> {
     findings.push(match status.first_notification_at {
         Some(at) => ok("notifications", format!("the first arrived at {}", clock(at))),
         None => finding(
-            if snapshot.policy.node_conditions.enabled { Level::Note } else { Level::Problem },
+            if reading.policy.node_conditions.enabled { Level::Note } else { Level::Problem },
             "notifications",
             "none has ever arrived",
             "check the route and token (docs/alerts.md), then prove them: `amtool alert add NodemendTest nodemend=fault`",
         ),
     });
-    match tokio::time::timeout(CHECKUP_TAKES, checkup(&snapshot.client)).await {
+    match tokio::time::timeout(CHECKUP_TAKES, checkup(&reading.client)).await {
         Ok(answer) => findings.extend(or_unchecked("reboot methods", answer)),
         Err(_) => findings.push(silent("it did not answer when asked to check the reboot methods")),
     }

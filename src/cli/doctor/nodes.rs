@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::{note, ok, problem};
-use crate::api::{Finding, Method, ProbeState};
-use crate::k8s::Snapshot;
+use crate::api::{Finding, ProbeState};
+use crate::k8s::Reading;
 use crate::model::text::{clip, some_of};
-use crate::model::time;
+use crate::model::{Method, time};
 use crate::plan::Index;
 
-pub fn pools(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
-    let sizes = Index::of(policy, world).pools;
+pub fn pools(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
+    let sizes = Index::of(policy, snapshot).pools;
     let unlabelled: Vec<_> =
-        world.nodes.iter().filter(|(_, node)| node.value.pool == "default").map(|(name, _)| name).collect();
+        snapshot.nodes.iter().filter(|(_, node)| node.value.pool == "default").map(|(name, _)| name).collect();
     let mut findings = vec![if unlabelled.is_empty() {
         ok("pools", format!("every node has a pool: {}", some_of(sizes.keys())))
     } else {
@@ -27,9 +27,9 @@ pub fn pools(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
     findings
 }
 
-pub fn agents(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
+pub fn agents(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
     let (mut missing, mut blind) = (Vec::new(), BTreeMap::<_, (&str, Vec<_>)>::new());
-    for (node, report) in world.agents(policy, time::now()) {
+    for (node, report) in snapshot.agents(policy, time::now()) {
         missing.extend(report.is_none().then_some(node));
         // Most nodes lack some component, and no probe can see a node's silence.
         let unknown =
@@ -57,10 +57,10 @@ pub fn agents(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
 }
 
 /// What the policy would have an agent do, and the agent says that it cannot.
-pub fn abilities(Snapshot { policy, world, .. }: &Snapshot) -> Vec<Finding> {
+pub fn abilities(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
     let mut unable = BTreeMap::<String, (&str, Vec<&str>)>::new();
-    for (node, report) in world.agents(policy, time::now()) {
-        let (Some(report), pool) = (report, policy.pool(&world.nodes[node].value.pool)) else { continue };
+    for (node, report) in snapshot.agents(policy, time::now()) {
+        let (Some(report), pool) = (report, policy.pool(&snapshot.nodes[node].value.pool)) else { continue };
         let mut obstacles = Vec::new();
         if pool.restart.enabled {
             obstacles.extend(report.probes.iter().map(|it| (format!("restart for {}", it.fault), &it.cannot_restart)));

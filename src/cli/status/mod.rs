@@ -8,10 +8,11 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 pub use self::page::page;
-use crate::api::{Attempt, ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe, RepairStatus};
+use crate::api::{ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe};
 use crate::model::text::some_of;
+use crate::model::{Attempt, RepairStatus};
 use crate::plan::explain::{self, Fault};
-use crate::plan::{Index, World, gates};
+use crate::plan::{Index, Snapshot, gates};
 use crate::policy::Policy;
 
 /// How many records are shown, besides the repairs that still hold a node.
@@ -45,7 +46,7 @@ pub struct Paused {
 pub struct Pool {
     pub name: String,
     /// Not counted for an explanation, which reads one node.
-    #[serde(skip_serializing_if = "crate::api::is_default")]
+    #[serde(skip_serializing_if = "crate::model::is_default")]
     pub nodes: usize,
     pub restarts: bool,
     pub reboots: bool,
@@ -93,11 +94,11 @@ pub fn warnings(controller: Option<&ControllerStatus>, is_led: Option<bool>) -> 
         .collect()
 }
 
-fn pools(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Vec<Pool> {
+fn pools(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Vec<Pool> {
     let pool = |(name, nodes): (&str, usize)| {
         let allowed = policy.limits.failures_per_pool_per_day;
-        let (policy, spec) = (policy.pool(name), world.pool(name).cloned().unwrap_or_default());
-        let pauses = [spec.pause.as_ref(), world.cluster().and_then(|cluster| cluster.pause.as_ref())];
+        let (policy, spec) = (policy.pool(name), snapshot.pool(name).cloned().unwrap_or_default());
+        let pauses = [spec.pause.as_ref(), snapshot.cluster().and_then(|cluster| cluster.pause.as_ref())];
         Pool {
             name: name.into(),
             nodes,
@@ -116,12 +117,12 @@ fn pools(policy: &Policy, world: &World, index: &Index, now: Timestamp) -> Vec<P
     pools
 }
 
-fn pauses(world: &World, now: Timestamp) -> Vec<Paused> {
-    world.pauses(now).map(|(scope, name, pause)| Paused { scope, name: name.into(), pause: pause.clone() }).collect()
+fn pauses(snapshot: &Snapshot, now: Timestamp) -> Vec<Paused> {
+    snapshot.pauses(now).map(|(scope, name, pause)| Paused { scope, name: name.into(), pause: pause.clone() }).collect()
 }
 
-fn repairs(policy: &Policy, world: &World, records: Vec<NodeRepair>) -> Vec<Repair> {
-    let holding = world.healths.iter().filter_map(|(node, health)| {
+fn repairs(policy: &Policy, snapshot: &Snapshot, records: Vec<NodeRepair>) -> Vec<Repair> {
+    let holding = snapshot.healths.iter().filter_map(|(node, health)| {
         let repair = health.value.spec.repair.as_deref()?;
         let spec = repair.record_spec(node, &health.value.spec.node_uid);
         let next = Some(explain::outlook(policy, node, repair));
@@ -141,22 +142,22 @@ fn repairs(policy: &Policy, world: &World, records: Vec<NodeRepair>) -> Vec<Repa
 impl Status {
     pub fn new(
         policy: &Policy,
-        world: &World,
+        snapshot: &Snapshot,
         index: &Index,
         records: Vec<NodeRepair>,
         warnings: Vec<String>,
         now: Timestamp,
     ) -> Self {
-        let mut repairs = repairs(policy, world, records);
+        let mut repairs = repairs(policy, snapshot, records);
         // The page needs no token, and this has lines of the kernel's log.
         repairs.iter_mut().for_each(|repair| repair.status.evidence.clear());
         Self {
             at: now,
             warnings,
-            breaker_open: world.cluster().is_some_and(|cluster| cluster.breaker.open),
-            pauses: pauses(world, now),
-            pools: pools(policy, world, index, now),
-            faults: explain::faults(policy, world, index, now),
+            breaker_open: snapshot.cluster().is_some_and(|cluster| cluster.breaker.open),
+            pauses: pauses(snapshot, now),
+            pools: pools(policy, snapshot, index, now),
+            faults: explain::faults(policy, snapshot, index, now),
             repairs,
         }
     }
@@ -179,29 +180,29 @@ impl Status {
 }
 
 impl Explanation {
-    /// `world` and `records` hold this node alone.
+    /// `snapshot` and `records` hold this node alone.
     pub fn new(
         node: &str,
         policy: &Policy,
-        world: &World,
+        snapshot: &Snapshot,
         records: Vec<NodeRepair>,
         warnings: Vec<String>,
         now: Timestamp,
     ) -> Self {
-        let index = &Index::of(policy, world);
-        let pool = pools(policy, world, index, now).pop().map(|pool| Pool { nodes: 0, ..pool });
-        let mut pauses = pauses(world, now);
+        let index = &Index::of(policy, snapshot);
+        let pool = pools(policy, snapshot, index, now).pop().map(|pool| Pool { nodes: 0, ..pool });
+        let mut pauses = pauses(snapshot, now);
         pauses.retain(|pause| pause.scope != "pool" || pool.as_ref().is_some_and(|pool| pool.name == pause.name));
         Self {
             at: now,
             warnings,
             node: node.into(),
-            ready: world.nodes.get(node).map(|node| node.value.ready),
+            ready: snapshot.nodes.get(node).map(|node| node.value.ready),
             pool,
-            probes: world.report(node).map(|report| report.probes.clone()),
+            probes: snapshot.report(node).map(|report| report.probes.clone()),
             pauses,
-            faults: explain::faults(policy, world, index, now),
-            repairs: repairs(policy, world, records),
+            faults: explain::faults(policy, snapshot, index, now),
+            repairs: repairs(policy, snapshot, records),
         }
     }
 }

@@ -4,9 +4,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::terminal::waits_as;
 use super::{Pool, Repair, Status};
-use crate::api::Phase;
-use crate::model::fault::Reason;
 use crate::model::text::{age, clip, clock};
+use crate::model::{Phase, Reason};
 use crate::plan::explain::Fault;
 
 /// A storm must not make the page too large to load.

@@ -12,11 +12,12 @@ use prometheus::{
 };
 
 use self::family::Family;
-use super::Shared;
+use super::Context;
 use super::cache::Cache;
-use crate::api::{Action, NodeRepairSpec, Phase, RepairStatus};
+use crate::api::NodeRepairSpec;
 use crate::model::time::Period;
-use crate::plan::World;
+use crate::model::{Action, Phase, RepairStatus};
+use crate::plan::Snapshot;
 use crate::policy::PoolPolicy;
 
 const RESULTS: [&str; 6] = ["taken", "ignored", "truncated", "malformed", "unauthorized", "unavailable"];
@@ -88,16 +89,16 @@ impl Metrics {
     }
 
     /// Without the pools that are gone. Counting drops them too, as nothing may ever scrape.
-    fn outcomes(&self, world: &World) -> MutexGuard<'_, Outcomes> {
+    fn outcomes(&self, snapshot: &Snapshot) -> MutexGuard<'_, Outcomes> {
         let mut outcomes = self.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
-        outcomes.retain(|(pool, ..), _| world.pool(pool).is_some());
+        outcomes.retain(|(pool, ..), _| snapshot.pool(pool).is_some());
         outcomes
     }
 
-    pub fn count_if_ended(&self, world: &World, spec: &NodeRepairSpec, status: &RepairStatus) {
+    pub fn count_if_ended(&self, snapshot: &Snapshot, spec: &NodeRepairSpec, status: &RepairStatus) {
         let Some(ended_at) = status.ended_at else { return };
         let key = (spec.pool.clone(), spec.fault.clone(), spec.action, status.phase);
-        *self.outcomes(world).entry(key).or_default() += 1;
+        *self.outcomes(snapshot).entry(key).or_default() += 1;
         let seconds = |from, to| Period::between(from, to).std().as_secs_f64();
         if status.phase == Phase::Succeeded {
             self.recovery
@@ -136,11 +137,11 @@ fn outcome_label(phase: Phase) -> &'static str {
     }
 }
 
-pub fn render(shared: &Shared) -> Result<String> {
-    let (metrics, leading, mut page) = (&shared.metrics, shared.leading.load(Ordering::Relaxed), String::new());
+pub fn render(context: &Context) -> Result<String> {
+    let (metrics, leading, mut page) = (&context.metrics, context.leading.load(Ordering::Relaxed), String::new());
     metrics.leader.set(leading.into());
     {
-        let cache = shared.cache();
+        let cache = context.cache();
         outcomes(metrics, &cache, &mut page);
         if leading && cache.ready() {
             pool_gauges(&cache, &mut page);
@@ -151,9 +152,9 @@ pub fn render(shared: &Shared) -> Result<String> {
 }
 
 fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
-    let outcomes = metrics.outcomes(&cache.world);
+    let outcomes = metrics.outcomes(&cache.snapshot);
     let mut total = Family::new(["action", "fault", "outcome", "pool"]);
-    for pool in cache.world.pools.values().map(|pool| &pool.value.pool) {
+    for pool in cache.snapshot.pools.values().map(|pool| &pool.value.pool) {
         for (fault, action) in actions(cache.policy.pool(pool)) {
             metrics.recovery.with_label_values(&[fault, action_label(action)]);
             let called_off = if action == Action::Restart { Phase::Skipped } else { Phase::Cancelled };
@@ -172,7 +173,7 @@ fn pool_gauges(cache: &Cache, page: &mut String) {
     let (mut open, mut waiting) = (Family::new(["fault", "pool"]), Family::new(["pool", "reason"]));
     let (mut in_progress, mut blocked) = (Family::new(["phase", "pool"]), Family::new(["pool"]));
     let mut by_node = Family::new(["fault", "node", "reason"]);
-    for pool in cache.world.pools.values().map(|pool| &pool.value) {
+    for pool in cache.snapshot.pools.values().map(|pool| &pool.value) {
         blocked.add([&pool.pool], (!pool.blocks.is_empty()).into());
         cache.policy.pool(&pool.pool).faults.keys().for_each(|fault| open.add([fault, &pool.pool], 0));
         for phase in [Phase::Draining, Phase::Rebooting, Phase::Verifying] {
@@ -186,7 +187,7 @@ fn pool_gauges(cache: &Cache, page: &mut String) {
             by_node.add([&fault.fault, &fault.node, reason], 1);
         }
     }
-    let repairs = cache.world.healths.values().flat_map(|health| &health.value.spec.repair);
+    let repairs = cache.snapshot.healths.values().flat_map(|health| &health.value.spec.repair);
     for repair in repairs.filter(|repair| repair.status.phase.is_active()) {
         in_progress.add([repair.status.phase.into(), &repair.pool], 1);
     }
@@ -198,13 +199,13 @@ fn pool_gauges(cache: &Cache, page: &mut String) {
 }
 
 fn cluster_gauges(cache: &Cache, page: &mut String) {
-    let (world, now) = (&cache.world, crate::model::time::now());
+    let (snapshot, now) = (&cache.snapshot, crate::model::time::now());
     let (mut breaker, mut pauses, mut agents) = (Family::new([]), Family::new(["scope"]), Family::new(["state"]));
-    breaker.add([], world.cluster().is_some_and(|cluster| cluster.breaker.open).into());
+    breaker.add([], snapshot.cluster().is_some_and(|cluster| cluster.breaker.open).into());
     ["cluster", "pool", "node"].into_iter().for_each(|scope| pauses.add([scope], 0));
-    world.pauses(now).for_each(|(scope, ..)| pauses.add([scope], 1));
+    snapshot.pauses(now).for_each(|(scope, ..)| pauses.add([scope], 1));
     ["reporting", "missing"].into_iter().for_each(|state| agents.add([state], 0));
-    for (_, report) in world.agents(&cache.policy, now) {
+    for (_, report) in snapshot.agents(&cache.policy, now) {
         agents.add([if report.is_some() { "reporting" } else { "missing" }], 1);
     }
     breaker.write_gauge(page, "nodemend_breaker_open", "1 while too many nodes look faulty.");
@@ -216,15 +217,15 @@ fn cluster_gauges(cache: &Cache, page: &mut String) {
 mod tests {
     use super::*;
     use crate::api::pool_object;
-    use crate::plan::Stored;
+    use crate::model::Versioned;
 
     #[test]
     fn the_counts_of_pools_that_are_gone_do_not_pile_up_without_a_scrape() {
-        let (metrics, mut world) = (Metrics::new().unwrap(), World::default());
-        world.pools.insert(pool_object("stays"), Box::new(Stored { version: 1, value: Default::default() }));
+        let (metrics, mut snapshot) = (Metrics::new().unwrap(), Snapshot::default());
+        snapshot.pools.insert(pool_object("stays"), Box::new(Versioned { version: 1, value: Default::default() }));
         let ended = RepairStatus { ended_at: Some(Default::default()), ..Default::default() };
         for pool in ["stays", "gone", "also-gone", "stays"] {
-            metrics.count_if_ended(&world, &NodeRepairSpec { pool: pool.into(), ..Default::default() }, &ended);
+            metrics.count_if_ended(&snapshot, &NodeRepairSpec { pool: pool.into(), ..Default::default() }, &ended);
         }
         let outcomes = metrics.outcomes.into_inner().unwrap();
         assert_eq!(outcomes.iter().map(|((pool, ..), ended)| (&**pool, *ended)).collect::<Vec<_>>(), [("stays", 2)]);

@@ -22,15 +22,15 @@ pub fn try_again(why: impl Into<String>) -> Refusal {
 }
 
 /// A permit is a byte.
-pub struct Room(Semaphore);
+pub struct MemoryBudget(Semaphore);
 
-impl Default for Room {
+impl Default for MemoryBudget {
     fn default() -> Self {
         Self(Semaphore::new(ROOM))
     }
 }
 
-impl Room {
+impl MemoryBudget {
     pub fn take(&self, bytes: usize) -> Result<SemaphorePermit<'_>, Refusal> {
         let permit = u32::try_from(bytes).ok().and_then(|bytes| self.0.try_acquire_many(bytes).ok());
         permit.ok_or_else(|| try_again("too many large notifications are being read at once"))

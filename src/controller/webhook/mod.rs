@@ -15,10 +15,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
-pub use self::body::Room;
+pub use self::body::MemoryBudget;
 use self::body::{Refusal, try_again};
 pub use self::tokens::Tokens;
-use super::Shared;
+use super::Context;
 use crate::model::time;
 use crate::signals::intake::{MAX_ALERTS, Notification};
 
@@ -33,7 +33,7 @@ pub struct Receipt {
     taken: usize,
     ignored: Vec<Ignored>,
     /// How many more were ignored than are listed.
-    #[serde(skip_serializing_if = "crate::api::is_default")]
+    #[serde(skip_serializing_if = "crate::model::is_default")]
     more_ignored: usize,
 }
 
@@ -44,40 +44,40 @@ struct Ignored {
 }
 
 pub async fn receive(
-    State(shared): State<Arc<Shared>>,
+    State(context): State<Arc<Context>>,
     request: Request,
 ) -> Result<Json<Receipt>, (StatusCode, Json<Value>)> {
-    let result = take(&shared, request).await;
+    let result = take(&context, request).await;
     match &result {
         Ok(receipt) => {
-            shared.first_notification_at.get_or_init(time::now);
-            shared.metrics.count_alerts("taken", receipt.taken as u64);
-            shared.metrics.count_alerts("ignored", (receipt.ignored.len() + receipt.more_ignored) as u64);
+            context.first_notification_at.get_or_init(time::now);
+            context.metrics.count_alerts("taken", receipt.taken as u64);
+            context.metrics.count_alerts("ignored", (receipt.ignored.len() + receipt.more_ignored) as u64);
         }
         Err((status, error)) => {
             warn!(status = status.as_u16(), error, "a notification was refused");
             let result = match *status {
                 StatusCode::UNAUTHORIZED => "unauthorized",
                 StatusCode::SERVICE_UNAVAILABLE => {
-                    shared.cache().world.listening_since = time::now();
+                    context.cache().snapshot.listening_since = time::now();
                     "unavailable"
                 }
                 _ => "malformed",
             };
-            shared.metrics.count_alerts(result, 1);
+            context.metrics.count_alerts(result, 1);
         }
     }
     result.map(Json).map_err(|(status, error)| (status, Json(json!({"error": error}))))
 }
 
-async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
-    if !shared.tokens.admit(request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok())) {
+async fn take(context: &Context, request: Request) -> Result<Receipt, Refusal> {
+    if !context.tokens.admit(request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok())) {
         return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong".into()));
     }
-    if !shared.cache().ready() {
+    if !context.cache().ready() {
         return Err(try_again("the cluster has not been read yet"));
     }
-    let (body, _held) = shared.room.read(request.into_body()).await?;
+    let (body, _held) = context.memory_budget.read(request.into_body()).await?;
     let notification = Notification::parse(&body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
     if notification.count() > MAX_ALERTS {
         return Err((
@@ -85,17 +85,17 @@ async fn take(shared: &Shared, request: Request) -> Result<Receipt, Refusal> {
             format!("it has over {MAX_ALERTS} alerts; group them more finely"),
         ));
     }
-    let _also_held = shared.room.take(notification.count() * BYTES_PER_ALERT)?;
+    let _also_held = context.memory_budget.take(notification.count() * BYTES_PER_ALERT)?;
     if let left_out @ 1.. = notification.truncated() {
         warn!(left_out, "a notification was truncated; raise the receiver's max_alerts");
-        shared.metrics.count_alerts("truncated", left_out.into());
+        context.metrics.count_alerts("truncated", left_out.into());
     }
 
     let now = time::now();
-    let sorted = sort::sort(shared, &notification, now).await;
+    let sorted = sort::sort(context, &notification, now).await;
     let mut receipt = Receipt { taken: sorted.repeats, ignored: sorted.ignored, ..Receipt::default() };
     let mut stores = stream::iter(sorted.by_node)
-        .map(|(node, reports)| store::store(shared, node, reports, now))
+        .map(|(node, reports)| store::store(context, node, reports, now))
         .buffer_unordered(WRITES_AT_ONCE);
     while let Some(part) = stores.try_next().await.map_err(try_again)? {
         receipt.taken += part.taken;

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::Ignored;
-use crate::controller::Shared;
+use crate::controller::Context;
 use crate::controller::cache::Cache;
 use crate::model::ids::is_node_name;
 use crate::model::text::clip;
@@ -30,22 +30,22 @@ pub struct Sorted {
     unknown: BTreeSet<String>,
 }
 
-pub async fn sort(shared: &Shared, notification: &Notification<'_>, now: Timestamp) -> Sorted {
-    let sorted = by_snapshot(shared, notification, now);
-    let lookups = sorted.unknown.iter().map(async |name| shared.refresh(&Key::Node(name.clone())).await);
+pub async fn sort(context: &Context, notification: &Notification<'_>, now: Timestamp) -> Sorted {
+    let sorted = by_snapshot(context, notification, now);
+    let lookups = sorted.unknown.iter().map(async |name| context.refresh(&Key::Node(name.clone())).await);
     let found = join_all(lookups).await.into_iter().any(|found| matches!(found, Ok(Some(_))));
     if !found {
         return sorted;
     }
     drop(sorted);
-    by_snapshot(shared, notification, now)
+    by_snapshot(context, notification, now)
 }
 
-fn by_snapshot(shared: &Shared, notification: &Notification, now: Timestamp) -> Sorted {
+fn by_snapshot(context: &Context, notification: &Notification, now: Timestamp) -> Sorted {
     let (mut sorted, mut alerts) = (Sorted::default(), notification.alerts(now).enumerate().peekable());
     while alerts.peek().is_some() {
         let batch: Vec<_> = alerts.by_ref().take(BATCH).collect();
-        let cache = &mut *shared.cache();
+        let cache = &mut *context.cache();
         for (index, alert) in &batch {
             match alert {
                 Ok(alert) => sorted.add(alert, cache, now),
@@ -54,19 +54,19 @@ fn by_snapshot(shared: &Shared, notification: &Notification, now: Timestamp) -> 
         }
     }
     if sorted.awaited {
-        shared.wake.notify_one();
+        context.wake.notify_one();
     }
     sorted
 }
 
 impl Sorted {
-    fn add(&mut self, alert: &Alert, Cache { policy, world, addresses, .. }: &mut Cache, now: Timestamp) {
-        let Identified { name, node, fault } = match intake::identify(alert, policy, &world.nodes, addresses) {
+    fn add(&mut self, alert: &Alert, Cache { policy, snapshot, addresses, .. }: &mut Cache, now: Timestamp) {
+        let Identified { name, node, fault } = match intake::identify(alert, policy, &snapshot.nodes, addresses) {
             Ok(found) => found,
             Err(miss) => return self.miss(alert, miss),
         };
         // A repeat does not overtake an earlier report on its node.
-        if let (Some(health), Some(heard)) = (world.healths.get(name), world.heard.get_mut(&node.uid))
+        if let (Some(health), Some(heard)) = (snapshot.healths.get(name), snapshot.heard.get_mut(&node.uid))
             && health.value.spec.node_uid == node.uid
             && !self.by_node.contains_key(name)
             && let Some(known) = ledger::repeated(&health.value.spec, fault, &alert.key, alert.starts_at, alert.ends_at)

@@ -6,23 +6,24 @@ use jiff::Timestamp;
 
 use super::{Ignored, Receipt};
 use crate::api::NodeHealthSpec;
-use crate::controller::Shared;
+use crate::controller::Context;
 use crate::k8s;
 use crate::k8s::write::{self, Sink};
-use crate::plan::{Key, Version};
+use crate::model::Version;
+use crate::plan::Key;
 use crate::signals::ledger::{self, Report};
 
 const TRIES: u32 = 10;
 
-pub async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Timestamp) -> Result<Receipt, String> {
+pub async fn store(context: &Context, node: String, reports: Vec<Report>, now: Timestamp) -> Result<Receipt, String> {
     let unstored = |error| format!("cannot store the alerts of {node}: {}", k8s::describe(&error));
     for tries in 0..TRIES {
-        let stale = match enter(shared, &node, &reports, now) {
+        let stale = match enter(context, &node, &reports, now) {
             Some((receipt, None)) => return Ok(receipt),
             Some((receipt, Some((version, spec)))) => {
-                match write::health(&shared.client, (&node, version), &spec).await {
+                match write::health(&context.client, (&node, version), &spec).await {
                     Ok(stored) => {
-                        shared.absorb(stored);
+                        context.absorb(stored);
                         return Ok(receipt);
                     }
                     Err(error) if k8s::lost_race(&error) => Key::Health(node.clone()),
@@ -32,7 +33,7 @@ pub async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Tim
             None => Key::Node(node.clone()),
         };
         tokio::time::sleep(Duration::from_millis(10) * tries * tries).await;
-        shared.refresh(&stale).await.map_err(unstored)?;
+        context.refresh(&stale).await.map_err(unstored)?;
     }
     Err(format!("cannot store the alerts of {node}: its NodeHealth keeps changing, or is still an earlier machine's"))
 }
@@ -40,20 +41,20 @@ pub async fn store(shared: &Shared, node: String, reports: Vec<Report>, now: Tim
 type Pending = Option<(Option<Version>, NodeHealthSpec)>;
 
 /// Runs the ledger, and returns what has to be written. `None` while the record of an earlier machine is in the way.
-fn enter(shared: &Shared, node: &str, reports: &[Report], now: Timestamp) -> Option<(Receipt, Pending)> {
-    let cache = &mut *shared.cache();
+fn enter(context: &Context, node: &str, reports: &[Report], now: Timestamp) -> Option<(Receipt, Pending)> {
+    let cache = &mut *context.cache();
     let mut receipt = Receipt::default();
     let ignore = |report: &Report, reason: &str| Ignored { alert: report.summary.clone(), reason: reason.into() };
-    let Some(facts) = cache.world.nodes.get(node).map(|stored| &stored.value) else {
+    let Some(facts) = cache.snapshot.nodes.get(node).map(|stored| &stored.value) else {
         receipt.ignored = reports.iter().map(|report| ignore(report, "its node was deleted")).collect();
         return Some((receipt, None));
     };
-    let stored = cache.world.healths.get(node);
-    let mut spec = stored.map_or_else(|| facts.blank_spec(), |stored| stored.value.spec.clone());
+    let stored = cache.snapshot.healths.get(node);
+    let mut spec = stored.map_or_else(|| NodeHealthSpec::blank(facts), |stored| stored.value.spec.clone());
     if spec.node_uid != facts.uid {
         return None;
     }
-    let heard = cache.world.heard.entry(facts.uid.clone()).or_default();
+    let heard = cache.snapshot.heard.entry(facts.uid.clone()).or_default();
     for (report, result) in reports.iter().zip(ledger::record(&mut spec, heard, reports, &cache.policy.alerts, now)) {
         match result {
             Ok(()) => receipt.taken += 1,
@@ -61,10 +62,10 @@ fn enter(shared: &Shared, node: &str, reports: &[Report], now: Timestamp) -> Opt
         }
     }
     if heard.is_empty() {
-        cache.world.heard.remove(&facts.uid);
+        cache.snapshot.heard.remove(&facts.uid);
     }
     if spec.awaits_witness() {
-        shared.wake.notify_one();
+        context.wake.notify_one();
     }
     let changed = stored.is_none_or(|stored| stored.value.spec != spec);
     Some((receipt, changed.then(|| (stored.map(|stored| stored.version), spec))))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 
-use anyhow::Context;
+use anyhow::Context as _;
 use sha2::digest::Output;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};

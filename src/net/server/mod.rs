@@ -35,9 +35,9 @@ const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\
 type Open = Arc<Mutex<HashMap<IpAddr, usize>>>;
 
 /// One connection's place among those that are open.
-struct Seat(Open, IpAddr);
+struct ConnectionPermit(Open, IpAddr);
 
-impl Seat {
+impl ConnectionPermit {
     fn take(open: &Open, client: IpAddr) -> Option<Self> {
         let mut counts = open.lock().unwrap_or_else(PoisonError::into_inner);
         let free = counts.values().sum::<usize>() < MAX_CONNECTIONS && counts.get(&client) < Some(&MAX_PER_CLIENT);
@@ -45,7 +45,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
         let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         counts.entry(self.1).and_modify(|count| *count -= 1);
@@ -61,19 +61,19 @@ pub async fn serve(listener: TcpListener, routes: Router, mut tls: Option<Tls>) 
             sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let Some(seat) = Seat::take(&open, client.ip()) else {
+        let Some(permit) = ConnectionPermit::take(&open, client.ip()) else {
             refuse(stream, tls.is_none());
             continue;
         };
         stream.set_nodelay(true).ok();
         let (routes, acceptor) = (routes.clone(), tls.as_mut().map(Tls::acceptor));
         tokio::spawn(async move {
-            let _seat = seat;
+            let _seat = permit;
             match acceptor {
-                None => converse(stream, routes, Instant::now()).await,
+                None => serve_connection(stream, routes, Instant::now()).await,
                 Some(acceptor) => {
                     if let Ok(Ok(stream)) = timeout(HEAD_WITHIN, acceptor.accept(stream)).await {
-                        Box::pin(converse(stream, routes, Instant::now())).await;
+                        Box::pin(serve_connection(stream, routes, Instant::now())).await;
                     }
                 }
             }
@@ -88,7 +88,11 @@ fn refuse(stream: TcpStream, in_words: bool) {
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router, opened: Instant) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    routes: Router,
+    opened: Instant,
+) {
     let used = AtomicBool::new(false);
     let service = hyper::service::service_fn(|request| {
         used.store(true, Ordering::Relaxed);
@@ -113,8 +117,9 @@ mod tests {
     #[test]
     fn connections_are_limited_for_each_client_and_in_all() {
         let open = Open::default();
-        let fill =
-            |client| std::iter::from_fn(|| Seat::take(&open, IpAddr::from([10, 0, 0, client]))).collect::<Vec<_>>();
+        let fill = |client| {
+            std::iter::from_fn(|| ConnectionPermit::take(&open, IpAddr::from([10, 0, 0, client]))).collect::<Vec<_>>()
+        };
         let seats = [1, 2, 3, 4, 5].map(fill);
         assert_eq!(seats.each_ref().map(Vec::len), [128, 128, 128, 128, 0]);
         drop(seats);
@@ -127,7 +132,7 @@ mod tests {
         for (age, replies) in [(Duration::ZERO, 2), (LAST_REPLY_AFTER, 1)] {
             let ((mut client, server), mut said) = (tokio::io::duplex(1024), String::new());
             client.write_all(b"GET / HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n").await.unwrap();
-            converse(server, Router::new(), Instant::now() - age).await;
+            serve_connection(server, Router::new(), Instant::now() - age).await;
             client.read_to_string(&mut said).await.unwrap();
             assert_eq!(
                 (said.matches("404").count(), said.matches("connection: close").count()),

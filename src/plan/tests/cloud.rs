@@ -48,7 +48,7 @@ fn a_lost_reply_is_made_up_for_by_what_the_instance_shows() {
     let mut bench = through("huawei");
     bench.reply = None;
     assert_eq!(attempts(bench.until(201)), ["huawei Unknown"]);
-    bench.progress = Some(Answer::new(Outcome::Accepted, "the instance is REBOOT"));
+    bench.progress = Some(OperationStatus::new(Outcome::Accepted, "the instance is REBOOT"));
     assert_eq!(attempts(bench.until(400)), ["huawei Accepted"]);
     assert_eq!(bench.cloud_asked, [180, 195, 200, 205]);
 }
@@ -59,11 +59,11 @@ fn a_job_is_followed_until_it_ends_and_one_that_fails_leads_on_at_once() {
     bench.job = "job".into();
     let writes = bench.until(181).writes;
     assert_eq!(bench.until(191).writes, writes, "a job that is still running is no news");
-    bench.progress = Some(Answer { settled: true, ..Answer::new(Outcome::Accepted, "done") });
+    bench.progress = Some(OperationStatus { is_final: true, ..OperationStatus::new(Outcome::Accepted, "done") });
     assert_eq!(bench.until(400).cloud_asked, [180, 185, 190, 195]);
 
     let mut bench = through("huawei");
-    (bench.job, bench.progress) = ("job".into(), Some(Answer::new(Outcome::Failed, "no host")));
+    (bench.job, bench.progress) = ("job".into(), Some(OperationStatus::new(Outcome::Failed, "no host")));
     assert_eq!(times(bench.until(400)), [180, 185]);
     assert!(bench.repair("a1").message.ends_with("(huawei: no host; huawei, hard: no host)"));
 }
@@ -71,7 +71,7 @@ fn a_job_is_followed_until_it_ends_and_one_that_fails_leads_on_at_once() {
 #[test]
 fn a_node_whose_instance_is_not_found_is_not_drained_and_is_asked_about_less_and_less() {
     let mut bench = through("agent, aws");
-    bench.instance = Err(Obstacle::Other("set the annotation".into()));
+    bench.instance = Err(LookupError::Other("set the annotation".into()));
     assert_eq!((bench.until(1200).reason("a1"), bench.marked()), (Some(Reason::NoRebootMethod), vec![]));
     assert!(bench.message("a1").contains("aws: set the annotation"));
     assert_eq!(bench.cloud_asked, [180, 185, 190, 200, 220, 260, 340, 500, 800, 1100]);
@@ -82,7 +82,7 @@ fn a_node_whose_instance_is_not_found_is_not_drained_and_is_asked_about_less_and
 #[test]
 fn a_cloud_that_does_not_know_the_node_is_passed_over_at_once() {
     let mut bench = through("aws, webhook");
-    bench.instance = Err(Obstacle::Other("foreign".into()));
+    bench.instance = Err(LookupError::Other("foreign".into()));
     assert_eq!(times(bench.until(200)), [180]);
     assert_eq!(attempts(&bench), ["aws Skipped", "webhook Accepted"]);
 }
@@ -90,7 +90,7 @@ fn a_cloud_that_does_not_know_the_node_is_passed_over_at_once() {
 #[test]
 fn s17_a_hypernode_that_only_the_cloud_knows_of_is_rebooted_by_no_method() {
     let mut bench = through("webhook, huawei");
-    bench.instance = Err(Obstacle::Hypernode);
+    bench.instance = Err(LookupError::Hypernode);
     assert_eq!((bench.until(9000).reason("a1"), bench.marked()), (Some(Reason::Hypernode), vec![]));
     assert_eq!(bench.cloud_asked, [180]);
 }
@@ -100,16 +100,20 @@ fn only_the_node_whose_turn_it_is_is_looked_up_and_again_after_a_crash() {
     let mut bench = through("aws");
     bench.fire("a2", READONLY);
     bench.pod("a1", "web");
-    bench.until(200).store.world.lookups.clear();
+    bench.until(200).store.snapshot.lookups.clear();
     assert_eq!((times(bench.until(300)), &bench.cloud_asked), (vec![210], &vec![180, 200]));
 }
 
 #[test]
 fn a_late_answer_about_an_earlier_request_replaces_no_later_one() {
-    let mut world = World::default();
+    let mut snapshot = Snapshot::default();
     for (sent, message) in [(1, "later"), (0, "earlier")] {
         let attempt = Attempt { sent_at: START + Period::seconds(sent), ..Attempt::default() };
-        world.note_answer(Call { target: Target::default(), attempt }, Answer::new(Outcome::Accepted, message), START);
+        snapshot.note_answer(
+            ProviderRequest { target: Target::default(), attempt },
+            OperationStatus::new(Outcome::Accepted, message),
+            START,
+        );
     }
-    assert_eq!(world.replies[""].answer.message, "later");
+    assert_eq!(snapshot.replies[""].answer.message, "later");
 }

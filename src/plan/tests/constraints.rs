@@ -83,7 +83,7 @@ fn s16_a_node_is_not_rebooted_again_for_two_hours_but_is_restarted() {
 fn s17_bare_metal_and_hypernodes_are_tracked_and_never_healed() {
     for reason in [Reason::BareMetal, Reason::Hypernode, Reason::Excluded] {
         let mut bench = Bench::rebooting("");
-        bench.node("a1").off_limits = Some(reason);
+        bench.node("a1").ineligible = Some(reason);
         bench.fire("a1", KUBELET);
         assert_eq!(bench.until(3600).reason("a1"), Some(reason));
         assert!(bench.store.records.is_empty() && bench.marked().is_empty());
@@ -102,7 +102,7 @@ fn s18_reboots_wait_below_the_least_version() {
     {
         for version in versions.split(' ') {
             let mut bench = readonly(policy);
-            bench.store.world.version = version.into();
+            bench.store.snapshot.version = version.into();
             assert_eq!(bench.until(200).reason("a1"), want, "{version}");
         }
     }

@@ -16,7 +16,7 @@ fn s7_the_node_is_marked_before_any_pod_is_evicted() {
     bench.pod("a1", "web");
     bench.until(179).now = START + Period::seconds(180);
     while bench.marked().is_empty() {
-        plan(&bench.policy, &bench.store.world, bench.now).steps.into_iter().for_each(|step| bench.take(step));
+        plan(&bench.policy, &bench.store.snapshot, bench.now).effects.into_iter().for_each(|step| bench.take(step));
         assert!(bench.evicted.is_empty());
     }
     assert!(bench.marks("a1").holds.contains(&Hold::Cordon));

@@ -80,12 +80,12 @@ fn story(reason: Reason) -> (Edit, Edit) {
             |b| set_policy(b, "limits: {breaker: {nodes: 4}}"),
         ),
         Reason::BareMetal => {
-            (|b| b.node("a1").off_limits = Some(Reason::BareMetal), |b| b.node("a1").off_limits = None)
+            (|b| b.node("a1").ineligible = Some(Reason::BareMetal), |b| b.node("a1").ineligible = None)
         }
         Reason::Hypernode => {
-            (|b| b.node("a1").off_limits = Some(Reason::Hypernode), |b| b.node("a1").off_limits = None)
+            (|b| b.node("a1").ineligible = Some(Reason::Hypernode), |b| b.node("a1").ineligible = None)
         }
-        Reason::Excluded => (|b| b.node("a1").off_limits = Some(Reason::Excluded), |b| b.node("a1").off_limits = None),
+        Reason::Excluded => (|b| b.node("a1").ineligible = Some(Reason::Excluded), |b| b.node("a1").ineligible = None),
         Reason::ControlPlane => (
             |b| ["a1", "b1"].into_iter().for_each(|node| b.node(node).control_plane = true),
             |b| set_policy(b, "limits: {controlPlane: true}"),
@@ -98,11 +98,11 @@ fn story(reason: Reason) -> (Edit, Edit) {
                 in_pool(b, "{reboot: {blockingPods: [{namespace: app}]}}");
                 b.pod("a1", "training");
             },
-            |b| b.store.world.pods.values_mut().for_each(Vec::clear),
+            |b| b.store.snapshot.pods.values_mut().for_each(Vec::clear),
         ),
         Reason::StartingUp => (|b| b.node("a1").created_at = START + Period::seconds(100), |b| wait(b, 80)),
         Reason::UnsupportedVersion => {
-            (|b| b.store.world.version = "v1.29.1".into(), |b| set_policy(b, "enforceMinVersion: false"))
+            (|b| b.store.snapshot.version = "v1.29.1".into(), |b| set_policy(b, "enforceMinVersion: false"))
         }
         Reason::OtherController => {
             (|b| b.node("a1").taken_by = Some("karpenter.sh/disrupted"), |b| b.node("a1").taken_by = None)
@@ -114,9 +114,9 @@ fn story(reason: Reason) -> (Edit, Edit) {
         Reason::Silenced => (
             |b| {
                 set_policy(b, "alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
-                b.store.world.alertmanager.get_or_insert_default().silenced.insert(("a1".into(), READONLY.into()));
+                b.store.snapshot.alertmanager.get_or_insert_default().silenced.insert(("a1".into(), READONLY.into()));
             },
-            |b| b.store.world.alertmanager = None,
+            |b| b.store.snapshot.alertmanager = None,
         ),
         Reason::OutsideWindow => {
             (|b| in_pool(b, "{reboot: {windows: [{from: '09:00', to: '10:00'}]}}"), |b| wait(b, 3400))
@@ -138,8 +138,8 @@ fn each_reasons_explanation_leads_to_the_action_that_ends_the_wait() {
             bench.fire("a1", READONLY);
         }
         wait(&mut bench, 200);
-        let (policy, world) = (&bench.policy, &bench.store.world);
-        let faults = explain::faults(policy, world, &Index::of(policy, world), bench.now);
+        let (policy, snapshot) = (&bench.policy, &bench.store.snapshot);
+        let faults = explain::faults(policy, snapshot, &Index::of(policy, snapshot), bench.now);
         let fault = faults.iter().find(|fault| fault.node == "a1").unwrap();
         assert_eq!(fault.reason, Some(reason));
         said += &format!("{reason}: {}\n", fault.message);
@@ -180,7 +180,7 @@ fn a_repair_is_explained_at_each_of_its_stages() {
     for (seconds, then) in stages {
         bench.until(seconds);
         let explanation =
-            Explanation::new("a1", &bench.policy, &bench.store.world, records(&bench), Vec::new(), bench.now);
+            Explanation::new("a1", &bench.policy, &bench.store.snapshot, records(&bench), Vec::new(), bench.now);
         said += &format!("=== after {seconds}s\n{explanation}\n");
         then(&mut bench);
     }
@@ -195,8 +195,8 @@ fn the_status_fits_one_screen_and_has_everything_as_json() {
     bench.store.health("b2").spec.pause =
         Some(Box::new(Pause { by: "ada".into(), reason: "new disk".into(), ..Pause::default() }));
     let status = |bench: &Bench| {
-        let (policy, world) = (&bench.policy, &bench.store.world);
-        Status::new(policy, world, &Index::of(policy, world), records(bench), Vec::new(), bench.now)
+        let (policy, snapshot) = (&bench.policy, &bench.store.snapshot);
+        Status::new(policy, snapshot, &Index::of(policy, snapshot), records(bench), Vec::new(), bench.now)
     };
     let small = status(bench.until(1300));
     assert_golden("status.txt", &small.to_string());
@@ -230,15 +230,15 @@ fn a_clean_up_undoes_a_repair_in_any_phase_and_leaves_the_others_alone() {
         let mut bench = phase();
         bench.node("b1").marks.repair = Some("another".into());
         for _ in 0..10 {
-            let writes = clean_up(&bench.policy, &bench.store.world, bench.now, Some("a1"), "ada");
-            writes.into_iter().for_each(|write| bench.take(Step::Write(Box::new(write))));
+            let writes = clean_up(&bench.policy, &bench.store.snapshot, bench.now, Some("a1"), "ada");
+            writes.into_iter().for_each(|write| bench.take(Effect::Write(Box::new(write))));
         }
-        let world = &bench.store.world;
-        assert_eq!(clean_up(&bench.policy, world, bench.now, Some("a1"), "ada"), []);
+        let snapshot = &bench.store.snapshot;
+        assert_eq!(clean_up(&bench.policy, snapshot, bench.now, Some("a1"), "ada"), []);
         assert_eq!((bench.marks("a1"), &bench.spec("a1").repair), (&Marks::default(), &None), "case {index}");
         assert!(
-            world.pool("a").is_some_and(|pool| !pool.in_use() && pool.blocks.is_empty())
-                && !world.cluster().unwrap().in_use()
+            snapshot.pool("a").is_some_and(|pool| !pool.in_use() && pool.blocks.is_empty())
+                && !snapshot.cluster().unwrap().in_use()
         );
         assert!(bench.repair("a1").ended_at.is_some() && bench.marks("b1").repair.is_some());
         assert_eq!(bench.spec("a1").cooldown_from.is_some(), index > 0, "case {index}");

@@ -21,7 +21,7 @@ fn deleting_the_node_cancels_its_repair_and_frees_the_slot() {
     delete_node(bench.until(200), "a1");
     assert_eq!(bench.until(210).repair("a1").message, "cancelled: the node was deleted");
     assert_eq!(bench.reboots(), [(180, "a1"), (200, "a2")]);
-    assert!(!bench.store.world.healths.contains_key("a1"));
+    assert!(!bench.store.snapshot.healths.contains_key("a1"));
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_new_machine_under_an_old_name_inherits_nothing() {
     let mut bench = failed("");
     delete_node(&mut bench, "a1");
     bench.join("a1");
-    assert!(bench.until(1100).store.world.pool("a").unwrap().blocks.is_empty() && bench.settle().faults.is_empty());
+    assert!(bench.until(1100).store.snapshot.pool("a").unwrap().blocks.is_empty() && bench.settle().faults.is_empty());
     bench.fire("a1", READONLY);
     assert_eq!(bench.until(1300).reboots(), [(180, "a1"), (1280, "a1")]);
 }
@@ -98,7 +98,7 @@ fn the_breaker_opens_only_above_both_limits_and_only_for_reboot_worthy_faults() 
         let mut bench = Bench::rebooting("");
         (5..nodes).for_each(|index| bench.join(&format!("c{index}")));
         ["a1", "a2", "a3", "b1"][..faulty].iter().for_each(|node| bench.fire(node, fault));
-        assert_eq!(bench.until(200).store.world.cluster().unwrap().breaker.open, open, "{faulty} of {nodes}");
+        assert_eq!(bench.until(200).store.snapshot.cluster().unwrap().breaker.open, open, "{faulty} of {nodes}");
         assert_eq!(bench.reboots.is_empty(), open || fault == CNI);
     }
 }
@@ -167,7 +167,7 @@ fn a_blocking_pod_holds_its_node_and_no_other() {
     assert_eq!(bench.until(240).marked(), ["a2"]);
     bench.cure("a2", READONLY);
     assert_eq!(bench.until(600).reason("a1"), Some(Reason::BlockedByPod));
-    bench.store.world.pods.insert("a1".into(), Vec::new());
+    bench.store.snapshot.pods.insert("a1".into(), Vec::new());
     assert_eq!(bench.until(601).marked(), ["a1"]);
 }
 
@@ -213,8 +213,8 @@ fn the_daily_limits_count_exactly_one_day() {
         fault: "F".into(),
         at: START + Period::seconds(1080) - age,
     };
-    bench.store.world.pools.get_mut("a").unwrap().value.failures = ages.map(failure).into();
-    assert_eq!(bench.until(1080).store.world.pool("a").unwrap().failures.len(), 2);
+    bench.store.snapshot.pools.get_mut("a").unwrap().value.failures = ages.map(failure).into();
+    assert_eq!(bench.until(1080).store.snapshot.pool("a").unwrap().failures.len(), 2);
 }
 
 #[test]

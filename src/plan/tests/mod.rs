@@ -22,8 +22,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::api::*;
-use crate::model::fault::{self, Reason};
+use crate::model::Reason;
+use crate::model::fault;
 use crate::model::time::Period;
+use crate::model::*;
 use crate::signals::ledger::{self, Report};
 use crate::sim::store::Store;
 
@@ -46,9 +48,9 @@ struct Bench {
     /// How the reboot methods reply. `None`: the controller dies before it hears.
     reply: Option<Outcome>,
     /// What a cloud says of a node's instance, which job it begins, and what it says later.
-    instance: Result<String, Obstacle>,
+    instance: Result<String, LookupError>,
     job: String,
-    progress: Option<Answer>,
+    progress: Option<OperationStatus>,
     cloud_asked: Vec<u64>,
     /// Seconds and node.
     reboots: Vec<(u64, String)>,
@@ -77,7 +79,7 @@ impl Bench {
             events: Vec::new(),
             writes: 0,
         };
-        bench.store.world.version = "v1.34.1".into();
+        bench.store.snapshot.version = "v1.34.1".into();
         ["a1", "a2", "a3", "b1", "b2"].into_iter().for_each(|name| bench.join(name));
         bench
     }
@@ -90,7 +92,7 @@ impl Bench {
     fn join(&mut self, name: &str) {
         let uid = format!("{name}-{}", self.seconds());
         *self.node(name) = Node { uid, pool: name[..1].into(), boot_id: "boot".into(), ready: true, ..Node::default() };
-        self.store.world.pods.insert(name.into(), Vec::new());
+        self.store.snapshot.pods.insert(name.into(), Vec::new());
     }
 
     fn node(&mut self, name: &str) -> &mut Node {
@@ -102,7 +104,7 @@ impl Bench {
     }
 
     fn pod(&mut self, node: &str, name: &str) -> &mut Pod {
-        let pods = self.store.world.pods.get_mut(node).unwrap();
+        let pods = self.store.snapshot.pods.get_mut(node).unwrap();
         pods.push(Pod {
             namespace: "app".into(),
             name: name.into(),
@@ -121,11 +123,11 @@ impl Bench {
             starts_at: Some(starts_at),
             ends_at,
         };
-        if !self.store.world.healths.contains_key(node) {
+        if !self.store.snapshot.healths.contains_key(node) {
             self.store.health(node);
         }
         let mut spec = self.spec(node).clone();
-        let heard = self.store.world.heard.entry(spec.node_uid.clone()).or_default();
+        let heard = self.store.snapshot.heard.entry(spec.node_uid.clone()).or_default();
         ledger::record(&mut spec, heard, &[report], &self.policy.alerts, self.now);
         if spec != *self.spec(node) {
             self.store.health(node).spec = spec;
@@ -158,7 +160,7 @@ impl Bench {
     /// Gives the node a live agent, whose probe for the fault says `state` from now on.
     fn probe(&mut self, name: &str, fault: &str, state: ProbeState) -> &mut Probe {
         self.live_agents.insert(name.into());
-        let (node, since) = (self.store.world.nodes[name].value.clone(), self.now);
+        let (node, since) = (self.store.snapshot.nodes[name].value.clone(), self.now);
         let report = self.store.health(name).agent.get_or_insert_default();
         (report.node_uid, report.boot_id) = (node.uid, node.boot_id);
         report.abilities.get_or_insert_default();
@@ -179,17 +181,17 @@ impl Bench {
         for _ in 0..100 {
             for name in self.live_agents.clone() {
                 let nonce = self.spec(&name).ask.as_ref().map_or(0, |ask| ask.nonce);
-                if self.store.world.healths[&name].value.agent.as_ref().unwrap().nonce != nonce {
+                if self.store.snapshot.healths[&name].value.agent.as_ref().unwrap().nonce != nonce {
                     self.store.health(&name).agent.as_mut().unwrap().nonce = nonce;
                 }
             }
-            let plan = plan(&self.policy, &self.store.world, self.now);
-            if plan.steps.is_empty() {
+            let plan = plan(&self.policy, &self.store.snapshot, self.now);
+            if plan.effects.is_empty() {
                 return plan;
             }
-            plan.steps.into_iter().for_each(|step| self.take(step));
+            plan.effects.into_iter().for_each(|step| self.take(step));
         }
-        panic!("the planner does not settle: {:#?}", plan(&self.policy, &self.store.world, self.now).steps);
+        panic!("the planner does not settle: {:#?}", plan(&self.policy, &self.store.snapshot, self.now).effects);
     }
 
     /// Runs to just before `seconds`, and puts the clock there without planning.
@@ -199,9 +201,9 @@ impl Bench {
     }
 
     /// Takes one pass after another, and returns the first step that `wanted` picks, untaken.
-    fn next_step(&mut self, wanted: impl Fn(&Step) -> bool) -> Step {
+    fn next_step(&mut self, wanted: impl Fn(&Effect) -> bool) -> Effect {
         loop {
-            match plan(&self.policy, &self.store.world, self.now).steps.into_iter().find(&wanted) {
+            match plan(&self.policy, &self.store.snapshot, self.now).effects.into_iter().find(&wanted) {
                 Some(step) => return step,
                 None => self.one_pass(),
             }
@@ -210,15 +212,15 @@ impl Bench {
 
     /// Plans once, and takes those steps.
     fn one_pass(&mut self) {
-        let steps = plan(&self.policy, &self.store.world, self.now).steps;
+        let steps = plan(&self.policy, &self.store.snapshot, self.now).effects;
         assert!(!steps.is_empty(), "the planner has nothing to do");
         steps.into_iter().for_each(|step| self.take(step));
     }
 
-    fn take(&mut self, step: Step) {
+    fn take(&mut self, step: Effect) {
         let (now, seconds) = (self.now, self.seconds());
         match step {
-            Step::Write(write)
+            Effect::Write(write)
                 if self.store.confirms(&write.confirm)
                     && self.store.write(&write.key, write.version, &write.change) =>
             {
@@ -227,33 +229,36 @@ impl Bench {
                 if let Some(call) = write.then {
                     self.reboots.push((seconds, call.target.node.clone()));
                     if let Some(outcome) = self.reply {
-                        let answer = Answer { job: self.job.clone(), ..Answer::new(outcome, "its reply") };
-                        self.store.world.note_answer(*call, answer, now);
+                        let answer =
+                            OperationStatus { job: self.job.clone(), ..OperationStatus::new(outcome, "its reply") };
+                        self.store.snapshot.note_answer(*call, answer, now);
                     }
                 }
             }
-            Step::AskCloud(call) => {
+            Effect::AskCloud(call) => {
                 self.cloud_asked.push(seconds);
                 if call.is_lookup() {
-                    self.store.world.note_lookup(*call, self.instance.clone(), now);
+                    self.store.snapshot.note_lookup(*call, self.instance.clone(), now);
                 } else {
-                    let answer =
-                        self.progress.clone().unwrap_or(Answer::new(call.attempt.outcome, &call.attempt.message));
-                    self.store.world.note_answer(*call, Answer { job: self.job.clone(), ..answer }, now);
+                    let answer = self
+                        .progress
+                        .clone()
+                        .unwrap_or(OperationStatus::new(call.attempt.outcome, &call.attempt.message));
+                    self.store.snapshot.note_answer(*call, OperationStatus { job: self.job.clone(), ..answer }, now);
                 }
             }
-            Step::Write(_) => {}
-            Step::Evict { confirm, .. } if !self.store.confirms(&confirm) => {}
-            Step::Evict { uid, .. } => {
+            Effect::Write(_) => {}
+            Effect::Evict { confirm, .. } if !self.store.confirms(&confirm) => {}
+            Effect::Evict { uid, .. } => {
                 let refusal = self.protected.contains(&uid).then(|| "budget db".to_owned());
                 if refusal.is_none() {
-                    let pod = self.store.world.pods.values_mut().flatten().find(|pod| pod.uid == uid).unwrap();
+                    let pod = self.store.snapshot.pods.values_mut().flatten().find(|pod| pod.uid == uid).unwrap();
                     pod.deleted_by = Some(now + pod.grace);
                     self.evicted.push((seconds, uid.clone()));
                 }
-                self.store.world.evictions.insert(uid, Eviction { at: now, refusal });
+                self.store.snapshot.evictions.insert(uid, Eviction { at: now, refusal });
             }
-            Step::AskAlertmanager => self.store.world.alertmanager.get_or_insert_default().at = now,
+            Effect::AskAlertmanager => self.store.snapshot.alertmanager.get_or_insert_default().at = now,
         }
     }
 
@@ -264,11 +269,11 @@ impl Bench {
         while self.now < end {
             let repeat = START + Period::seconds((self.seconds() / 30 + 1) * 30);
             let repeat = if self.firing.is_empty() { Timestamp::MAX } else { repeat };
-            let world = &mut self.store.world;
-            let mut with_kubelet: Vec<_> = world
+            let snapshot = &mut self.store.snapshot;
+            let mut with_kubelet: Vec<_> = snapshot
                 .pods
                 .iter_mut()
-                .filter(|(node, _)| world.nodes.get(*node).is_some_and(|n| n.value.ready))
+                .filter(|(node, _)| snapshot.nodes.get(*node).is_some_and(|n| n.value.ready))
                 .collect();
             let stop = with_kubelet.iter().flat_map(|(_, pods)| pods.iter().filter_map(|pod| pod.deleted_by)).min();
             self.now = [wake_at, stop, Some(repeat)].into_iter().flatten().fold(end, Ord::min).max(self.now);
@@ -290,7 +295,7 @@ impl Bench {
     }
 
     fn spec(&self, node: &str) -> &NodeHealthSpec {
-        &self.store.world.healths[node].value.spec
+        &self.store.snapshot.healths[node].value.spec
     }
 
     /// Why the node's oldest fault waits.
@@ -303,11 +308,11 @@ impl Bench {
     }
 
     fn marks(&self, node: &str) -> &Marks {
-        &self.store.world.nodes[node].value.marks
+        &self.store.snapshot.nodes[node].value.marks
     }
 
     fn marked(&self) -> Vec<&str> {
-        self.store.world.nodes.keys().map(String::as_str).filter(|node| self.marks(node).state.is_some()).collect()
+        self.store.snapshot.nodes.keys().map(String::as_str).filter(|node| self.marks(node).state.is_some()).collect()
     }
 
     fn records(&self, node: &str, action: Action) -> Vec<&RepairStatus> {

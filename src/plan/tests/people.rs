@@ -35,8 +35,8 @@ fn a_taint_added_between_the_plan_and_the_write_is_kept() {
     let foreign = Taint { key: "other".into(), effect: "NoSchedule".into(), ..Taint::default() };
     bench.poised_at(180);
     while bench.marked().is_empty() {
-        for step in plan(&bench.policy, &bench.store.world, bench.now).steps {
-            if matches!(&step, Step::Write(write) if matches!(write.key, Key::Node(_)))
+        for step in plan(&bench.policy, &bench.store.snapshot, bench.now).effects {
+            if matches!(&step, Effect::Write(write) if matches!(write.key, Key::Node(_)))
                 && bench.marks("a1").taints.is_empty()
             {
                 bench.node("a1").marks.taints.push(foreign.clone());
@@ -57,11 +57,11 @@ fn autoscalers_are_kept_away_until_the_repair_ends_even_if_it_fails() {
 fn another_controller_a_pause_or_the_policy_calls_off_a_drain_and_holds_the_fault() {
     let edits: [(Edit, Reason); 7] = [
         (|bench| bench.node("a1").taken_by = Some("kured"), Reason::OtherController),
-        (|bench| bench.node("a1").off_limits = Some(Reason::Excluded), Reason::Excluded),
+        (|bench| bench.node("a1").ineligible = Some(Reason::Excluded), Reason::Excluded),
         (|bench| bench.store.health("a1").spec.pause = Some(Box::default()), Reason::Paused),
-        (|bench| bench.store.world.pools.get_mut("a").unwrap().value.pause = Some(Pause::default()), Reason::Paused),
+        (|bench| bench.store.snapshot.pools.get_mut("a").unwrap().value.pause = Some(Pause::default()), Reason::Paused),
         (
-            |bench| bench.store.world.clusters.get_mut(CLUSTER).unwrap().value.pause = Some(Pause::default()),
+            |bench| bench.store.snapshot.clusters.get_mut(CLUSTER).unwrap().value.pause = Some(Pause::default()),
             Reason::Paused,
         ),
         (|bench| bench.policy.base.reboot.enabled = false, Reason::RebootDisabled),
@@ -108,7 +108,7 @@ fn deleting_any_object_in_mid_repair_starts_no_second_node_and_strands_none() {
                 bench.store.change(&key, Change::Delete)
             }
             assert_eq!(bench.until(300).marked(), ["a1"], "{key:?}");
-            assert!(bench.store.world.version_of(&key).is_some(), "{key:?}");
+            assert!(bench.store.snapshot.version_of(&key).is_some(), "{key:?}");
             bench.cure("a1", READONLY);
             assert_eq!(bench.until(700).reboots(), [(180, "a1"), (600, "a2")], "{key:?}");
             assert_eq!(bench.marks("a1"), &Marks::default(), "{key:?}");
@@ -135,10 +135,10 @@ fn a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowing()
         (AlertmanagerView { error: Some("refused".into()), ..AlertmanagerView::default() }, true),
     ] {
         let mut bench = Bench::rebooting("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
-        bench.store.world.alertmanager = Some(view);
+        bench.store.snapshot.alertmanager = Some(view);
         bench.probe("a1", KUBELET, ProbeState::Faulty).restarts = Some(RestartProgress::Spent);
         assert_eq!(bench.until(600).reason("a1"), held.then_some(Reason::Silenced));
-        bench.store.world.alertmanager = None;
+        bench.store.snapshot.alertmanager = None;
         assert_eq!(bench.until(610).reboots.len(), 1);
     }
 }
@@ -150,11 +150,11 @@ fn a_node_health_that_is_deleted_in_mid_repair_stays_until_the_failure_is_on_rec
     bench.until(200).boot("a1");
     bench.store.change(&Key::Health("a1".into()), Change::Delete);
     bench.poised_at(1080);
-    while bench.store.world.healths.contains_key("a1") {
+    while bench.store.snapshot.healths.contains_key("a1") {
         bench.one_pass();
     }
     assert_eq!(bench.repair("a1").phase, Phase::Failed);
-    assert_eq!(bench.store.world.pool("a").unwrap().failures.len(), 1);
+    assert_eq!(bench.store.snapshot.pool("a").unwrap().failures.len(), 1);
     assert_eq!(bench.marks("a1").state.as_deref(), Some("failed"));
 }
 
@@ -174,24 +174,29 @@ fn a_taint_that_is_called_off_before_it_is_seen_still_counts_towards_the_daily_l
 
 #[test]
 fn alertmanager_is_asked_every_ten_seconds_while_a_fault_is_open_and_an_old_answer_allows_no_reboot() {
-    let asks =
-        |bench: &Bench| plan(&bench.policy, &bench.store.world, bench.now).steps.contains(&Step::AskAlertmanager);
+    let asks = |bench: &Bench| {
+        plan(&bench.policy, &bench.store.snapshot, bench.now).effects.contains(&Effect::AskAlertmanager)
+    };
     assert!(!asks(&readonly("")));
     let mut bench = readonly("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
     assert!(asks(&bench) && !asks(bench.poised_at(9)) && asks(bench.poised_at(10)));
     bench.poised_at(180);
     for (age, claims) in [(20, false), (19, true)] {
-        bench.store.world.alertmanager.as_mut().unwrap().at = bench.now - Period::seconds(age);
-        let steps = plan(&bench.policy, &bench.store.world, bench.now).steps;
-        assert_eq!(steps.iter().any(|step| step.lane() == Lane::Object(Key::Pool("a".into()))), claims, "{age}s");
+        bench.store.snapshot.alertmanager.as_mut().unwrap().at = bench.now - Period::seconds(age);
+        let steps = plan(&bench.policy, &bench.store.snapshot, bench.now).effects;
+        assert_eq!(
+            steps.iter().any(|step| step.serial_key() == SerialKey::Object(Key::Pool("a".into()))),
+            claims,
+            "{age}s"
+        );
     }
 }
 
 #[test]
 fn a_silence_stands_while_alertmanager_is_away_and_ends_when_it_is_no_longer_asked() {
     let mut bench = readonly("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
-    bench.store.world.alertmanager.get_or_insert_default().silenced.insert(("a1".into(), READONLY.into()));
-    bench.until(200).store.world.alertmanager =
+    bench.store.snapshot.alertmanager.get_or_insert_default().silenced.insert(("a1".into(), READONLY.into()));
+    bench.until(200).store.snapshot.alertmanager =
         Some(AlertmanagerView { error: Some("away".into()), ..Default::default() });
     assert!(bench.until(210).spec("a1").faults[0].silenced);
     bench.policy.alerts.alertmanagers.clear();

@@ -3,31 +3,31 @@
 use super::*;
 use crate::model::fault::READONLY;
 
-fn writes_to(key: Key) -> impl Fn(&Step) -> bool {
-    move |step| step.lane() == Lane::Object(key.clone())
+fn writes_to(key: Key) -> impl Fn(&Effect) -> bool {
+    move |step| step.serial_key() == SerialKey::Object(key.clone())
 }
 
 impl Bench {
     /// Takes several passes, in which no write to `slow` lands.
     fn passes_without(&mut self, slow: Key) -> &mut Self {
         for _ in 0..8 {
-            let steps = plan(&self.policy, &self.store.world, self.now).steps;
+            let steps = plan(&self.policy, &self.store.snapshot, self.now).effects;
             steps.into_iter().filter(|step| !writes_to(slow.clone())(step)).for_each(|step| self.take(step));
         }
         self
     }
 }
 
-fn confirms(step: &Step) -> Vec<Key> {
+fn confirms(step: &Effect) -> Vec<Key> {
     let confirm = match step {
-        Step::Evict { confirm, .. } => confirm,
+        Effect::Evict { confirm, .. } => confirm,
         other => &written(other).expect("a write or an eviction").confirm,
     };
     confirm.iter().map(|(key, _)| key.clone()).collect()
 }
 
-fn written(step: &Step) -> Option<&Write> {
-    if let Step::Write(write) = step { Some(write) } else { None }
+fn written(step: &Effect) -> Option<&Write> {
+    if let Effect::Write(write) = step { Some(write) } else { None }
 }
 
 fn node(name: &str) -> Key {
@@ -42,7 +42,7 @@ fn health(name: &str) -> Key {
 fn an_eviction_and_a_reboot_each_wait_for_a_fresh_read() {
     let mut bench = readonly("");
     bench.pod("a1", "web");
-    let evict = bench.poised_at(180).next_step(|step| matches!(step, Step::Evict { .. }));
+    let evict = bench.poised_at(180).next_step(|step| matches!(step, Effect::Evict { .. }));
     assert_eq!(confirms(&evict), [health("a1"), node("a1")]);
     assert!(matches!(evict.requests()[..], [Request::Confirm(_), Request::Evict { .. }]));
 
@@ -85,11 +85,11 @@ fn a_mark_that_is_still_on_its_way_misses_once_its_repair_is_over() {
 #[test]
 fn a_view_of_the_node_from_before_the_repair_decides_nothing() {
     let mut bench = readonly("");
-    let mut old = bench.store.world.nodes["a1"].clone();
+    let mut old = bench.store.snapshot.nodes["a1"].clone();
     old.value.boot_id = "an earlier boot".into();
     bench.node("a1");
     bench.poised_at(180).next_step(writes_to(node("a1")));
-    bench.store.world.nodes.insert("a1".into(), old);
+    bench.store.snapshot.nodes.insert("a1".into(), old);
     assert_eq!(bench.until(190).repair("a1").phase, Phase::Draining);
 }
 
@@ -114,22 +114,22 @@ fn a_repair_needs_both_slots_stored_and_a_claim_that_is_not_used_is_given_back()
         let mut bench = readonly("");
         let claim = bench.poised_at(180).next_step(writes_to(stored.clone()));
         bench.take(claim);
-        assert!(!plan(&bench.policy, &bench.store.world, bench.now).steps.iter().any(|step| {
+        assert!(!plan(&bench.policy, &bench.store.snapshot, bench.now).effects.iter().any(|step| {
             written(step).is_some_and(|write| matches!(&write.change, Change::Health(spec) if spec.repair.is_some()))
         }));
         // Nothing is left to think about on the node but its claim.
         let spec = &mut bench.store.health("a1").spec;
         (spec.alerts, spec.faults) = Default::default();
         bench.firing.clear();
-        let world = &bench.until(181).store.world;
-        assert!(!world.pool("a").unwrap().in_use() && !world.cluster().unwrap().in_use(), "{stored:?}");
+        let snapshot = &bench.until(181).store.snapshot;
+        assert!(!snapshot.pool("a").unwrap().in_use() && !snapshot.cluster().unwrap().in_use(), "{stored:?}");
     }
 }
 
 #[test]
 fn a_node_keeps_its_turn_while_its_pods_are_read_or_its_agent_is_asked() {
     let edits: [Edit; 2] = [
-        |bench| drop(bench.store.world.pods.remove("a1")),
+        |bench| drop(bench.store.snapshot.pods.remove("a1")),
         |bench| {
             bench.probe("a1", READONLY, ProbeState::Faulty);
             bench.live_agents.clear();
@@ -157,7 +157,7 @@ fn an_agent_that_is_slow_to_answer_holds_its_pool_for_a_second_only() {
 fn a_breaker_holds_from_the_moment_that_it_opens_until_its_closing_is_stored() {
     for stored in [false, true] {
         let mut bench = readonly("");
-        bench.poised_at(180).store.world.clusters.get_mut(CLUSTER).unwrap().value.breaker.open = stored;
+        bench.poised_at(180).store.snapshot.clusters.get_mut(CLUSTER).unwrap().value.breaker.open = stored;
         ["a2", "a3", "b1"].iter().filter(|_| !stored).for_each(|node| bench.fire(node, READONLY));
         bench.one_pass();
         assert_eq!(bench.reason("a1"), Some(Reason::BreakerOpen));
@@ -169,7 +169,7 @@ fn marks_with_no_node_health_are_adopted_as_a_failure_and_hold_the_pool_meanwhil
     let mut bench = draining("");
     bench.firing.clear();
     bench.fire("a2", READONLY);
-    bench.poised_at(380).store.world.records.values_mut().for_each(|record| record.value.revision = 100);
+    bench.poised_at(380).store.snapshot.records.values_mut().for_each(|record| record.value.revision = 100);
     [health("a1"), Key::Pool("a".into()), Key::Cluster].iter().for_each(|key| bench.store.force_delete(key));
     bench.one_pass();
     assert_eq!(bench.reason("a2"), Some(Reason::PoolBusy));
@@ -189,14 +189,14 @@ fn a_failure_is_counted_by_its_pool_even_if_it_is_retried_or_its_node_deleted_at
         bench.poised_at(1080).one_pass();
         edit(&mut bench);
         bench.passes_without(Key::Pool("a".into()));
-        assert_eq!(bench.until(1081).store.world.pool("a").unwrap().failures.len(), 1);
+        assert_eq!(bench.until(1081).store.snapshot.pool("a").unwrap().failures.len(), 1);
     }
 }
 
 #[test]
 fn a_follower_writes_only_to_answer_for_an_alert_that_it_has_heard() {
     let mut bench = readonly("");
-    let follow = |bench: &Bench| follow(&bench.policy, &bench.store.world, bench.now).steps;
+    let follow = |bench: &Bench| follow(&bench.policy, &bench.store.snapshot, bench.now).effects;
     assert_eq!(follow(bench.until(100)), []);
     bench.store.health("a1").spec.ask = Some(Ask { nonce: 1, at: bench.now, since: bench.now });
     follow(&bench).into_iter().for_each(|step| bench.take(step));
@@ -217,5 +217,5 @@ fn the_reply_to_an_earlier_request_is_not_taken_for_a_later_ones() {
 fn s14_a_block_is_lifted_without_waiting_for_the_marks_to_go() {
     let mut bench = failed("");
     bench.store.health("a1").spec.retry = true;
-    assert_eq!(bench.passes_without(node("a1")).store.world.pool("a").unwrap().blocks, []);
+    assert_eq!(bench.passes_without(node("a1")).store.snapshot.pool("a").unwrap().blocks, []);
 }

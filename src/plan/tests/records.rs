@@ -42,7 +42,7 @@ fn a_repair_begins_with_its_deadline_its_pods_and_a_message() {
         (repair.drain_deadline, repair.status.message.as_str()),
         (START + Period::seconds(780), "marking the node")
     );
-    assert_eq!((repair.status.pods.len(), repair.mark_version), (1, bench.store.world.nodes["a1"].version));
+    assert_eq!((repair.status.pods.len(), repair.mark_version), (1, bench.store.snapshot.nodes["a1"].version));
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn an_agents_restart_is_recorded_as_it_is_reported_and_not_again_once_it_is_prun
     assert_eq!((failed.fault_since, failed.started_at, failed.message.as_str()), (since, at, "its account"));
     assert_eq!(failed.ended_at, Some(START));
     bench.fire("a1", CNI);
-    assert!(bench.until(3601).store.world.records.is_empty());
+    assert!(bench.until(3601).store.snapshot.records.is_empty());
 }
 
 #[test]
@@ -108,9 +108,9 @@ fn a_record_that_never_ended_is_pruned_unless_its_repair_still_holds_the_node() 
     let mut bench = failed("history: {keep: 1h}");
     let status = RepairStatus { started_at: bench.now, ..RepairStatus::default() };
     bench.store.change(&Key::Record("unended".into()), Change::Record(NodeRepairSpec::default(), status));
-    assert_eq!(bench.until(1080 + 3599).store.world.records.len(), 2);
+    assert_eq!(bench.until(1080 + 3599).store.snapshot.records.len(), 2);
     bench.until(1080 + 3600);
-    assert!(bench.store.world.records.keys().eq([&bench.spec("a1").repair.as_ref().unwrap().id]));
+    assert!(bench.store.snapshot.records.keys().eq([&bench.spec("a1").repair.as_ref().unwrap().id]));
 }
 
 #[test]
@@ -120,8 +120,8 @@ fn a_node_that_is_well_costs_no_write_and_its_pool_is_counted() {
     bench.boot("a1");
     bench.settle();
     let pools = [("a".into(), 3), ("b".into(), 2)].into();
-    assert_eq!(Index::of(&bench.policy, &bench.store.world), Index { pools, ..Index::default() });
-    assert_eq!((bench.store.world.healths.len(), bench.spec("a1").booted_at), (1, None));
+    assert_eq!(Index::of(&bench.policy, &bench.store.snapshot), Index { pools, ..Index::default() });
+    assert_eq!((bench.store.snapshot.healths.len(), bench.spec("a1").booted_at), (1, None));
     bench.store.health("a1").spec.retry = true;
     assert!(!bench.until(1).spec("a1").retry, "it would apply to a fault that is yet to come");
 }
@@ -140,7 +140,7 @@ fn a_pool_with_no_nodes_is_forgotten_once_it_holds_nothing() {
         let mut bench = Bench::new("");
         bench.store.change(&Key::Pool("old".into()), Change::Pool(spec));
         for seconds in [0, 59, 60, 86_399, 86_400] {
-            assert_eq!(bench.until(seconds).store.world.pool("old").is_some(), seconds < kept_for, "{kept_for}");
+            assert_eq!(bench.until(seconds).store.snapshot.pool("old").is_some(), seconds < kept_for, "{kept_for}");
         }
     }
 }
@@ -148,7 +148,7 @@ fn a_pool_with_no_nodes_is_forgotten_once_it_holds_nothing() {
 #[test]
 fn an_excluded_node_names_its_label_and_a_fault_with_restarts_left_says_so() {
     let mut bench = Bench::new("");
-    bench.node("a1").off_limits = Some(Reason::Excluded);
+    bench.node("a1").ineligible = Some(Reason::Excluded);
     bench.fire("a1", READONLY);
     bench.probe("a2", KUBELET, ProbeState::Faulty).restarts = Some(RestartProgress::Unhealed);
     bench.probe("a3", KUBELET, ProbeState::Faulty).restarts = Some(RestartProgress::Spent);
@@ -163,7 +163,7 @@ fn an_excluded_node_names_its_label_and_a_fault_with_restarts_left_says_so() {
 fn a_new_object_names_its_pool_and_keeps_the_time_of_its_nodes_boot() {
     let mut bench = Bench::new("");
     bench.boot("a1");
-    let spec = bench.node("a1").blank_spec();
+    let spec = NodeHealthSpec::blank(bench.node("a1"));
     assert_eq!((spec.pool.as_str(), spec.booted_at), ("a", Some(START)));
-    assert_eq!(bench.until(1).store.world.pool("a").unwrap().pool, "a");
+    assert_eq!(bench.until(1).store.snapshot.pool("a").unwrap().pool, "a");
 }

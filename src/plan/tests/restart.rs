@@ -82,13 +82,13 @@ fn dry_run_records_each_action_once_and_touches_no_node() {
     bench.pod("a1", "web");
     bench.fire("a1", KUBELET);
     bench.fire("a2", KUBELET);
-    let nodes = bench.store.world.nodes.clone();
+    let nodes = bench.store.snapshot.nodes.clone();
     bench.until(7200);
     let phases: Vec<_> = bench.store.records.iter().map(|(_, _, status)| status.phase).collect();
     assert_eq!(phases, [Phase::DryRun; 4]);
     assert_eq!(bench.repair("a1").pods, ["app/web"]);
     assert_eq!(bench.reason("a1"), Some(Reason::DryRun));
-    assert!(bench.store.world.nodes == nodes && bench.reboots.is_empty() && bench.evicted.is_empty());
+    assert!(bench.store.snapshot.nodes == nodes && bench.reboots.is_empty() && bench.evicted.is_empty());
 }
 
 #[test]

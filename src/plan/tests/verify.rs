@@ -14,7 +14,7 @@ fn s10_s11_a_rebooted_node_that_stays_quiet_gets_back_exactly_what_it_had() {
     assert_eq!(steps, ["Marked", "Drained", "RebootOrdered", "Rebooted", "RepairSucceeded"]);
     assert!(repair.phase == Phase::Succeeded && repair.inferred);
     assert_eq!((bench.reboots(), bench.marks("a1")), (vec![(180, "a1")], &before));
-    assert!(!bench.store.world.pool("a").unwrap().in_use() && !bench.store.world.cluster().unwrap().in_use());
+    assert!(!bench.store.snapshot.pool("a").unwrap().in_use() && !bench.store.snapshot.cluster().unwrap().in_use());
 }
 
 #[test]
@@ -69,8 +69,8 @@ fn s12_a_wait_that_began_in_time_may_finish_late() {
 fn records_are_pruned_after_thirty_days() {
     let mut bench = readonly("");
     bench.until(240).cure("a1", READONLY);
-    assert_eq!(bench.until(540 + 30 * 86_400 - 1).store.world.records.len(), 1);
-    assert!(bench.until(540 + 30 * 86_400).store.world.records.is_empty());
+    assert_eq!(bench.until(540 + 30 * 86_400 - 1).store.snapshot.records.len(), 1);
+    assert!(bench.until(540 + 30 * 86_400).store.snapshot.records.is_empty());
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn s11_quiet_while_no_controller_listened_shows_no_recovery() {
     let mut bench = readonly("");
     bench.until(240).cure("a1", READONLY);
     bench.until(250).now = START + Period::seconds(900);
-    bench.store.world.listening_since = bench.now;
+    bench.store.snapshot.listening_since = bench.now;
     assert_eq!(bench.until(989).repair("a1").phase, Phase::Verifying);
     assert_eq!(bench.until(990).repair("a1").phase, Phase::Succeeded);
 }
@@ -141,7 +141,7 @@ fn s11_an_agent_that_found_another_fault_after_the_boot_and_fell_silent_shows_no
 #[test]
 fn a_reply_that_comes_with_the_new_boot_id_is_still_recorded_and_an_empty_boot_id_is_no_reboot() {
     let mut bench = readonly("");
-    bench.poised_at(180).next_step(|step| matches!(step, Step::Write(write) if write.then.is_some()));
+    bench.poised_at(180).next_step(|step| matches!(step, Effect::Write(write) if write.then.is_some()));
     bench.one_pass();
     bench.boot("a1");
     assert_eq!(bench.until(181).repair("a1").attempts[0].outcome, Outcome::Accepted);

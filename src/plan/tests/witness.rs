@@ -125,7 +125,7 @@ fn a_probe_is_no_witness_until_the_agent_has_answered_for_it() {
 fn a_breaker_that_closed_by_a_clock_that_runs_ahead_sets_off_no_stream_of_requests() {
     let mut bench = readonly("");
     let now = bench.poised_at(180).now;
-    bench.store.world.clusters.get_mut(CLUSTER).unwrap().value.breaker.closed_at = Some(now + Period::seconds(1));
+    bench.store.snapshot.clusters.get_mut(CLUSTER).unwrap().value.breaker.closed_at = Some(now + Period::seconds(1));
     bench.store.health("a1").spec.alerts[0].seen_at = now;
     bench.settle();
     assert_eq!(bench.reason("a1"), Some(Reason::Unconfirmed));

@@ -8,11 +8,11 @@ use sha2::{Digest, Sha256};
 
 use super::Cloud;
 use super::exchange::{self, Exchange, unsent};
-use crate::api::{INSTANCE_ANNOTATION, Outcome};
+use crate::api::INSTANCE_ANNOTATION;
 use crate::model::ids::{hex, is_id};
 use crate::model::text::clip;
+use crate::model::{LookupError, OperationStatus, Outcome, ProviderRequest, Target};
 use crate::net::outbound;
-use crate::plan::{Answer, Call, Obstacle, Target};
 use crate::policy::Aws;
 
 const REBOOT: &str = "RebootInstances";
@@ -29,38 +29,51 @@ fn region_of(provider_id: &str) -> Option<&str> {
     Some(&zone[..number + zone[number..].bytes().take_while(u8::is_ascii_digit).count()])
 }
 
-fn instance_of(target: &Target) -> Result<&str, Obstacle> {
+fn instance_of(target: &Target) -> Result<&str, LookupError> {
     let from_provider = || target.provider_id.strip_prefix("aws://")?.rsplit('/').next();
     let (named, id) = match target.instance_id.as_str() {
         "" => (&target.provider_id, from_provider()),
         id => (&target.instance_id, Some(id)),
     };
     id.filter(|id| id.starts_with("i-") && is_id(id)).ok_or_else(|| {
-        Obstacle::Other(format!("`{named}` names no EC2 instance; set the annotation {INSTANCE_ANNOTATION} to its ID"))
+        LookupError::Other(format!(
+            "`{named}` names no EC2 instance; set the annotation {INSTANCE_ANNOTATION} to its ID"
+        ))
     })
 }
 
 impl Cloud for Aws {
-    async fn locate(&self, target: &Target) -> Result<String, Obstacle> {
+    async fn locate(&self, target: &Target) -> Result<String, LookupError> {
         let instance = instance_of(target)?;
         // EC2 accepts the reboot of a terminated instance, and does nothing.
         let described = self.call(target, "DescribeInstances", instance, false).await?;
         let state = element(&described.body, "instanceState").and_then(|state| element(state, "name"));
         if state != Some("running") {
             let state = state.unwrap_or("unknown in this region");
-            return Err(Obstacle::Other(format!("instance {instance} is {state}, and only a running one is rebooted")));
+            return Err(LookupError::Other(format!(
+                "instance {instance} is {state}, and only a running one is rebooted"
+            )));
         }
         self.call(target, REBOOT, instance, true).await?;
         Ok(instance.into())
     }
 
-    async fn reboot(&self, Call { target, attempt }: &Call) -> Result<Answer, Answer> {
+    async fn reboot(
+        &self,
+        ProviderRequest { target, attempt }: &ProviderRequest,
+    ) -> Result<OperationStatus, OperationStatus> {
         Ok(self.call(target, REBOOT, &attempt.instance, false).await?.answer("EC2 has queued the reboot"))
     }
 }
 
 impl Aws {
-    async fn call(&self, target: &Target, action: &str, instance: &str, dry_run: bool) -> Result<Exchange, Answer> {
+    async fn call(
+        &self,
+        target: &Target,
+        action: &str,
+        instance: &str,
+        dry_run: bool,
+    ) -> Result<Exchange, OperationStatus> {
         let from_env = std::env::var("AWS_REGION").unwrap_or_default();
         let regions = [&self.region, region_of(&target.provider_id).unwrap_or_default(), &from_env];
         let region = regions.into_iter().find(|region| is_id(region));
@@ -90,7 +103,7 @@ impl Aws {
     }
 }
 
-fn refusal(code: &str, exchange: &Exchange, action: &str) -> Answer {
+fn refusal(code: &str, exchange: &Exchange, action: &str) -> OperationStatus {
     let throttled = ["RequestLimitExceeded", "Throttling"].contains(&code);
     let cause = match code {
         _ if throttled => "the account is being throttled".into(),
@@ -108,7 +121,7 @@ fn refusal(code: &str, exchange: &Exchange, action: &str) -> Answer {
     let said = element(&exchange.body, "Message").and_then(|message| message.lines().next()).unwrap_or_default();
     let answer = exchange.answer(format!("{cause} ({code}: {})", clip(said, 120)));
     // Throttling comes as a 503, yet proves that nothing happened.
-    if throttled { Answer { outcome: Outcome::Deferred, ..answer } } else { answer }
+    if throttled { OperationStatus { outcome: Outcome::Deferred, ..answer } } else { answer }
 }
 
 #[cfg(test)]

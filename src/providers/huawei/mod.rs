@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use self::keys::Keys;
 use super::exchange::{Exchange, credentials, unsent};
 use super::{Cloud, remark};
-use crate::api::{Attempt, INSTANCE_ANNOTATION, Outcome};
+use crate::api::INSTANCE_ANNOTATION;
 use crate::model::ids::is_id;
-use crate::model::time;
+use crate::model::{Attempt, LookupError, OperationStatus, Outcome, ProviderRequest, Target, time};
 use crate::net::outbound;
-use crate::plan::{Answer, Call, Obstacle, Target};
 use crate::policy::Huawei;
 
 #[derive(Clone, Copy)]
@@ -37,9 +36,9 @@ fn usual_endpoint(service: &str, region: &str) -> String {
 }
 
 impl Cloud for Huawei {
-    async fn locate(&self, target: &Target) -> Result<String, Obstacle> {
+    async fn locate(&self, target: &Target) -> Result<String, LookupError> {
         let advise =
-            |why: &str| Obstacle::Other(format!("{why}; set the annotation {INSTANCE_ANNOTATION} to its ECS ID"));
+            |why: &str| LookupError::Other(format!("{why}; set the annotation {INSTANCE_ANNOTATION} to its ECS ID"));
         let provider_id = &target.provider_id;
         let found = match provider_id.strip_prefix("huaweicloud://") {
             Some(id) => Ok(id.trim_start_matches('/').into()),
@@ -51,7 +50,7 @@ impl Cloud for Huawei {
                 let path = format!("clusters/{}/nodes/{provider_id}", self.cluster_id);
                 match self.call(Service::Cce, &path, None, "cce:node:get").await {
                     Ok((node, _)) if !text(&node["metadata"]["ownerReferences"]["hyperNodeID"]).is_empty() => {
-                        return Err(Obstacle::Hypernode);
+                        return Err(LookupError::Hypernode);
                     }
                     Ok((node, _)) => Ok(text(&node["status"]["serverId"]).to_owned()),
                     Err(error) => Err(format!("CCE cannot name the node's instance: {}", error.message)),
@@ -66,28 +65,31 @@ impl Cloud for Huawei {
         match self.state(&instance).await?.as_str() {
             "ACTIVE" | "REBOOT" | "HARD_REBOOT" => Ok(instance),
             state => {
-                Err(Obstacle::Other(format!("instance {instance} is {state}, and only a running one is rebooted")))
+                Err(LookupError::Other(format!("instance {instance} is {state}, and only a running one is rebooted")))
             }
         }
     }
 
-    async fn reboot(&self, Call { attempt, .. }: &Call) -> Result<Answer, Answer> {
+    async fn reboot(
+        &self,
+        ProviderRequest { attempt, .. }: &ProviderRequest,
+    ) -> Result<OperationStatus, OperationStatus> {
         let kind = if attempt.hard { "HARD" } else { "SOFT" };
         let body = json!({"reboot": {"type": kind, "servers": [{"id": attempt.instance}]}});
         let (reply, exchange) =
             self.call(Service::Ecs, "cloudservers/action", Some(body), "ecs:cloudServers:reboot").await?;
         let job = Some(text(&reply["job_id"])).filter(|job| is_id(job)).ok_or_else(|| exchange.unreadable("a job"))?;
-        Ok(Answer { job: job.into(), ..exchange.answer(format!("job {job} began")) })
+        Ok(OperationStatus { job: job.into(), ..exchange.answer(format!("job {job} began")) })
     }
 
-    async fn follow(&self, attempt: &Attempt) -> Result<Option<Answer>, Answer> {
+    async fn follow(&self, attempt: &Attempt) -> Result<Option<OperationStatus>, OperationStatus> {
         if attempt.job.is_empty() {
             let state = self.state(&attempt.instance).await?;
             let answer = remark(attempt, &format!("the instance is {state}"));
             // An instance that is stuck in its soft reboot says nothing of the hard one.
             let rebooting = state == if attempt.hard { "HARD_REBOOT" } else { "REBOOT" };
             return Ok(Some(if rebooting {
-                Answer { outcome: Outcome::Accepted, settled: true, ..answer }
+                OperationStatus { outcome: Outcome::Accepted, is_final: true, ..answer }
             } else {
                 answer
             }));
@@ -95,21 +97,24 @@ impl Cloud for Huawei {
         let id = &attempt.job;
         let (job, _) = self.call(Service::Ecs, &format!("jobs/{id}"), None, "to read its job").await?;
         Ok(Some(match text(&job["status"]) {
-            "SUCCESS" => Answer { settled: true, ..Answer::new(Outcome::Accepted, format!("job {id} succeeded")) },
+            "SUCCESS" => OperationStatus {
+                is_final: true,
+                ..OperationStatus::new(Outcome::Accepted, format!("job {id} succeeded"))
+            },
             "FAIL" => {
                 let parts = job["entities"]["sub_jobs"].as_array().into_iter().flatten().chain([&job]);
                 let mut causes =
                     parts.map(|part| format!("{} {}", text(&part["error_code"]), text(&part["fail_reason"])));
                 let cause = causes.find(|cause| cause != " ").unwrap_or("it gives no reason".into());
-                Answer::new(Outcome::Failed, format!("job {id} failed: {}", cause.trim()))
+                OperationStatus::new(Outcome::Failed, format!("job {id} failed: {}", cause.trim()))
             }
-            _ => Answer::new(Outcome::Accepted, format!("job {id} began")),
+            _ => OperationStatus::new(Outcome::Accepted, format!("job {id} began")),
         }))
     }
 }
 
 impl Huawei {
-    async fn state(&self, instance: &str) -> Result<String, Answer> {
+    async fn state(&self, instance: &str) -> Result<String, OperationStatus> {
         let path = format!("cloudservers/{instance}");
         let (reply, exchange) = self.call(Service::Ecs, &path, None, "ecs:cloudServers:showServer").await?;
         reply["server"]["status"].as_str().map(String::from).ok_or_else(|| exchange.unreadable("an instance"))
@@ -122,7 +127,7 @@ impl Huawei {
         path: &str,
         body: Option<Value>,
         permission: &str,
-    ) -> Result<(Value, Exchange), Answer> {
+    ) -> Result<(Value, Exchange), OperationStatus> {
         let settings = self.clone();
         let keys = credentials(async { tokio::task::spawn_blocking(move || Keys::read(&settings)).await? }).await?;
         let (endpoint, host, prefix) = match service {
@@ -151,7 +156,7 @@ impl Huawei {
 }
 
 /// The gateway, ECS and CCE each have their own shape of error, and their codes vary by cloud. The status does not.
-fn refusal(reply: &Value, exchange: &Exchange, permission: &str) -> Answer {
+fn refusal(reply: &Value, exchange: &Exchange, permission: &str) -> OperationStatus {
     let field = |paths: [&str; 4]| paths.into_iter().find_map(|path| reply.pointer(path)?.as_str()).unwrap_or_default();
     let code = field(["/error/code", "/error_code", "/errorCode", "/code"]);
     let message = field(["/error/message", "/error_msg", "/errorMessage", "/message"]);

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 pub use self::notification::{Alert, MAX_ALERTS, Notification};
 use crate::model::text::clip;
-use crate::plan::{Node, Table};
+use crate::model::{Node, Table};
 use crate::policy::{Policy, PoolPolicy};
 
 const FAULT_LABELS: [&str; 4] = ["fault", "type", "reason", "alertname"];

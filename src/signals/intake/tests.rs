@@ -2,8 +2,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::Versioned;
 use crate::model::fault::{CNI, CRI, KUBELET, READONLY};
-use crate::plan::Stored;
 use crate::signals::ledger::Report;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -11,7 +11,7 @@ const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 fn read(body: &[u8]) -> Vec<Result<(String, Report), String>> {
     let node = |name: &str, addresses: &[&str]| {
         let addresses = addresses.iter().map(ToString::to_string).collect();
-        (name.to_owned(), Box::new(Stored { version: 1, value: Node { addresses, ..Node::default() } }))
+        (name.to_owned(), Box::new(Versioned { version: 1, value: Node { addresses, ..Node::default() } }))
     };
     let nodes = Table::from([
         node("worker-1", &["10.0.0.1", "fd00::a", "W1.example", "192.0.2.1"]),

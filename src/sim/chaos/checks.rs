@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use crate::api::{Action, DrainMode, Method, Outcome, Phase, Repair, TAINT};
+use crate::api::{Repair, TAINT};
 use crate::model::fault::{CNI, CRI, KUBELET};
 use crate::model::time::Period;
-use crate::plan::{Call, Hold, Key, Pod};
+use crate::model::{Action, DrainMode, Hold, Method, Outcome, Phase, Pod, ProviderRequest};
+use crate::plan::Key;
 use crate::sim::pods::BUDGETED;
 use crate::sim::{Seen, Sim};
 
@@ -75,7 +76,7 @@ pub struct Checks {
 }
 
 pub fn repair_of<'a>(sim: &'a Sim, node: &str) -> Option<&'a Repair> {
-    let spec = &sim.store.world.healths.get(node)?.value.spec;
+    let spec = &sim.store.snapshot.healths.get(node)?.value.spec;
     spec.repair.as_deref().filter(|_| sim.machines.get(node).is_some_and(|machine| machine.uid == spec.node_uid))
 }
 
@@ -97,7 +98,7 @@ impl Checks {
             Seen::Changed(Key::Node(node)) => self.node_changed(sim, node),
             Seen::Changed(Key::Health(node)) => self.health_changed(sim, node),
             // Deleting the object is documented to forget the count.
-            Seen::Changed(Key::Pool(pool)) if !sim.store.world.pools.contains_key(pool) => {
+            Seen::Changed(Key::Pool(pool)) if !sim.store.snapshot.pools.contains_key(pool) => {
                 self.failures.remove(pool);
             }
             Seen::Restarted { node, fault } => self.restarted(sim, node, fault),
@@ -111,8 +112,8 @@ impl Checks {
     }
 
     fn node_changed(&mut self, sim: &Sim, name: &str) {
-        let (world, now) = (&sim.store.world, sim.now);
-        let marked = world.nodes.iter().map(|(name, node)| (name, &node.value));
+        let (snapshot, now) = (&sim.store.snapshot, sim.now);
+        let marked = snapshot.nodes.iter().map(|(name, node)| (name, &node.value));
         let marked: Vec<_> = marked
             .filter(|(name, node)| {
                 node.marks.state.as_deref() == Some("repairing")
@@ -128,7 +129,7 @@ impl Checks {
         );
         self.count_alerting(sim);
 
-        let Some(node) = world.nodes.get(name).map(|node| &node.value) else { return };
+        let Some(node) = snapshot.nodes.get(name).map(|node| &node.value) else { return };
         if let Some(progress) =
             node.marks.repair.as_ref().filter(|_| node.marks.state.is_some()).and_then(|id| self.repairs.get_mut(id))
             && progress.marked_at.is_none()
@@ -148,14 +149,14 @@ impl Checks {
     }
 
     fn count_alerting(&mut self, sim: &Sim) {
-        let world = &sim.store.world;
-        let alerting = world.healths.iter().filter(|(name, health)| {
+        let snapshot = &sim.store.snapshot;
+        let alerting = snapshot.healths.iter().filter(|(name, health)| {
             let spec = &health.value.spec;
             sim.machines.get(*name).is_some_and(|machine| machine.uid == spec.node_uid)
                 && spec.alerts.iter().any(|alert| alert.ends_at.is_none() && alert.fault != CNI)
         });
         let alerting = alerting.count();
-        self.crowded.set(alerting > sim.policy.limits.breaker.nodes && alerting * 5 > world.nodes.len(), sim.now);
+        self.crowded.set(alerting > sim.policy.limits.breaker.nodes && alerting * 5 > snapshot.nodes.len(), sim.now);
     }
 
     fn health_changed(&mut self, sim: &Sim, name: &str) {
@@ -164,7 +165,7 @@ impl Checks {
             return;
         }
         let history = self.history(sim, name);
-        let Some(spec) = sim.store.world.healths.get(name).map(|health| &health.value.spec) else {
+        let Some(spec) = sim.store.snapshot.healths.get(name).map(|health| &health.value.spec) else {
             // Deleting the object is documented to forget these.
             (history.cooling, history.disruptions, history.uncured) = Default::default();
             return;
@@ -190,10 +191,10 @@ impl Checks {
     }
 
     fn begun(&mut self, sim: &Sim, name: &str, repair: &Repair) {
-        let (world, now, limits) = (&sim.store.world, sim.now, &sim.policy.limits);
-        let (node, policy) = (&world.nodes[name].value, sim.policy.pool(&repair.pool));
+        let (snapshot, now, limits) = (&sim.store.snapshot, sim.now, &sim.policy.limits);
+        let (node, policy) = (&snapshot.nodes[name].value, sim.policy.pool(&repair.pool));
         assert!(policy.reboot.enabled && !policy.dry_run, "S5: reboots are off for {name}");
-        assert!(node.off_limits.is_none(), "S17: {name} is bare metal");
+        assert!(node.ineligible.is_none(), "S17: {name} is bare metal");
         let agent_refuses = sim.machines[name].agents_policy.is_some();
         assert!(!agent_refuses || policy.reboot.methods != [Method::Agent], "{name}'s agent would refuse the order");
         let old_enough = repair.status.fault_since + Period::seconds(180) <= now;
@@ -203,14 +204,14 @@ impl Checks {
                 has_failed(sim, other) && r.pool == node.pool && !r.unblocked && !r.released && !r.boot_id.is_empty()
             })
         };
-        assert!(!world.nodes.keys().any(blocks), "S14: {name}'s pool is blocked");
+        assert!(!snapshot.nodes.keys().any(blocks), "S14: {name}'s pool is blocked");
         assert!(!self.crowded.long(now), "{name} starts with the breaker open");
         assert!(limits.control_plane || !node.control_plane, "{name} is in the control plane");
 
         let failures = self.failures.get(&repair.pool).copied().unwrap_or(0);
         let history = self.history(sim, name);
         assert!(
-            world.healths[name].value.spec.pause.as_ref().is_none_or(|pause| !pause.holds(now)),
+            snapshot.healths[name].value.spec.pause.as_ref().is_none_or(|pause| !pause.holds(now)),
             "{name} is paused"
         );
         let skipped = sim.store.records.iter().any(|(_, spec, status)| {
@@ -231,9 +232,9 @@ impl Checks {
     }
 
     fn restarted(&mut self, sim: &Sim, name: &str, fault: &str) {
-        let (node, now) = (&sim.store.world.nodes[name].value, sim.now);
+        let (node, now) = (&sim.store.snapshot.nodes[name].value, sim.now);
         let policy = sim.policy.pool(&node.pool);
-        assert!(node.off_limits.is_none() && !policy.dry_run, "S17: {name} is restarted");
+        assert!(node.ineligible.is_none() && !policy.dry_run, "S17: {name} is restarted");
         let in_touch = sim.machines[name].agent.as_ref().is_some_and(|agent| !agent.cut_off);
         let history = self.history(sim, name);
         assert!(!in_touch || !history.marked.long(now), "{name} is restarted under its mark");
@@ -256,7 +257,7 @@ impl Checks {
     fn drained(&mut self, sim: &Sim, name: &str, repair: &Repair) {
         let (now, marked_at) =
             (sim.now, self.repairs[&repair.id].marked_at.expect("S7: the mark comes before the drain"));
-        let left = || sim.store.world.pods[name].iter().filter(|pod| !pod.stays && pod.tolerations.is_empty());
+        let left = || sim.store.snapshot.pods[name].iter().filter(|pod| !pod.stays && pod.tolerations.is_empty());
         let allowed = left().map(|pod| pod.grace).fold(Period::minutes(10), Ord::max).min(Period::minutes(30));
         let unconfirmable =
             !self.history(sim, name).ready.long(now) && left().all(|pod| pod.deleted_by.is_some_and(|at| at <= now));
@@ -267,10 +268,10 @@ impl Checks {
         );
     }
 
-    fn reboot_asked(&mut self, sim: &Sim, Call { target, attempt }: &Call, outcome: Outcome) {
+    fn reboot_asked(&mut self, sim: &Sim, ProviderRequest { target, attempt }: &ProviderRequest, outcome: Outcome) {
         let (name, now) = (&target.node, sim.now);
         let stored = sim.store.records.iter().find(|(id, ..)| *id == target.id).map(|(.., status)| status);
-        let working = sim.store.world.healths.get(name).and_then(|health| health.value.spec.repair.as_ref());
+        let working = sim.store.snapshot.healths.get(name).and_then(|health| health.value.spec.repair.as_ref());
         let status = working.filter(|repair| repair.id == target.id).map(|repair| &repair.status).or(stored);
         assert!(status.is_some_and(|status| !status.attempts.is_empty()), "{name} is rebooted with no stored intent");
         if attempt.method.is_cloud() {
@@ -290,8 +291,9 @@ impl Checks {
         if matches!(outcome, Outcome::Accepted | Outcome::Unknown) {
             progress.last_act = Some((way, now));
         }
-        let nodes = || sim.store.world.nodes.iter().filter(|(other, node)| node.value.control_plane && *other != name);
-        if sim.store.world.nodes[name].value.control_plane
+        let nodes =
+            || sim.store.snapshot.nodes.iter().filter(|(other, node)| node.value.control_plane && *other != name);
+        if sim.store.snapshot.nodes[name].value.control_plane
             && status.is_some_and(|status| status.attempts.len() == 1 && status.attempts[0].at + SLACK.half() > now)
         {
             assert!(nodes().all(|(other, _)| !self.history(sim, other).unready.long(now)), "{name}'s peer is down");

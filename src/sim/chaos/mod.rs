@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 use self::checks::Checks;
 use super::{Seen, Sim};
-use crate::api::Phase;
+use crate::model::Phase;
 use crate::model::time::Period;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -46,12 +46,12 @@ fn run(seed: u64) -> Checks {
 
 fn print(sim: &Sim, seen: &Seen) {
     use crate::plan::Key;
-    let world = &sim.store.world;
+    let snapshot = &sim.store.snapshot;
     let object = match seen {
-        Seen::Changed(Key::Node(name)) => format!("{:?}", world.nodes.get(name)),
-        Seen::Changed(Key::Health(name)) => format!("{:?}", world.healths.get(name)),
-        Seen::Changed(Key::Pool(name)) => format!("{:?}", world.pools.get(name)),
-        Seen::Changed(Key::Cluster) => format!("{:?}", world.cluster()),
+        Seen::Changed(Key::Node(name)) => format!("{:?}", snapshot.nodes.get(name)),
+        Seen::Changed(Key::Health(name)) => format!("{:?}", snapshot.healths.get(name)),
+        Seen::Changed(Key::Pool(name)) => format!("{:?}", snapshot.pools.get(name)),
+        Seen::Changed(Key::Cluster) => format!("{:?}", snapshot.cluster()),
         _ => String::new(),
     };
     println!("{} {seen:?} {object}", sim.now);

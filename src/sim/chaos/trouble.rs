@@ -1,10 +1,11 @@
 //! What a seed picks: the policy, the cluster, the faults, and what people do meanwhile.
 
 use super::{START, TROUBLE_LASTS};
-use crate::api::{Pause, Phase, TAINT};
-use crate::model::fault::{CNI, CRI, KUBELET, READONLY, Reason};
+use crate::api::{Pause, TAINT};
+use crate::model::fault::{CNI, CRI, KUBELET, READONLY};
 use crate::model::time::Period;
-use crate::plan::{Change, Hold, Key, Node, Pod, Taint, Toleration};
+use crate::model::{Hold, Node, Phase, Pod, Reason, Taint, Toleration};
+use crate::plan::{Change, Key};
 use crate::policy::Policy;
 use crate::sim::Sim;
 use crate::sim::machine::{Cure, Machine};
@@ -82,8 +83,8 @@ impl Sim {
     }
 
     fn add(&mut self, name: &str, control_plane: bool) {
-        let off_limits = (self.below(12) == 0).then_some(Reason::BareMetal);
-        let node = Node { pool: name[..1].into(), off_limits, control_plane, created_at: self.now, ..Node::default() };
+        let ineligible = (self.below(12) == 0).then_some(Reason::BareMetal);
+        let node = Node { pool: name[..1].into(), ineligible, control_plane, created_at: self.now, ..Node::default() };
         let grace = Period::seconds(self.pick(&[0, 30, 30, 30, 100, 100, 900, 3600]));
         let pod = |name: &str| Pod { name: name.into(), grace, ..Pod::default() };
         let tolerations = vec![Toleration { key: TAINT.into(), operator: "Exists".into(), ..Toleration::default() }];
@@ -108,15 +109,15 @@ impl Sim {
     }
 
     fn interfere(&mut self, node: &str) {
-        let repair = self.store.world.healths.get(node).and_then(|health| health.value.spec.repair.clone());
+        let repair = self.store.snapshot.healths.get(node).and_then(|health| health.value.spec.repair.clone());
         let failed = repair.as_ref().is_some_and(|repair| repair.status.phase == Phase::Failed);
-        let facts = self.store.world.nodes[node].value.clone();
+        let facts = self.store.snapshot.nodes[node].value.clone();
         let later = self.now + Period::seconds(self.below(1200));
         match self.below(15) {
             0 => {
                 self.resolve_all(node);
                 self.machines.remove(node);
-                self.store.world.pods.remove(node);
+                self.store.snapshot.pods.remove(node);
                 self.store.force_delete(&Key::Node(node.into()));
                 let (name, gap) = (node.to_owned(), self.pick(&[1, 300]));
                 self.within(gap, move |sim| sim.add(&name, facts.control_plane));
@@ -152,7 +153,7 @@ impl Sim {
     }
 
     fn delete(&mut self, key: Key) {
-        if self.store.world.version_of(&key).is_some() {
+        if self.store.snapshot.version_of(&key).is_some() {
             self.store.change(&key, Change::Delete);
         }
     }

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Call, Key, Marks, Version};
-use crate::api::{Method, NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec, RepairStatus};
-use crate::model::fault::Reason;
+use super::Key;
+use crate::api::{NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec};
+use crate::model::{Marks, Method, ProviderRequest, RepairStatus, Version, Wait};
 
 #[derive(Debug, Default)]
 pub struct Plan {
     /// Independent of each other. A step that is still under way is listed again by the next plan.
-    pub steps: Vec<Step>,
+    pub effects: Vec<Effect>,
     /// Every open fault.
     pub faults: Vec<FaultState>,
     /// The nodes whose pods the planner needs to see.
@@ -31,34 +31,21 @@ pub struct FaultState {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wait {
-    pub reason: Reason,
-    /// What it waits for, and what would change that. It is stored, so it must not change as time passes.
-    pub message: String,
-}
-
-impl Wait {
-    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Step {
+pub enum Effect {
     Write(Box<Write>),
     Evict {
         namespace: String,
         name: String,
         uid: String,
-        confirm: Confirm,
+        confirm: Preconditions,
     },
     AskAlertmanager,
     /// A question that changes nothing.
-    AskCloud(Box<Call>),
+    AskCloud(Box<ProviderRequest>),
 }
 
 /// Objects to read afresh before a step. The step is dropped unless they are as the planner saw them.
-pub type Confirm = Vec<(Key, Option<Version>)>;
+pub type Preconditions = Vec<(Key, Option<Version>)>;
 
 /// One compare-and-swap.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,11 +54,11 @@ pub struct Write {
     /// The version that the object must still have. `None`: it must not exist.
     pub version: Option<Version>,
     pub change: Change,
-    pub confirm: Confirm,
+    pub confirm: Preconditions,
     /// To be published once the write has succeeded.
     pub events: Vec<Event>,
     /// To be sent once the write, which stores the intent, has succeeded.
-    pub then: Option<Box<Call>>,
+    pub then: Option<Box<ProviderRequest>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,7 +87,7 @@ impl Write {
 
 /// Steps in one lane run one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Lane {
+pub enum SerialKey {
     Object(Key),
     Pod(String),
     Alertmanager,
@@ -109,22 +96,22 @@ pub enum Lane {
 
 /// One thing that an executor asks of the outside.
 pub enum Request {
-    Confirm(Confirm),
+    Confirm(Preconditions),
     Write { key: Key, version: Option<Version>, change: Box<Change> },
-    Reboot(Box<Call>),
+    Reboot(Box<ProviderRequest>),
     Publish(Event),
     Evict { namespace: String, name: String, uid: String },
     AskAlertmanager,
-    AskCloud(Box<Call>),
+    AskCloud(Box<ProviderRequest>),
 }
 
-impl Step {
-    pub fn lane(&self) -> Lane {
+impl Effect {
+    pub fn serial_key(&self) -> SerialKey {
         match self {
-            Self::Write(write) => Lane::Object(write.key.clone()),
-            Self::Evict { uid, .. } => Lane::Pod(uid.clone()),
-            Self::AskAlertmanager => Lane::Alertmanager,
-            Self::AskCloud(call) => Lane::Cloud(call.target.node.clone(), call.attempt.method),
+            Self::Write(write) => SerialKey::Object(write.key.clone()),
+            Self::Evict { uid, .. } => SerialKey::Pod(uid.clone()),
+            Self::AskAlertmanager => SerialKey::Alertmanager,
+            Self::AskCloud(call) => SerialKey::Cloud(call.target.node.clone(), call.attempt.method),
         }
     }
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::clock::Moment;
-use super::probe::{Component, Learned, Reading, Verdict};
+use super::probe::{Component, Discovered, Reading, Verdict};
 use super::state::{Memory, Tries};
 use super::track::{Allowance, Track};
-use crate::api::{NodeHealthSpec, Phase, Probe, ProbeState, RestartProgress, RestartReport};
+use crate::api::{NodeHealthSpec, Probe, ProbeState, RestartProgress, RestartReport};
+use crate::model::Phase;
 use crate::model::fault::{CRI, KUBELET};
 use crate::model::time::Period;
 use crate::policy::PoolPolicy;
@@ -36,7 +37,7 @@ pub enum RestartEnd {
 }
 
 #[derive(Default)]
-pub struct Healer {
+pub struct RestartTracker {
     pub memory: Memory,
     tracks: BTreeMap<String, Track>,
     /// The faults that the controller has open: each one's onset by its clock, and the uptime when that was first seen.
@@ -54,7 +55,7 @@ pub struct Situation<'a> {
     pub now: Moment,
 }
 
-impl Healer {
+impl RestartTracker {
     pub fn new(memory: Memory) -> Self {
         Self { memory, ..Self::default() }
     }
@@ -98,7 +99,7 @@ impl Healer {
     }
 
     fn component(&self, fault: &str) -> Option<&Component> {
-        self.memory.learned.get(fault).and_then(Learned::to_restart)
+        self.memory.discovered.get(fault).and_then(Discovered::to_restart)
     }
 
     /// What the fault's restarts are counted under.
@@ -165,7 +166,7 @@ impl Healer {
     pub fn decide(&mut self, situation: &Situation, evidence: impl Fn() -> Vec<String>) -> Vec<Restart> {
         self.note_open_faults(situation);
         self.settle(situation);
-        self.forgive(situation);
+        self.reset_attempts(situation);
         // The kubelet may be down only because the runtime is, so the runtime goes first.
         let mut faults: Vec<_> = self.tracks.keys().cloned().collect();
         faults.sort_by_key(|fault| fault != CRI);
@@ -255,7 +256,7 @@ impl Healer {
         restarts.drain(..restarts.len().saturating_sub(MAX_UNRECORDED));
         let component = component?;
         self.running.insert(id, subject);
-        let run = self.memory.learned[fault].run.as_ref().map(|run| run.id.clone());
+        let run = self.memory.discovered[fault].run.as_ref().map(|run| run.id.clone());
         let spare_if_started_after = (!track.start_is_overdue()).then_some(track.probed_at.uptime);
         self.tracks.get_mut(fault)?.restarted();
         Some(Restart { id, component, run, spare_if_started_after })
@@ -312,7 +313,7 @@ impl Healer {
         }
     }
 
-    fn forgive(&mut self, situation: &Situation) {
+    fn reset_attempts(&mut self, situation: &Situation) {
         let troubled = |fault: &&String| self.tracks[*fault].failures > 0 || self.onset(fault, situation).is_some();
         let troubled: BTreeSet<String> =
             self.tracks.keys().filter(troubled).map(|fault| self.subject(fault).into()).collect();

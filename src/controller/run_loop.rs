@@ -11,9 +11,9 @@ use tokio::task::JoinSet;
 use tracing::warn;
 
 use super::pods::PodWatches;
-use super::{Shared, execute};
+use super::{Context, execute};
 use crate::model::time::{self, Period};
-use crate::plan::{self, Change, Index, Lane, Plan, Step};
+use crate::plan::{self, Change, Effect, Index, Plan, SerialKey};
 
 /// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
 const BOOKKEEPING_AT_ONCE: usize = 8;
@@ -23,38 +23,38 @@ const BOOKKEEPING_QUEUED: usize = 256;
 const QUICK_PASS: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
-struct LaneState {
+struct KeyState {
     busy: bool,
     failures: u32,
     retry_at: Timestamp,
 }
 
-pub async fn run(shared: Arc<Shared>) {
-    let mut lanes = HashMap::<Lane, LaneState>::new();
+pub async fn run(context: Arc<Context>) {
+    let mut keys = HashMap::<SerialKey, KeyState>::new();
     let mut running = JoinSet::new();
     let mut pods = PodWatches::default();
     let bookkeeping = Arc::new(Semaphore::new(BOOKKEEPING_AT_ONCE));
     loop {
         let (now, began) = (time::now(), Instant::now());
-        let Plan { steps, watch_pods, mut wake_at, .. } = next_plan(&shared, now);
-        pods.follow(&shared, watch_pods);
-        lanes.retain(|_, lane| lane.busy || now < lane.retry_at + Period::minutes(1));
+        let Plan { effects: steps, watch_pods, mut wake_at, .. } = next_plan(&context, now);
+        pods.follow(&context, watch_pods);
+        keys.retain(|_, state| state.busy || now < state.retry_at + Period::minutes(1));
         for step in steps {
             if running.len() >= BOOKKEEPING_QUEUED && is_bookkeeping(&step) {
                 continue;
             }
-            let id = step.lane();
-            let lane = lanes.entry(id.clone()).or_default();
-            if !lane.busy && now < lane.retry_at {
-                wake_at = Some(wake_at.map_or(lane.retry_at, |at| at.min(lane.retry_at)));
-            } else if !std::mem::replace(&mut lane.busy, true) {
-                let (shared, queue) = (shared.clone(), is_bookkeeping(&step).then(|| bookkeeping.clone()));
+            let id = step.serial_key();
+            let state = keys.entry(id.clone()).or_default();
+            if !state.busy && now < state.retry_at {
+                wake_at = Some(wake_at.map_or(state.retry_at, |at| at.min(state.retry_at)));
+            } else if !std::mem::replace(&mut state.busy, true) {
+                let (context, queue) = (context.clone(), is_bookkeeping(&step).then(|| bookkeeping.clone()));
                 running.spawn(async move {
                     let _turn = match &queue {
                         Some(queue) => queue.acquire().await.ok(),
                         None => None,
                     };
-                    (id, Box::pin(execute::step(&shared, step)).await)
+                    (id, Box::pin(execute::step(&context, step)).await)
                 });
             }
         }
@@ -71,51 +71,51 @@ pub async fn run(shared: Arc<Shared>) {
         let sleep =
             wake_at.map_or(Period::DAY.std(), |at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
         let mut done = tokio::select! {
-            () = async { rest(8).await; shared.wake.notified().await } => None,
+            () = async { rest(8).await; context.wake.notified().await } => None,
             () = tokio::time::sleep(sleep) => None,
             Some(done) = running.join_next() => Some(done),
         };
         while let Some(ended) = done.take().or_else(|| running.try_join_next()) {
             let (id, result) = ended.expect("a step does not panic");
-            let failures = lanes.remove(&id).map_or(0, |lane| lane.failures) + 1;
+            let failures = keys.remove(&id).map_or(0, |state| state.failures) + 1;
             if let Err(error) = result {
                 warn!(step = ?id, error, "a step failed and will be tried again");
                 let retry_at = time::now() + Period::millis(200).backoff(failures).min(Period::seconds(10));
-                lanes.insert(id, LaneState { busy: false, failures, retry_at });
+                keys.insert(id, KeyState { busy: false, failures, retry_at });
             }
         }
     }
 }
 
-fn next_plan(shared: &Shared, now: Timestamp) -> Plan {
-    let mut cache = shared.cache();
+fn next_plan(context: &Context, now: Timestamp) -> Plan {
+    let mut cache = context.cache();
     if !cache.fit_to_plan() {
         return Plan::default();
     }
     // A leader offers the Lease to the others once for each repair of its own node, and once each time that the node
     // stops being Ready. Only the kubelet refreshes its policy file, so it may no longer have the latest.
-    let own_node = cache.own_node.as_ref().and_then(|name| cache.world.nodes.get(name)).map(|node| &node.value);
+    let own_node = cache.own_node.as_ref().and_then(|name| cache.snapshot.nodes.get(name)).map(|node| &node.value);
     let trouble = own_node.and_then(|node| {
         let not_ready = (!node.ready).then(|| format!("not Ready since {:?}", node.ready_changed_at));
         node.marks.repair.clone().or(not_ready)
     });
-    if trouble.is_some() && trouble != cache.offered_for && shared.leading.swap(false, Ordering::Relaxed) {
+    if trouble.is_some() && trouble != cache.offered_for && context.leading.swap(false, Ordering::Relaxed) {
         cache.offered_for = trouble;
-        shared.hand_over.notify_one();
+        context.hand_over.notify_one();
     }
     cache.faults.clear();
-    if !shared.leading.load(Ordering::Relaxed) {
-        return plan::follow(&cache.policy, &cache.world, now);
+    if !context.leading.load(Ordering::Relaxed) {
+        return plan::follow(&cache.policy, &cache.snapshot, now);
     }
-    debug_assert_eq!(cache.index, Index::of(&cache.policy, &cache.world));
-    let _timer = shared.metrics.planning.start_timer();
-    let mut plan = plan::plan_indexed(&cache.policy, &cache.world, &cache.index, now);
+    debug_assert_eq!(cache.index, Index::of(&cache.policy, &cache.snapshot));
+    let _timer = context.metrics.planning.start_timer();
+    let mut plan = plan::plan_indexed(&cache.policy, &cache.snapshot, &cache.index, now);
     cache.faults = std::mem::take(&mut plan.faults);
     plan
 }
 
-fn is_bookkeeping(step: &Step) -> bool {
-    let Step::Write(write) = step else { return false };
+fn is_bookkeeping(step: &Effect) -> bool {
+    let Effect::Write(write) = step else { return false };
     match &write.change {
         Change::Health(spec) => spec.repair.is_none(),
         Change::Record(_, status) => !status.phase.is_active(),

@@ -14,7 +14,8 @@ use super::write::{self, Sink};
 use super::{Kind, NodeObject, PAGE_SIZE, describe, lost_race, status_code, timed, version};
 use crate::api::{CLUSTER, ControllerStatus, LEASE, NodeHealth, NodeRepair, RepairCluster, RepairPool};
 use crate::model::time::{self, Period};
-use crate::plan::{Key, Stored, Table, World, Write};
+use crate::model::{Table, Versioned};
+use crate::plan::{Key, Snapshot, Write};
 use crate::policy::Policy;
 
 /// Several renewals, and some difference between the clocks.
@@ -49,13 +50,13 @@ fn named(name: Option<&str>) -> ListParams {
     ListParams { field_selector: name.map(|name| format!("metadata.name={name}")), ..ListParams::default() }
 }
 
-fn entry<K: Kind>(object: K, policy: &Policy) -> (String, Box<Stored<K::Facts>>) {
-    (object.name_any(), Box::new(Stored { version: version(object.meta()), value: object.facts(policy, None) }))
+fn entry<K: Kind>(object: K, policy: &Policy) -> (String, Box<Versioned<K::Facts>>) {
+    (object.name_any(), Box::new(Versioned { version: version(object.meta()), value: object.facts(policy, None) }))
 }
 
-pub struct Snapshot {
+pub struct Reading {
     pub client: Client,
-    pub world: World,
+    pub snapshot: Snapshot,
     /// The built-in one, until a controller's has been read.
     pub policy: Policy,
     /// `None` if no controller has run.
@@ -70,7 +71,7 @@ impl Sink for OnceLock<ObjectReference> {
     }
 }
 
-impl Snapshot {
+impl Reading {
     /// Reads what is not about any node. A policy that cannot be read must not keep anyone from pausing.
     pub async fn open(client: &Client) -> anyhow::Result<Self> {
         let mut cluster = None;
@@ -79,26 +80,26 @@ impl Snapshot {
         let controller = cluster.as_mut().and_then(|cluster| cluster.status.take());
         let read = Policy::parse(controller.as_ref().map_or("", |status| &status.policy).as_bytes());
         let policy_unknown = read.as_ref().err().cloned();
-        let (policy, mut world) = (read.unwrap_or_else(|_| Policy::built_in()), World::default());
-        world.clusters.extend(cluster.map(|cluster| entry(cluster, &policy)));
-        let mut snapshot = Self { client: client.clone(), world, policy, controller, policy_unknown };
-        snapshot.load::<RepairPool>(None).await?;
-        Ok(snapshot)
+        let (policy, mut snapshot) = (read.unwrap_or_else(|_| Policy::built_in()), Snapshot::default());
+        snapshot.clusters.extend(cluster.map(|cluster| entry(cluster, &policy)));
+        let mut reading = Self { client: client.clone(), snapshot, policy, controller, policy_unknown };
+        reading.load::<RepairPool>(None).await?;
+        Ok(reading)
     }
 
     /// With every node, or with only one.
     pub async fn with_nodes(client: &Client, only: Option<&str>) -> anyhow::Result<Self> {
-        let mut snapshot = Self::open(client).await?;
-        snapshot.load::<NodeHealth>(only).await?;
-        snapshot.load::<NodeObject>(only).await?;
-        Ok(snapshot)
+        let mut reading = Self::open(client).await?;
+        reading.load::<NodeHealth>(only).await?;
+        reading.load::<NodeObject>(only).await?;
+        Ok(reading)
     }
 
     pub async fn load<K: Kind>(&mut self, name: Option<&str>) -> anyhow::Result<()> {
         let mut table = Table::new();
         let put = |object: K| table.extend([entry(object, &self.policy)]);
         each(&Api::<K>::all(self.client.clone()), named(name), put).await.map_err(unreadable::<K>)?;
-        *K::table(&mut self.world) = table;
+        *K::table(&mut self.snapshot) = table;
         Ok(())
     }
 
@@ -135,7 +136,7 @@ impl Snapshot {
                 Key::Node(name) | Key::Health(name) => Self::with_nodes(&self.client, Some(name)).await?,
                 _ => Self::open(&self.client).await?,
             };
-            if fresh.world.version_of(key) != *seen {
+            if fresh.snapshot.version_of(key) != *seen {
                 return Ok(None);
             }
         }

@@ -2,13 +2,14 @@ use super::*;
 use crate::agent::probe::Verdict;
 use crate::agent::track::Allowance;
 use crate::api::RebootOrder;
-use crate::plan::{Health, Node, Stored};
+use crate::model::{Node, Versioned};
+use crate::plan::Health;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// An agent on a healthy node, with reboots on.
 struct Rig {
-    mind: Mind,
+    agent_core: AgentCore,
     policy: Policy,
     /// The API server is away.
     cut_off: bool,
@@ -18,21 +19,21 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let policy = Policy::parse(b"reboot: {enabled: true}").unwrap();
-        let mut mind = Mind { boot_id: "boot".into(), ..Mind::default() };
+        let mut agent_core = AgentCore { boot_id: "boot".into(), ..AgentCore::default() };
         let spec = NodeHealthSpec { node_uid: "uid".into(), ..NodeHealthSpec::default() };
-        mind.view.node = Some(Node { uid: "uid".into(), ..Node::default() });
-        mind.view.health = Some(Some(Stored { version: 1, value: Health { spec, ..Health::default() } }));
-        mind.view.pool = Some(Default::default());
-        mind.view.cluster = Some(Default::default());
+        agent_core.view.node = Some(Node { uid: "uid".into(), ..Node::default() });
+        agent_core.view.health = Some(Some(Versioned { version: 1, value: Health { spec, ..Health::default() } }));
+        agent_core.view.pool = Some(Default::default());
+        agent_core.view.cluster = Some(Default::default());
         for fault in policy.base.faults.keys() {
             let allowed = Allowance { failures: 3, start_timeout: Period::ZERO };
-            mind.healer.observe(fault, Verdict::Pass.because(""), allowed, Moment::default());
+            agent_core.restart_tracker.observe(fault, Verdict::Pass.because(""), allowed, Moment::default());
         }
-        Self { mind, policy, cut_off: false, writes: 0 }
+        Self { agent_core, policy, cut_off: false, writes: 0 }
     }
 
     fn health(&mut self) -> &mut Health {
-        &mut self.mind.view.health.as_mut().unwrap().as_mut().unwrap().value
+        &mut self.agent_core.view.health.as_mut().unwrap().as_mut().unwrap().value
     }
 
     fn order(&mut self, announce_steps: bool) {
@@ -44,22 +45,22 @@ impl Rig {
     }
 
     /// Decides once, and stores the report.
-    fn decide(&mut self, now: Moment) -> Option<Rung> {
-        let Decisions { rung, write, .. } = self.mind.decide(&self.policy, now, Vec::new);
+    fn decide(&mut self, now: Moment) -> Option<RebootMechanism> {
+        let Decisions { mechanism, write, .. } = self.agent_core.decide(&self.policy, now, Vec::new);
         if let (Some(Write::Report(_, report)), false) = (write, self.cut_off) {
             self.health().agent = Some(report);
             self.writes += 1;
         }
-        rung.map(|(rung, _)| rung)
+        mechanism.map(|(mechanism, _)| mechanism)
     }
 
     /// Decides each second, and returns the steps taken, each with its second and the step that was stored by then.
-    fn steps(&mut self, seconds: std::ops::Range<u64>) -> Vec<(u64, Rung, u8)> {
+    fn steps(&mut self, seconds: std::ops::Range<u64>) -> Vec<(u64, RebootMechanism, u8)> {
         let mut steps = Vec::new();
         for second in seconds {
             let elapsed = Period::seconds(second);
-            if let Some(rung) = self.decide(Moment { wall: START + elapsed, uptime: elapsed }) {
-                steps.push((second, rung, self.health().agent.as_ref().unwrap().reboot_step));
+            if let Some(mechanism) = self.decide(Moment { wall: START + elapsed, uptime: elapsed }) {
+                steps.push((second, mechanism, self.health().agent.as_ref().unwrap().reboot_step));
             }
         }
         steps
@@ -70,7 +71,10 @@ impl Rig {
 fn each_later_step_of_a_reboot_is_stored_before_it_is_taken() {
     let mut rig = Rig::new();
     rig.order(true);
-    assert_eq!(rig.steps(0..900), [(1, Rung::Orderly, 0), (102, Rung::Signal, 2), (203, Rung::Sysrq, 3)]);
+    assert_eq!(
+        rig.steps(0..900),
+        [(1, RebootMechanism::Orderly, 0), (102, RebootMechanism::Signal, 2), (203, RebootMechanism::Sysrq, 3)]
+    );
 }
 
 #[test]
@@ -89,10 +93,10 @@ fn a_step_that_fails_leads_to_the_next_at_once() {
     let mut rig = Rig::new();
     rig.order(false);
     rig.steps(0..10);
-    rig.mind.rung_failed(Rung::Orderly);
-    assert_eq!(rig.steps(10..20), [(10, Rung::Signal, 0)]);
+    rig.agent_core.mechanism_failed(RebootMechanism::Orderly);
+    assert_eq!(rig.steps(10..20), [(10, RebootMechanism::Signal, 0)]);
     // The news of an earlier step's failure does not cut this one short.
-    rig.mind.rung_failed(Rung::Orderly);
+    rig.agent_core.mechanism_failed(RebootMechanism::Orderly);
     assert_eq!(rig.steps(20..100), []);
 }
 

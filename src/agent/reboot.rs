@@ -14,7 +14,7 @@ const CALL_TIMEOUT: Period = Period::seconds(20);
 const SYSRQ_PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-pub enum Rung {
+pub enum RebootMechanism {
     #[strum(to_string = "through systemd")]
     Orderly,
     #[strum(to_string = "by a signal to PID 1")]
@@ -23,9 +23,10 @@ pub enum Rung {
     Sysrq,
 }
 
-pub const LADDER: [Rung; 3] = [Rung::Orderly, Rung::Signal, Rung::Sysrq];
+pub const MECHANISMS: [RebootMechanism; 3] =
+    [RebootMechanism::Orderly, RebootMechanism::Signal, RebootMechanism::Sysrq];
 
-impl Rung {
+impl RebootMechanism {
     /// Returns once the reboot has been set off, which does not mean that it will happen.
     pub async fn take(self, host: &Host, why: &str) -> anyhow::Result<()> {
         host.tell_kernel_log(&format!("rebooting this node {self}: {why}")).ok();

@@ -3,30 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
+use super::gates;
 use super::silence::Silence;
-use super::{Lookup, Reply, gates};
-use crate::api::{self, AgentReport, Method, NodeHealthSpec, Pause, RepairClusterSpec, RepairPoolSpec, RepairStatus};
-use crate::model::fault::Reason;
-use crate::model::time::Period;
-use crate::policy::{Labels, Policy};
+use crate::api::{self, AgentReport, NodeHealthSpec, Pause, RepairClusterSpec, RepairPoolSpec};
+use crate::model::{
+    Lookup, LookupError, Method, Node, OperationStatus, Pod, ProviderRequest, RepairStatus, Reply, Table, Version,
+};
+use crate::policy::Policy;
 use crate::signals::ledger::Heard;
 
-/// An object's `resourceVersion`. Those of one kind rise with time.
-pub type Version = i64;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Stored<T> {
-    pub version: Version,
-    pub value: T,
-}
-
-/// Objects of one kind, by name. They are boxed because a tree that is filled in order, as by a list, is half empty.
-pub type Table<T> = BTreeMap<String, Box<Stored<T>>>;
-
 #[derive(Clone, Debug, Default)]
-pub struct World {
+pub struct Snapshot {
     pub nodes: Table<Node>,
     pub healths: Table<Health>,
     pub pools: Table<RepairPoolSpec>,
@@ -59,7 +47,7 @@ pub enum Key {
     Record(String),
 }
 
-impl World {
+impl Snapshot {
     pub fn version_of(&self, key: &Key) -> Option<Version> {
         match key {
             Key::Node(name) => self.nodes.get(name).map(|stored| stored.version),
@@ -98,7 +86,7 @@ impl World {
 
     /// The nodes that may be healed, each with its report. One that is still starting and has none is left out.
     pub fn agents(&self, policy: &Policy, now: Timestamp) -> impl Iterator<Item = (&str, Option<&AgentReport>)> {
-        self.nodes.iter().filter(|(_, node)| node.value.off_limits.is_none()).filter_map(move |(name, node)| {
+        self.nodes.iter().filter(|(_, node)| node.value.ineligible.is_none()).filter_map(move |(name, node)| {
             let (report, started) =
                 (self.report(name), now >= gates::grace_ends(policy, &node.value, node.value.booted_at));
             (report.is_some() || started).then_some((name.as_str(), report))
@@ -128,107 +116,6 @@ impl From<&RepairStatus> for RecordState {
     }
 }
 
-/// The few facts about a Node that decisions depend on.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Node {
-    pub uid: String,
-    pub pool: String,
-    pub provider_id: String,
-    /// The annotation that overrides it.
-    pub instance_id: String,
-    pub addresses: Vec<String>,
-    pub created_at: Timestamp,
-    pub boot_id: String,
-    /// When this replica saw the boot ID change.
-    pub booted_at: Option<Timestamp>,
-    pub ready: bool,
-    /// When `ready` last changed, by the node's own account.
-    pub ready_changed_at: Option<Timestamp>,
-    pub control_plane: bool,
-    /// `BareMetal`, `Hypernode` or `Excluded`.
-    pub off_limits: Option<Reason>,
-    /// The sign that another controller is taking the node away.
-    pub taken_by: Option<&'static str>,
-    /// The conditions that report a fault.
-    pub conditions: Vec<Condition>,
-    pub marks: Marks,
-}
-
-impl Node {
-    /// The spec of a `NodeHealth` that has yet to be created.
-    pub fn blank_spec(&self) -> NodeHealthSpec {
-        let (node_uid, pool) = (self.uid.clone(), self.pool.clone());
-        NodeHealthSpec { node_uid, pool, booted_at: self.booted_at, ..NodeHealthSpec::default() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Condition {
-    pub fault: String,
-    pub since: Timestamp,
-    pub heartbeat: Timestamp,
-    pub message: String,
-}
-
-/// The parts of a Node that a repair changes.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Marks {
-    /// Which of these the Node has, whoever put them there.
-    pub holds: BTreeSet<Hold>,
-    /// Which of them the repair put there.
-    pub added: BTreeSet<Hold>,
-    /// Everyone's, since the list can only be written whole.
-    pub taints: Vec<Taint>,
-    pub state: Option<String>,
-    /// The repair that owns the marks.
-    pub repair: Option<String>,
-}
-
-/// Something that a repair needs on its node, and that others may set too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, strum::EnumIter)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Hold {
-    Cordon,
-    ClusterAutoscaler,
-    Karpenter,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Taint {
-    pub key: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub value: Option<String>,
-    pub effect: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_added: Option<Timestamp>,
-}
-
-/// A pod that has not finished.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pod {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    pub labels: Labels,
-    /// A DaemonSet's or a mirror pod, or the controller's own.
-    pub stays: bool,
-    pub tolerations: Vec<Toleration>,
-    pub grace: Period,
-    /// Its `deletionTimestamp`: the end of its grace period.
-    pub deleted_by: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Toleration {
-    pub key: String,
-    pub operator: String,
-    pub value: String,
-    pub effect: String,
-    pub toleration_seconds: Option<i64>,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Eviction {
     pub at: Timestamp,
@@ -252,5 +139,26 @@ impl Key {
             Self::Node(name) | Self::Health(name) | Self::Pool(name) | Self::Record(name) => name,
             Self::Cluster => api::CLUSTER,
         }
+    }
+}
+
+impl Snapshot {
+    /// The answer about an earlier request may come late, and must not replace that to a later one.
+    pub fn note_answer(&mut self, call: ProviderRequest, answer: OperationStatus, at: Timestamp) {
+        let (node, sent_at) = (call.target.node, call.attempt.sent_at);
+        if self.replies.get(&node).is_none_or(|known| known.sent_at <= sent_at) {
+            self.replies.insert(node, Reply { sent_at, at, answer });
+        }
+    }
+
+    pub fn note_lookup(
+        &mut self,
+        ProviderRequest { target, attempt }: ProviderRequest,
+        instance: Result<String, LookupError>,
+        at: Timestamp,
+    ) {
+        let lookups = self.lookups.entry(target.node.clone()).or_default();
+        let first_at = lookups.get(&attempt.method).filter(|old| old.target == target).map_or(at, |old| old.first_at);
+        lookups.insert(attempt.method, Lookup { target, first_at, at, instance });
     }
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::print;
 use crate::cli::doctor;
 use crate::cli::status::{self, Explanation, RECENT, Status};
-use crate::k8s::Snapshot;
+use crate::k8s::Reading;
 use crate::model::time;
 use crate::plan::Index;
 
@@ -37,23 +37,23 @@ impl Output {
     }
 }
 
-async fn warnings(snapshot: &Snapshot) -> Vec<String> {
-    let mut warnings = status::warnings(snapshot.controller.as_ref(), snapshot.is_led().await);
+async fn warnings(reading: &Reading) -> Vec<String> {
+    let mut warnings = status::warnings(reading.controller.as_ref(), reading.is_led().await);
     let unknown = |why| {
         format!(
             "The defaults are assumed, as the controller's policy cannot be read ({why}); use its version of nodemend"
         )
     };
-    warnings.extend(snapshot.policy_unknown.as_ref().map(unknown));
+    warnings.extend(reading.policy_unknown.as_ref().map(unknown));
     warnings
 }
 
 pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Result<()> {
     let read = async || {
-        let snapshot = Snapshot::with_nodes(client, None).await?;
-        let (records, warnings) = (snapshot.records(None, RECENT).await?, warnings(&snapshot).await);
-        let (policy, world) = (&snapshot.policy, &snapshot.world);
-        output.render(&Status::new(policy, world, &Index::of(policy, world), records, warnings, time::now()))
+        let reading = Reading::with_nodes(client, None).await?;
+        let (records, warnings) = (reading.records(None, RECENT).await?, warnings(&reading).await);
+        let (policy, snapshot) = (&reading.policy, &reading.snapshot);
+        output.render(&Status::new(policy, snapshot, &Index::of(policy, snapshot), records, warnings, time::now()))
     };
     if !watch {
         return print(&read().await?);
@@ -72,10 +72,17 @@ pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Res
 }
 
 pub async fn explain(client: &Client, node: &str, output: Output) -> anyhow::Result<()> {
-    let snapshot = Snapshot::with_nodes(client, Some(node)).await?;
-    let (records, warnings) = (snapshot.records(Some(node), REPAIRS_EXPLAINED).await?, warnings(&snapshot).await);
-    ensure!(!snapshot.world.nodes.is_empty() || !records.is_empty(), "there is no node {node}, and no record of one");
-    print(&output.render(&Explanation::new(node, &snapshot.policy, &snapshot.world, records, warnings, time::now()))?)
+    let reading = Reading::with_nodes(client, Some(node)).await?;
+    let (records, warnings) = (reading.records(Some(node), REPAIRS_EXPLAINED).await?, warnings(&reading).await);
+    ensure!(!reading.snapshot.nodes.is_empty() || !records.is_empty(), "there is no node {node}, and no record of one");
+    print(&output.render(&Explanation::new(
+        node,
+        &reading.policy,
+        &reading.snapshot,
+        records,
+        warnings,
+        time::now(),
+    ))?)
 }
 
 pub async fn doctor(client: &Client, alertmanager: Option<String>, output: Output) -> anyhow::Result<()> {

@@ -9,7 +9,7 @@ const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 /// A node that is probed every ten seconds, on the default policy.
 struct Rig {
-    healer: Healer,
+    restart_tracker: RestartTracker,
     policy: Policy,
     spec: NodeHealthSpec,
     verdicts: BTreeMap<&'static str, Reading>,
@@ -25,11 +25,11 @@ struct Rig {
 
 impl Rig {
     fn new(policy: &str) -> Self {
-        let learned = [(KUBELET, "kubelet"), (CRI, "containerd")].map(|(fault, unit)| {
-            (fault.to_owned(), Learned { component: Some(Component::Unit(unit.into())), ..Learned::default() })
+        let discovered = [(KUBELET, "kubelet"), (CRI, "containerd")].map(|(fault, unit)| {
+            (fault.to_owned(), Discovered { component: Some(Component::Unit(unit.into())), ..Discovered::default() })
         });
         Self {
-            healer: Healer::new(Memory { learned: learned.into(), ..Memory::default() }),
+            restart_tracker: RestartTracker::new(Memory { discovered: discovered.into(), ..Memory::default() }),
             policy: Policy::parse(policy.as_bytes()).unwrap(),
             spec: NodeHealthSpec::default(),
             verdicts: [(KUBELET, Verdict::Pass), (CRI, Verdict::Pass), (CNI, Verdict::Unknown)]
@@ -55,7 +55,7 @@ impl Rig {
     /// Makes the network component a container.
     fn with_container(mut self) -> Self {
         let component = Some(Component::Container("cni".into()));
-        self.healer.memory.learned.insert(CNI.into(), Learned { component, ..Learned::default() });
+        self.restart_tracker.memory.discovered.insert(CNI.into(), Discovered { component, ..Discovered::default() });
         self
     }
 
@@ -71,13 +71,14 @@ impl Rig {
             for (fault, reading) in &self.verdicts {
                 let start_timeout = self.policy.base.faults[*fault].start_timeout;
                 let allowed = Allowance { failures: self.policy.probes.failures, start_timeout };
-                self.healer.observe(fault, reading.clone(), allowed, now);
+                self.restart_tracker.observe(fault, reading.clone(), allowed, now);
             }
             let situation =
                 Situation { policy: &self.policy.base, spec: &self.spec, may_restart: &|_| self.allowed, now };
-            for Restart { id, component, .. } in self.healer.decide(&situation, || vec!["kernel: oops".into()]) {
+            for Restart { id, component, .. } in self.restart_tracker.decide(&situation, || vec!["kernel: oops".into()])
+            {
                 self.restarts.push((self.seconds, component.name().into()));
-                self.healer.returned(id, (self.end)(), Vec::new(), now);
+                self.restart_tracker.returned(id, (self.end)(), Vec::new(), now);
             }
             self.seconds += 10;
         }
@@ -87,7 +88,7 @@ impl Rig {
     fn probe(&self, fault: &str) -> Probe {
         let situation =
             Situation { policy: &self.policy.base, spec: &self.spec, may_restart: &|_| true, now: self.now() };
-        self.healer.probes(&situation).into_iter().find(|probe| probe.fault == fault).unwrap()
+        self.restart_tracker.probes(&situation).into_iter().find(|probe| probe.fault == fault).unwrap()
     }
 
     fn restarts(&self) -> Vec<(u64, &str)> {
@@ -122,7 +123,7 @@ fn s3_the_restart_comes_at_the_threshold_with_its_evidence_and_is_seen_to_heal()
     let mut rig = Rig::new("");
     rig.set(KUBELET, Verdict::Fail).until(60).set(KUBELET, Verdict::Pass).until(600);
     assert_eq!(rig.restarts(), [(50, "kubelet")]);
-    let report = &rig.healer.memory.restarts[0];
+    let report = &rig.restart_tracker.memory.restarts[0];
     assert_eq!(
         (report.phase, report.message.as_str()),
         (Phase::Succeeded, "restarted kubelet (attempt 1 of 3); that healed it")
@@ -145,7 +146,9 @@ fn counts_survive_the_agents_restart_and_reset_after_ten_minutes_of_health() {
     for (healthy_for, restarts) in [(600, 3), (610, 6)] {
         let mut rig = Rig::new("");
         rig.set(KUBELET, Verdict::Fail).until(300);
-        rig.healer = Healer::new(serde_json::from_str(&serde_json::to_string(&rig.healer.memory).unwrap()).unwrap());
+        rig.restart_tracker = RestartTracker::new(
+            serde_json::from_str(&serde_json::to_string(&rig.restart_tracker.memory).unwrap()).unwrap(),
+        );
         rig.set(KUBELET, Verdict::Pass).until(300 + healthy_for).set(KUBELET, Verdict::Fail).until(2000);
         assert_eq!(rig.restarts.len(), restarts, "{healthy_for}s");
     }
@@ -187,7 +190,11 @@ fn the_runtime_is_restarted_before_the_kubelet() {
 #[test]
 fn one_unit_behind_two_faults_has_one_clock_and_one_count() {
     let mut rig = Rig::new("");
-    rig.healer.memory.learned.values_mut().for_each(|learned| learned.component = Some(Component::Unit("k3s".into())));
+    rig.restart_tracker
+        .memory
+        .discovered
+        .values_mut()
+        .for_each(|discovered| discovered.component = Some(Component::Unit("k3s".into())));
     rig.set(KUBELET, Verdict::Fail).set(CRI, Verdict::Fail);
     assert_eq!(rig.until(600).restarts(), [(50, "k3s"), (110, "k3s"), (170, "k3s")]);
     assert_eq!(rig.probe(KUBELET).restarts, Some(RestartProgress::Spent));
@@ -205,7 +212,7 @@ fn an_order_is_obeyed_unless_the_probe_disputes_it() {
 fn an_order_for_a_component_that_is_not_there_is_recorded_as_skipped_once() {
     let mut rig = Rig::new("");
     rig.until(50).order(CNI).until(600);
-    let phases: Vec<_> = rig.healer.memory.restarts.iter().map(|report| report.phase).collect();
+    let phases: Vec<_> = rig.restart_tracker.memory.restarts.iter().map(|report| report.phase).collect();
     assert_eq!((phases, rig.probe(CNI).restarts), (vec![Phase::Skipped], Some(RestartProgress::Spent)));
 }
 
@@ -239,7 +246,7 @@ fn a_slow_start_is_no_fault_until_its_time_is_up() {
 fn a_restart_is_judged_only_once_the_start_has_had_its_time() {
     let mut rig = Rig::new("").with_container();
     rig.set(CNI, Verdict::Fail).until(60).set(CNI, Verdict::Starting).until(600).set(CNI, Verdict::Pass).until(700);
-    assert_eq!((rig.restarts(), rig.healer.memory.restarts[0].phase), (vec![(50, "cni")], Phase::Succeeded));
+    assert_eq!((rig.restarts(), rig.restart_tracker.memory.restarts[0].phase), (vec![(50, "cni")], Phase::Succeeded));
 }
 
 #[test]
@@ -286,7 +293,7 @@ fn a_restart_that_is_called_off_costs_no_attempt_and_leads_to_no_reboot() {
     let mut rig = Rig { end: || RestartEnd::CalledOff("it has just been started"), ..Rig::new("") };
     rig.set(KUBELET, Verdict::Fail).until(300);
     assert_eq!((rig.restarts.len(), rig.probe(KUBELET).restarts), (5, None));
-    assert_eq!(rig.healer.memory.restarts[0].message, "did not restart kubelet; it has just been started");
+    assert_eq!(rig.restart_tracker.memory.restarts[0].message, "did not restart kubelet; it has just been started");
 }
 
 #[test]

@@ -5,10 +5,11 @@ use futures::future::{join, join_all};
 use tokio::net::TcpStream;
 
 use super::{finding, ok, route};
-use crate::api::{Finding, Level, Method};
+use crate::api::{Finding, Level};
 use crate::model::text::some_of;
+use crate::model::{CALL_TIMEOUT, LookupError, Method, Target};
 use crate::net::outbound;
-use crate::plan::{CALL_TIMEOUT, Obstacle, Target, World};
+use crate::plan::Snapshot;
 use crate::policy::{Endpoint, Policy, Reboot};
 use crate::providers;
 
@@ -21,15 +22,15 @@ struct Group<'a> {
     has_agent: bool,
 }
 
-pub struct Checkup<'a> {
+pub struct ControllerChecks<'a> {
     policy: &'a Policy,
     groups: Vec<Group<'a>>,
 }
 
-impl<'a> Checkup<'a> {
-    pub fn new(policy: &'a Policy, world: &World) -> Self {
+impl<'a> ControllerChecks<'a> {
+    pub fn new(policy: &'a Policy, snapshot: &Snapshot) -> Self {
         let mut groups: Vec<Group> = Vec::new();
-        let mut nodes: Vec<_> = world.nodes.iter().filter(|(_, node)| node.value.off_limits.is_none()).collect();
+        let mut nodes: Vec<_> = snapshot.nodes.iter().filter(|(_, node)| node.value.ineligible.is_none()).collect();
         nodes.sort_by_key(|(_, node)| (node.value.control_plane, !node.value.ready));
         for (name, node) in nodes {
             let (pool, settings) = (&node.value.pool, &policy.pool(&node.value.pool).reboot);
@@ -43,7 +44,7 @@ impl<'a> Checkup<'a> {
                 groups.len() - 1
             });
             let group = &mut groups[index];
-            group.has_agent |= world.report(name).is_some();
+            group.has_agent |= snapshot.report(name).is_some();
             if !group.pools.contains(pool) {
                 group.pools.push(pool.clone());
             }
@@ -74,15 +75,17 @@ impl Group<'_> {
         let result = match method {
             Method::Agent if self.has_agent => Ok("agents are there to take the order".into()),
             Method::Agent => Err("no agent has reported".into()),
-            Method::Webhook => match tokio::time::timeout(CALL_TIMEOUT.std(), knock(&self.settings.webhook)).await {
-                Ok(Ok(())) => Ok("its port is open; only a reboot would prove its token".into()),
-                Ok(Err(error)) => Err(format!("{error:#}")),
-                Err(_) => Err(format!("no connection in {CALL_TIMEOUT}")),
-            },
+            Method::Webhook => {
+                match tokio::time::timeout(CALL_TIMEOUT.std(), tcp_check(&self.settings.webhook)).await {
+                    Ok(Ok(())) => Ok("its port is open; only a reboot would prove its token".into()),
+                    Ok(Err(error)) => Err(format!("{error:#}")),
+                    Err(_) => Err(format!("no connection in {CALL_TIMEOUT}")),
+                }
+            }
             _ => match providers::locate(method, &self.sample, self.settings).await {
                 Ok(instance) => Ok(format!("{node} is the running instance {instance}")),
-                Err(Obstacle::Hypernode) => Ok(format!("the keys work, and {node} is part of a hypernode")),
-                Err(Obstacle::Other(why)) => Err(format!("for {node}: {why}")),
+                Err(LookupError::Hypernode) => Ok(format!("the keys work, and {node} is part of a hypernode")),
+                Err(LookupError::Other(why)) => Err(format!("for {node}: {why}")),
             },
         };
         let (check, pools) = (format!("method {method}"), some_of(&self.pools));
@@ -100,7 +103,7 @@ impl Group<'_> {
 }
 
 /// Any request might be taken for an order, so this only connects.
-async fn knock(endpoint: &Endpoint) -> anyhow::Result<()> {
+async fn tcp_check(endpoint: &Endpoint) -> anyhow::Result<()> {
     outbound::token(endpoint).await?;
     let url = reqwest::Url::parse(&endpoint.url)?;
     let address = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));

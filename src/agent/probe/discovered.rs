@@ -25,7 +25,7 @@ impl Component {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Learned {
+pub struct Discovered {
     pub component: Option<Component>,
     /// What to restart instead, if the component fails only because of what stands behind it.
     pub blamed: Option<Component>,
@@ -52,7 +52,7 @@ pub enum Answer {
     Given,
 }
 
-impl Learned {
+impl Discovered {
     pub fn to_restart(&self) -> Option<&Component> {
         self.blamed.as_ref().or(self.component.as_ref())
     }
@@ -92,9 +92,9 @@ mod tests {
             (Answer::Given, Some(at(200)), Answer::NotYet),
         ] {
             let run = Some(Run { id: "old".into(), started_at: at(100), answer: before });
-            let mut learned = Learned { run, ..Learned::default() };
-            learned.note_run("new", at(1000), restarted_at);
-            assert_eq!(learned.answer(), after, "{before:?}, restarted at {restarted_at:?}");
+            let mut discovered = Discovered { run, ..Discovered::default() };
+            discovered.note_run("new", at(1000), restarted_at);
+            assert_eq!(discovered.answer(), after, "{before:?}, restarted at {restarted_at:?}");
         }
     }
 }

@@ -3,18 +3,18 @@
 use jiff::Timestamp;
 
 use super::clock::Moment;
-use super::healer::{Healer, Restart, Situation};
-use super::ladder::{LADDER, Rung};
+use super::reboot::{MECHANISMS, RebootMechanism};
+use super::restart_tracker::{Restart, RestartTracker, Situation};
 use super::state::RebootProgress;
 use super::view::View;
-use crate::api::{Abilities, AgentReport, NodeHealthSpec, Phase, Probe, ProbeState};
+use crate::api::{Abilities, AgentReport, NodeHealthSpec, Probe, ProbeState};
 use crate::model::fault::SYSTEMD;
 use crate::model::time::Period;
-use crate::plan::Version;
+use crate::model::{Phase, Version};
 use crate::policy::Policy;
 
 #[derive(Default)]
-pub struct Mind {
+pub struct AgentCore {
     pub boot_id: String,
     pub booted_at: Option<Timestamp>,
     /// The agent's pod does not allow these two ways to reboot.
@@ -23,21 +23,21 @@ pub struct Mind {
     /// The CRD is older than the agent, so writing its abilities again would not store them.
     pub abilities_are_dropped: bool,
     pub view: View,
-    pub healer: Healer,
+    pub restart_tracker: RestartTracker,
 }
 
 /// What the reboot that the agent has taken on needs now.
 enum RebootMove {
     /// This step must be stored before it is taken.
     Announce(u8),
-    Take(Rung, String),
+    Take(RebootMechanism, String),
 }
 
 #[derive(Default)]
 pub struct Decisions {
     pub restarts: Vec<Restart>,
     /// With the reason to give in the kernel log.
-    pub rung: Option<(Rung, String)>,
+    pub mechanism: Option<(RebootMechanism, String)>,
     /// Asked for again each time, until it is stored.
     pub write: Option<Write>,
 }
@@ -47,25 +47,25 @@ pub enum Write {
     Report(Version, AgentReport),
 }
 
-impl Mind {
+impl AgentCore {
     /// `kernel_log` is read only when there is something to keep evidence of.
     pub fn decide(&mut self, policy: &Policy, now: Moment, kernel_log: impl Fn() -> Vec<String>) -> Decisions {
         let (pool, none) = (self.view.policy(policy), NodeHealthSpec::default());
         self.view.note_node(now);
-        if self.view.node.is_none() || !self.healer.has_probed_all(pool) {
+        if self.view.node.is_none() || !self.restart_tracker.has_probed_all(pool) {
             return Decisions::default();
         }
         let may_restart = |fault: &str| self.view.may_restart(policy, fault, now);
         let situation =
             Situation { policy: pool, spec: self.view.spec().unwrap_or(&none), may_restart: &may_restart, now };
-        let restarts = self.healer.decide(&situation, &kernel_log);
-        let probes = self.healer.probes(&situation);
-        let (rung, step) = match self.advance_reboot(policy, now) {
-            Some(RebootMove::Take(rung, why)) => (Some((rung, why)), 0),
+        let restarts = self.restart_tracker.decide(&situation, &kernel_log);
+        let probes = self.restart_tracker.probes(&situation);
+        let (mechanism, step) = match self.advance_reboot(policy, now) {
+            Some(RebootMove::Take(mechanism, why)) => (Some((mechanism, why)), 0),
             Some(RebootMove::Announce(step)) => (None, step),
             None => (None, 0),
         };
-        Decisions { restarts, rung, write: self.write(policy, probes, step, now.wall, kernel_log) }
+        Decisions { restarts, mechanism, write: self.write(policy, probes, step, now.wall, kernel_log) }
     }
 
     /// For an order that the API server shows as claimed by this agent.
@@ -73,29 +73,30 @@ impl Mind {
         let health = &self.view.own_health()?.value;
         let stored = health.spec.reboot_order.as_deref()?;
         let report = health.agent.as_ref().filter(|report| report.claimed == stored.repair)?;
-        let progress = self.healer.memory.reboot.as_ref().filter(|progress| progress.repair == stored.repair);
+        let progress = self.restart_tracker.memory.reboot.as_ref().filter(|progress| progress.repair == stored.repair);
         if progress.is_some_and(|progress| now.uptime < progress.next_at) {
             return None;
         }
         // An order's expiry bars only its first step.
         let as_of = if progress.is_some() { now.wall.min(stored.expires_at - Period::millis(1)) } else { now.wall };
         let order = self.view.valid_order(policy, &self.boot_id, as_of)?;
-        let gentlest = if self.healer.is_faulty(SYSTEMD) { LADDER.len() - 1 } else { 0 };
+        let gentlest = if self.restart_tracker.is_faulty(SYSTEMD) { MECHANISMS.len() - 1 } else { 0 };
         let index = progress.map_or(0, |progress| progress.taken).max(gentlest);
-        let (rung, step) = (*LADDER.get(index)?, index as u8 + 1);
+        let (mechanism, step) = (*MECHANISMS.get(index)?, index as u8 + 1);
         // The controller times the next method from the last step that it knows of. The claim stands for the first.
         if progress.is_some() && order.announce_steps && report.reboot_step < step {
             return Some(RebootMove::Announce(step));
         }
         let next_at = now.uptime + self.view.policy(policy).reboot.method_timeout.third();
-        self.healer.memory.reboot = Some(RebootProgress { repair: order.repair.clone(), taken: index + 1, next_at });
-        Some(RebootMove::Take(rung, format!("{} (NodeRepair {})", order.fault, order.repair)))
+        self.restart_tracker.memory.reboot =
+            Some(RebootProgress { repair: order.repair.clone(), taken: index + 1, next_at });
+        Some(RebootMove::Take(mechanism, format!("{} (NodeRepair {})", order.fault, order.repair)))
     }
 
     /// A step that has failed needs no more time.
-    pub fn rung_failed(&mut self, rung: Rung) {
-        if let Some(progress) = &mut self.healer.memory.reboot
-            && LADDER[..progress.taken].last() == Some(&rung)
+    pub fn mechanism_failed(&mut self, mechanism: RebootMechanism) {
+        if let Some(progress) = &mut self.restart_tracker.memory.reboot
+            && MECHANISMS[..progress.taken].last() == Some(&mechanism)
         {
             progress.next_at = Period::ZERO;
         }
@@ -103,7 +104,7 @@ impl Mind {
 
     /// Why the machine cannot be rebooted from here, whatever the policy says.
     fn reboot_obstacle(&self) -> Option<String> {
-        let orderly = match self.healer.state(SYSTEMD) {
+        let orderly = match self.restart_tracker.state(SYSTEMD) {
             None | Some(ProbeState::Healthy) => true,
             Some(ProbeState::Unknown) => !self.lacks_signal,
             Some(ProbeState::Faulty) => false,
@@ -123,13 +124,13 @@ impl Mind {
         let cannot_reboot = self.reboot_obstacle().or(self.view.reboot_refusal(policy)).unwrap_or_default();
         let node = self.view.node.as_ref()?;
         if self.view.health.as_ref()?.is_none() {
-            return Some(Write::Create(NodeHealthSpec { booted_at: None, ..node.blank_spec() }));
+            return Some(Write::Create(NodeHealthSpec { booted_at: None, ..NodeHealthSpec::blank(node) }));
         }
         let (health, none) = (self.view.own_health()?, AgentReport::default());
         let (spec, stored) = (&health.value.spec, health.value.agent.as_ref().unwrap_or(&none));
 
         // Restarts from before a reboot are known only from what was stored.
-        let restarts = &mut self.healer.memory.restarts;
+        let restarts = &mut self.restart_tracker.memory.restarts;
         let earlier =
             stored.restarts.iter().filter(|old| old.id > spec.recorded_restart && stored.boot_id != self.boot_id);
         for mut restart in earlier.cloned() {

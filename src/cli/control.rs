@@ -6,13 +6,13 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 
 use super::print;
-use crate::api::{NodeHealthSpec, Pause, Phase, pool_object};
-use crate::k8s::{Snapshot, event, timed};
-use crate::model::fault::Reason;
+use crate::api::{NodeHealthSpec, Pause, pool_object};
+use crate::k8s::{Reading, event, timed};
 use crate::model::text::{clip, some_of};
 use crate::model::time::{self, Period};
+use crate::model::{Phase, Reason};
 use crate::plan::gates::describe_pause;
-use crate::plan::{Change, Event, Key, World, Write};
+use crate::plan::{Change, Event, Key, Snapshot, Write};
 
 const TRIES: usize = 20;
 
@@ -44,12 +44,13 @@ pub struct Operator {
 }
 
 fn edit_node(
-    world: &World,
+    snapshot: &Snapshot,
     name: &str,
     edit: impl FnOnce(&mut NodeHealthSpec) -> anyhow::Result<()>,
 ) -> anyhow::Result<(Key, Change)> {
-    let node = &world.nodes.get(name).with_context(|| format!("there is no node {name}"))?.value;
-    let mut spec = world.healths.get(name).map_or_else(|| node.blank_spec(), |health| health.value.spec.clone());
+    let node = &snapshot.nodes.get(name).with_context(|| format!("there is no node {name}"))?.value;
+    let mut spec =
+        snapshot.healths.get(name).map_or_else(|| NodeHealthSpec::blank(node), |health| health.value.spec.clone());
     ensure!(
         spec.node_uid == node.uid,
         "the NodeHealth of {name} is still an earlier machine's; try again once the controller has removed it"
@@ -58,28 +59,28 @@ fn edit_node(
     Ok((Key::Health(name.into()), Change::Health(spec)))
 }
 
-fn no_such_pool(world: &World, name: &str) -> String {
-    if world.pools.is_empty() {
+fn no_such_pool(snapshot: &Snapshot, name: &str) -> String {
+    if snapshot.pools.is_empty() {
         return format!("there is no pool {name}; the controller has not recorded any pool yet");
     }
-    format!("there is no pool {name}; the pools are {}", some_of(world.pools.values().map(|pool| &pool.value.pool)))
+    format!("there is no pool {name}; the pools are {}", some_of(snapshot.pools.values().map(|pool| &pool.value.pool)))
 }
 
 /// Puts `pause` in place of the scope's. With none, a node's faults are also taken back from whoever interrupted them.
-fn set_pause(world: &World, scope: &Scope, pause: Option<Pause>) -> anyhow::Result<(Key, Change)> {
+fn set_pause(snapshot: &Snapshot, scope: &Scope, pause: Option<Pause>) -> anyhow::Result<(Key, Change)> {
     match scope.parts() {
-        ("node", name) => edit_node(world, name, |spec| {
+        ("node", name) => edit_node(snapshot, name, |spec| {
             spec.faults.iter_mut().for_each(|fault| fault.interrupted &= pause.is_some());
             spec.pause = pause.map(Box::new);
             Ok(())
         }),
         ("pool", name) => {
-            let mut spec = world.pool(name).with_context(|| no_such_pool(world, name))?.clone();
+            let mut spec = snapshot.pool(name).with_context(|| no_such_pool(snapshot, name))?.clone();
             spec.pause = pause;
             Ok((Key::Pool(pool_object(name)), Change::Pool(spec)))
         }
         _ => {
-            let mut spec = world.cluster().cloned().unwrap_or_default();
+            let mut spec = snapshot.cluster().cloned().unwrap_or_default();
             spec.pause = pause;
             Ok((Key::Cluster, Change::Cluster(spec)))
         }
@@ -95,8 +96,8 @@ impl Operator {
     }
 
     /// With that node, or with none.
-    async fn read(&self, node: Option<&str>) -> anyhow::Result<Snapshot> {
-        if node.is_some() { Snapshot::with_nodes(&self.client, node).await } else { Snapshot::open(&self.client).await }
+    async fn read(&self, node: Option<&str>) -> anyhow::Result<Reading> {
+        if node.is_some() { Reading::with_nodes(&self.client, node).await } else { Reading::open(&self.client).await }
     }
 
     /// Decides on a fresh read until the write wins. `said` becomes the Event and the output.
@@ -104,15 +105,15 @@ impl Operator {
         &self,
         node: Option<&str>,
         (reason, said): (&str, String),
-        decide: impl Fn(&World) -> anyhow::Result<(Key, Change)>,
+        decide: impl Fn(&Snapshot) -> anyhow::Result<(Key, Change)>,
     ) -> anyhow::Result<()> {
         for _ in 0..TRIES {
-            let snapshot = self.read(node).await?;
-            let (key, change) = decide(&snapshot.world)?;
-            let version = snapshot.world.version_of(&key);
-            let Some(object) = snapshot.write(&Write::plain(key, version, change)).await? else { continue };
+            let reading = self.read(node).await?;
+            let (key, change) = decide(&reading.snapshot)?;
+            let version = reading.snapshot.version_of(&key);
+            let Some(object) = reading.write(&Write::plain(key, version, change)).await? else { continue };
             print(&format!("{said}.\n"))?;
-            match snapshot.world.nodes.iter().next() {
+            match reading.snapshot.nodes.iter().next() {
                 Some((name, node)) => {
                     let (node, node_uid) = (name.clone(), node.value.uid.clone());
                     event::on_node(&self.client, Event { node, node_uid, reason: reason.into(), message: said }).await;
@@ -130,28 +131,28 @@ impl Operator {
         let pause =
             Pause { by: self.name.clone(), reason, since: Some(now), until: duration.map(|duration| now + duration) };
         let said = ("Paused", describe_pause(kind, name, &pause));
-        self.change(scope.node.as_deref(), said, |world| set_pause(world, scope, Some(pause.clone()))).await
+        self.change(scope.node.as_deref(), said, |snapshot| set_pause(snapshot, scope, Some(pause.clone()))).await
     }
 
     pub async fn resume(&self, scope: &Scope) -> anyhow::Result<()> {
         let (kind, name) = scope.parts();
         let what = if name.is_empty() { "the cluster".into() } else { format!("{kind} {name}") };
-        let world = self.read(scope.node.as_deref()).await?.world;
-        let (_, change) = set_pause(&world, scope, None)?;
+        let snapshot = self.read(scope.node.as_deref()).await?.snapshot;
+        let (_, change) = set_pause(&snapshot, scope, None)?;
         let unchanged = match &change {
-            Change::Health(spec) => world.healths.get(name).is_none_or(|stored| stored.value.spec == *spec),
-            _ => world.pauses(time::now()).all(|(of, named, _)| (of, named) != (kind, name)),
+            Change::Health(spec) => snapshot.healths.get(name).is_none_or(|stored| stored.value.spec == *spec),
+            _ => snapshot.pauses(time::now()).all(|(of, named, _)| (of, named) != (kind, name)),
         };
         if unchanged {
             print(&format!("Nothing to do: {what} is not paused.\n"))?;
         } else {
             let said = ("Resumed", format!("{} resumed {what}", self.name));
-            self.change(scope.node.as_deref(), said, |world| set_pause(world, scope, None)).await?;
+            self.change(scope.node.as_deref(), said, |snapshot| set_pause(snapshot, scope, None)).await?;
         }
         // Whoever resumes expects repairs to go on, so say what still holds them.
-        let mut snapshot = Snapshot::open(&self.client).await?;
-        snapshot.load::<crate::api::NodeHealth>(None).await?;
-        let others = snapshot.world.pauses(time::now()).take(10);
+        let mut reading = Reading::open(&self.client).await?;
+        reading.load::<crate::api::NodeHealth>(None).await?;
+        let others = reading.snapshot.pauses(time::now()).take(10);
         print(
             &others
                 .map(|(kind, name, pause)| format!("Still in force: {}.\n", describe_pause(kind, name, pause)))
@@ -160,8 +161,8 @@ impl Operator {
     }
 
     pub async fn unblock(&self, pool: &str) -> anyhow::Result<()> {
-        let world = Snapshot::open(&self.client).await?.world;
-        let blocks = &world.pool(pool).with_context(|| no_such_pool(&world, pool))?.blocks;
+        let snapshot = Reading::open(&self.client).await?.snapshot;
+        let blocks = &snapshot.pool(pool).with_context(|| no_such_pool(&snapshot, pool))?.blocks;
         ensure!(!blocks.is_empty(), "pool {pool} is not blocked; `nodemend status` shows what its faults wait for");
         for block in blocks {
             let said = (
@@ -175,7 +176,7 @@ impl Operator {
                     .for_each(|repair| repair.unblocked = true);
                 Ok(())
             };
-            self.change(Some(&block.node), said, |world| edit_node(world, &block.node, unblock)).await?;
+            self.change(Some(&block.node), said, |snapshot| edit_node(snapshot, &block.node, unblock)).await?;
         }
         Ok(())
     }
@@ -195,7 +196,7 @@ impl Operator {
             Ok(())
         };
         let said = ("RetryRequested", format!("{} allowed {node} one more repair", self.name));
-        self.change(Some(node), said, |world| edit_node(world, node, allow)).await
+        self.change(Some(node), said, |snapshot| edit_node(snapshot, node, allow)).await
     }
 
     pub async fn approve(&self, node: &str) -> anyhow::Result<()> {
@@ -208,6 +209,6 @@ impl Operator {
             Ok(())
         };
         let said = ("Approved", format!("{} approved one reboot of {node}", self.name));
-        self.change(Some(node), said, |world| edit_node(world, node, approve)).await
+        self.change(Some(node), said, |snapshot| edit_node(snapshot, node, approve)).await
     }
 }

@@ -3,15 +3,14 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Node, World};
-use crate::api::{Attempt, Outcome};
+use super::{Attempt, Node, Outcome};
 use crate::model::time::Period;
 
 /// How long one request to an outside method may take.
 pub const CALL_TIMEOUT: Period = Period::seconds(10);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Call {
+pub struct ProviderRequest {
     pub target: Target,
     /// The attempt to make or to follow. One that has never been sent asks for the node's instance.
     pub attempt: Attempt,
@@ -42,16 +41,16 @@ impl Target {
 
 /// What a method says of a reboot.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Answer {
+pub struct OperationStatus {
     pub outcome: Outcome,
     pub message: String,
     pub request_id: String,
     pub job: String,
     /// Asking again would tell no more.
-    pub settled: bool,
+    pub is_final: bool,
 }
 
-impl Answer {
+impl OperationStatus {
     pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
         Self { outcome, message: message.into(), ..Self::default() }
     }
@@ -62,12 +61,12 @@ pub struct Reply {
     /// Ties the reply to its request.
     pub sent_at: Timestamp,
     pub at: Timestamp,
-    pub answer: Answer,
+    pub answer: OperationStatus,
 }
 
 /// Why a cloud cannot reboot a node.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Obstacle {
+pub enum LookupError {
     Hypernode,
     Other(String),
 }
@@ -77,27 +76,11 @@ pub struct Lookup {
     pub target: Target,
     pub first_at: Timestamp,
     pub at: Timestamp,
-    pub instance: Result<String, Obstacle>,
+    pub instance: Result<String, LookupError>,
 }
 
-impl Call {
+impl ProviderRequest {
     pub fn is_lookup(&self) -> bool {
         self.attempt.sends == 0
-    }
-}
-
-impl World {
-    /// The answer about an earlier request may come late, and must not replace that to a later one.
-    pub fn note_answer(&mut self, call: Call, answer: Answer, at: Timestamp) {
-        let (node, sent_at) = (call.target.node, call.attempt.sent_at);
-        if self.replies.get(&node).is_none_or(|known| known.sent_at <= sent_at) {
-            self.replies.insert(node, Reply { sent_at, at, answer });
-        }
-    }
-
-    pub fn note_lookup(&mut self, Call { target, attempt }: Call, instance: Result<String, Obstacle>, at: Timestamp) {
-        let lookups = self.lookups.entry(target.node.clone()).or_default();
-        let first_at = lookups.get(&attempt.method).filter(|old| old.target == target).map_or(at, |old| old.first_at);
-        lookups.insert(attempt.method, Lookup { target, first_at, at, instance });
     }
 }

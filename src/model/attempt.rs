@@ -1,0 +1,116 @@
+//! The reboot methods, and the stored account of one use of a method.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// The use of one reboot method.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    /// The method.
+    pub method: Method,
+    /// This is the forced reboot that follows an orderly one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hard: bool,
+    /// The cloud's name for the machine.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub instance: String,
+    /// When it was first used.
+    pub at: Timestamp,
+    /// When the request was last sent.
+    pub sent_at: Timestamp,
+    /// How often it was sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sends: u32,
+    /// The last step that the agent announced after it took the order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent_step: u8,
+    /// What came of the last request.
+    pub outcome: Outcome,
+    /// Some request may have rebooted the machine without saying so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncertain: bool,
+    /// The reply, or the cause of the failure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    /// When that was heard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replied_at: Option<Timestamp>,
+    /// The provider's ID for the last request, which its support will ask for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub request_id: String,
+    /// The provider's job that carries out the reboot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub job: String,
+}
+
+impl Attempt {
+    /// Whether it may have set off a reboot.
+    pub fn may_have_acted(&self) -> bool {
+        self.uncertain || matches!(self.outcome, Outcome::Sent | Outcome::Accepted | Outcome::Failed)
+    }
+
+    pub fn label(&self) -> String {
+        format!("{}{}", self.method, if self.hard { ", hard" } else { "" })
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Method {
+    #[default]
+    Agent,
+    Webhook,
+    Huawei,
+    Aws,
+}
+
+impl Method {
+    /// Whether it must look up the node's instance first.
+    pub fn is_cloud(self) -> bool {
+        !matches!(self, Self::Agent | Self::Webhook)
+    }
+
+    /// Whether a forced reboot can follow the orderly one. EC2 does that by itself.
+    pub fn has_hard_reboot(self) -> bool {
+        self == Self::Huawei
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+pub enum Outcome {
+    /// The intent is stored, and no reply is.
+    #[default]
+    Sent,
+    Accepted,
+    /// Nothing happened, and a later try may work.
+    Deferred,
+    /// The request may or may not have had its effect.
+    Unknown,
+    /// Nothing happened, and trying again cannot help.
+    Refused,
+    /// The method cannot work for this node.
+    Skipped,
+    /// The provider accepted the request, and its job then failed.
+    Failed,
+}
