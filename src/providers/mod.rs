@@ -9,40 +9,49 @@ mod huawei;
 mod tests;
 mod webhook;
 
+use futures::future::BoxFuture;
+
+use self::webhook::Webhook;
 use crate::model::text::clip;
 use crate::model::{Attempt, CALL_TIMEOUT, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Target};
 use crate::policy::Reboot;
 
 const MAX_MESSAGE: usize = 400;
+const NO_PROVIDER: &str = "the agent method has no provider to call";
 
-/// A provider of machines, implemented on its section of the policy. No message may hold a key.
-trait Cloud {
-    /// The node's instance, once the provider has shown that it can be rebooted. This changes nothing, and never guesses.
-    async fn locate(&self, target: &Target) -> Result<String, LookupError>;
+/// Something outside a node that can reboot its machine. No message may hold a key.
+///
+/// Each call must return within `CALL_TIMEOUT`. An operation may take minutes, so `start` only begins it, and `poll`
+/// follows it. After a change of leader, `poll` runs in another process, which knows only what the request holds.
+trait Provider: Send + Sync {
+    /// Returns the provider's name for the machine, once the provider has shown that it can be rebooted. The name is
+    /// empty if the provider needs none. This changes nothing, and never guesses.
+    fn locate<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<String, LookupError>>;
 
-    /// An error is any answer but `Accepted`.
-    async fn reboot(&self, call: &ProviderRequest) -> Result<OperationStatus, OperationStatus>;
+    /// Begins the operation. If the provider gives a handle for it, the status has that in `job`. An error is a status
+    /// that cut the call short, and its outcome says whether the operation may have begun.
+    fn start<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<OperationStatus, OperationStatus>>;
 
-    /// What has become of a request that was accepted, or whose reply was lost. `None` if the provider cannot tell.
-    async fn follow(&self, _: &Attempt) -> Result<Option<OperationStatus>, OperationStatus> {
-        Ok(None)
+    /// Reports on an operation that was accepted, or whose reply was lost. The handle is in the attempt's `job`, which
+    /// is empty if none was received. The result is `None` if the provider has no way to tell.
+    fn poll<'a>(&'a self, _: &'a ProviderRequest) -> BoxFuture<'a, Result<Option<OperationStatus>, OperationStatus>> {
+        Box::pin(async { Ok(None) })
     }
 }
 
-/// Runs `$call` with `$cloud` as the method's provider.
-macro_rules! with_cloud {
-    ($method:expr, $policy:expr, |$cloud:ident| $call:expr, else $other:expr) => {
-        match ($method, $policy) {
-            (Method::Huawei, Reboot { huawei: $cloud, .. }) => $call,
-            (Method::Aws, Reboot { aws: $cloud, .. }) => $call,
-            (Method::Agent | Method::Webhook, _) => $other,
-        }
-    };
+/// Returns the method's provider, with its settings from the policy. The `agent` method has none.
+fn provider(method: Method, policy: &Reboot) -> Option<Box<dyn Provider>> {
+    match method {
+        Method::Agent => None,
+        Method::Webhook => Some(Box::new(Webhook(policy.webhook.clone()))),
+        Method::Huawei => Some(Box::new(policy.huawei.clone())),
+        Method::Aws => Some(Box::new(policy.aws.clone())),
+    }
 }
 
-async fn in_time<T, E: From<OperationStatus>>(call: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+async fn in_time<T, E: From<OperationStatus>>(call: BoxFuture<'_, Result<T, E>>) -> Result<T, E> {
     let late = |_| OperationStatus::new(Outcome::Unknown, format!("no reply in {CALL_TIMEOUT}"));
-    tokio::time::timeout(CALL_TIMEOUT.std(), Box::pin(call)).await.map_err(late)?
+    tokio::time::timeout(CALL_TIMEOUT.std(), call).await.map_err(late)?
 }
 
 impl From<OperationStatus> for LookupError {
@@ -61,27 +70,33 @@ fn clipped(answer: OperationStatus) -> OperationStatus {
     }
 }
 
+/// Finds the machine that `method` would reboot.
 pub async fn locate(method: Method, target: &Target, policy: &Reboot) -> Result<String, LookupError> {
-    let found = with_cloud!(method, policy, |cloud| in_time(cloud.locate(target)).await, else Ok(String::new()));
+    let provider = provider(method, policy).ok_or_else(|| LookupError::Other(NO_PROVIDER.into()))?;
+    let found = in_time(provider.locate(target)).await;
     found.map_err(|obstacle| match obstacle {
         LookupError::Other(why) => LookupError::Other(clip(&why, MAX_MESSAGE)),
         LookupError::Hypernode => obstacle,
     })
 }
 
-pub async fn send(call: &ProviderRequest, policy: &Reboot) -> OperationStatus {
-    let (Ok(answer) | Err(answer)) = with_cloud!(
-        call.attempt.method,
-        policy,
-        |cloud| in_time(cloud.reboot(call)).await,
-        else in_time(webhook::send(&policy.webhook, &call.target)).await
-    );
+/// Asks for the reboot.
+pub async fn send(request: &ProviderRequest, policy: &Reboot) -> OperationStatus {
+    let Some(provider) = provider(request.attempt.method, policy) else {
+        return OperationStatus::new(Outcome::Refused, NO_PROVIDER);
+    };
+    let (Ok(answer) | Err(answer)) = in_time(provider.start(request)).await;
     clipped(answer)
 }
 
-pub async fn follow(ProviderRequest { attempt, .. }: &ProviderRequest, policy: &Reboot) -> OperationStatus {
-    let answer = match with_cloud!(attempt.method, policy, |cloud| in_time(cloud.follow(attempt)).await, else Ok(None))
-    {
+/// Asks what has become of the reboot. A failure to find out leaves the attempt's outcome as it was.
+pub async fn follow(request: &ProviderRequest, policy: &Reboot) -> OperationStatus {
+    let attempt = &request.attempt;
+    let polled = match provider(attempt.method, policy) {
+        Some(provider) => in_time(provider.poll(request)).await,
+        None => Ok(None),
+    };
+    let answer = match polled {
         Ok(Some(answer)) => answer,
         Ok(None) => OperationStatus { is_final: true, ..OperationStatus::new(attempt.outcome, &attempt.message) },
         Err(error) => remark(attempt, &format!("its progress cannot be read: {}", error.message)),

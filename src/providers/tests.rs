@@ -52,3 +52,11 @@ async fn keys_that_never_finish_loading_leave_a_request_unsent() {
     }
     assert_unsent(dir.path(), "nothing was sent").await;
 }
+
+#[tokio::test]
+async fn a_request_for_the_agent_method_is_refused_and_goes_to_no_provider() {
+    let attempt = Attempt { method: Method::Agent, ..Attempt::default() };
+    let request = ProviderRequest { target: Target::default(), attempt };
+    let answer = send(&request, &crate::policy::Policy::built_in().base.reboot).await;
+    assert_eq!(answer, OperationStatus::new(Outcome::Refused, NO_PROVIDER));
+}

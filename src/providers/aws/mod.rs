@@ -4,9 +4,10 @@ mod credentials;
 mod signer;
 
 use axum::http::Request;
+use futures::future::BoxFuture;
 use sha2::{Digest, Sha256};
 
-use super::Cloud;
+use super::Provider;
 use super::exchange::{self, Exchange, unsent};
 use crate::api::INSTANCE_ANNOTATION;
 use crate::model::ids::{hex, is_id};
@@ -42,8 +43,21 @@ fn instance_of(target: &Target) -> Result<&str, LookupError> {
     })
 }
 
-impl Cloud for Aws {
-    async fn locate(&self, target: &Target) -> Result<String, LookupError> {
+impl Provider for Aws {
+    fn locate<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<String, LookupError>> {
+        Box::pin(self.find_instance(target))
+    }
+
+    fn start<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<OperationStatus, OperationStatus>> {
+        Box::pin(async {
+            let exchange = self.call(&request.target, REBOOT, &request.attempt.instance, false).await?;
+            Ok(exchange.answer("EC2 has queued the reboot"))
+        })
+    }
+}
+
+impl Aws {
+    async fn find_instance(&self, target: &Target) -> Result<String, LookupError> {
         let instance = instance_of(target)?;
         // EC2 accepts the reboot of a terminated instance, and does nothing.
         let described = self.call(target, "DescribeInstances", instance, false).await?;
@@ -58,15 +72,6 @@ impl Cloud for Aws {
         Ok(instance.into())
     }
 
-    async fn reboot(
-        &self,
-        ProviderRequest { target, attempt }: &ProviderRequest,
-    ) -> Result<OperationStatus, OperationStatus> {
-        Ok(self.call(target, REBOOT, &attempt.instance, false).await?.answer("EC2 has queued the reboot"))
-    }
-}
-
-impl Aws {
     async fn call(
         &self,
         target: &Target,

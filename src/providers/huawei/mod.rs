@@ -3,12 +3,13 @@
 mod keys;
 mod sign;
 
+use futures::future::BoxFuture;
 use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
 use self::keys::Keys;
 use super::exchange::{Exchange, credentials, unsent};
-use super::{Cloud, remark};
+use super::{Provider, remark};
 use crate::api::INSTANCE_ANNOTATION;
 use crate::model::ids::is_id;
 use crate::model::{Attempt, LookupError, OperationStatus, Outcome, ProviderRequest, Target, time};
@@ -35,8 +36,25 @@ fn usual_endpoint(service: &str, region: &str) -> String {
     format!("https://{service}.{region}.{domain}")
 }
 
-impl Cloud for Huawei {
-    async fn locate(&self, target: &Target) -> Result<String, LookupError> {
+impl Provider for Huawei {
+    fn locate<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<String, LookupError>> {
+        Box::pin(self.find_instance(target))
+    }
+
+    fn start<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<OperationStatus, OperationStatus>> {
+        Box::pin(self.reboot(&request.attempt))
+    }
+
+    fn poll<'a>(
+        &'a self,
+        request: &'a ProviderRequest,
+    ) -> BoxFuture<'a, Result<Option<OperationStatus>, OperationStatus>> {
+        Box::pin(self.follow(&request.attempt))
+    }
+}
+
+impl Huawei {
+    async fn find_instance(&self, target: &Target) -> Result<String, LookupError> {
         let advise =
             |why: &str| LookupError::Other(format!("{why}; set the annotation {INSTANCE_ANNOTATION} to its ECS ID"));
         let provider_id = &target.provider_id;
@@ -70,10 +88,7 @@ impl Cloud for Huawei {
         }
     }
 
-    async fn reboot(
-        &self,
-        ProviderRequest { attempt, .. }: &ProviderRequest,
-    ) -> Result<OperationStatus, OperationStatus> {
+    async fn reboot(&self, attempt: &Attempt) -> Result<OperationStatus, OperationStatus> {
         let kind = if attempt.hard { "HARD" } else { "SOFT" };
         let body = json!({"reboot": {"type": kind, "servers": [{"id": attempt.instance}]}});
         let (reply, exchange) =
@@ -111,9 +126,7 @@ impl Cloud for Huawei {
             _ => OperationStatus::new(Outcome::Accepted, format!("job {id} began")),
         }))
     }
-}
 
-impl Huawei {
     async fn state(&self, instance: &str) -> Result<String, OperationStatus> {
         let path = format!("cloudservers/{instance}");
         let (reply, exchange) = self.call(Service::Ecs, &path, None, "ecs:cloudServers:showServer").await?;
