@@ -36,7 +36,10 @@ pub struct Attempt {
     /// The reply, or the cause of the failure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
-    /// When that was heard.
+    /// The latest news from the provider since that reply, such as how its job ended. It is absent while there is none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress: String,
+    /// When the reply, or the latest news, was heard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replied_at: Option<Timestamp>,
     /// The provider's ID for the last request, which its support will ask for.
@@ -51,6 +54,15 @@ impl Attempt {
     /// Whether it may have set off a reboot.
     pub fn may_have_acted(&self) -> bool {
         self.uncertain || matches!(self.outcome, Outcome::Sent | Outcome::Accepted | Outcome::Failed)
+    }
+
+    /// The reply and the latest news, as one text for people.
+    pub fn summary(&self) -> String {
+        if self.progress.is_empty() {
+            self.message.clone()
+        } else {
+            format!("{}; since then, {}", self.message, self.progress)
+        }
     }
 
     pub fn label(&self) -> String {

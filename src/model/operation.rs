@@ -43,7 +43,10 @@ impl Target {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OperationStatus {
     pub outcome: Outcome,
+    /// The reply to the request, or the cause of its failure.
     pub message: String,
+    /// The latest news of the operation since that reply.
+    pub progress: String,
     pub request_id: String,
     pub job: String,
     /// Asking again would tell no more.

@@ -44,8 +44,9 @@ impl<'a> Case<'a> {
     pub fn follow_at_cloud(&mut self, repair: &mut Repair, attempt: &Attempt) {
         let reply = self.pass.snapshot.replies.get(self.name).filter(|reply| reply.sent_at == attempt.sent_at);
         let newer = reply.filter(|reply| Some(reply.at) > attempt.replied_at);
+        let stored = (attempt.outcome, &attempt.message, &attempt.progress);
         if let Some(news) =
-            newer.filter(|new| (new.answer.outcome, &new.answer.message) != (attempt.outcome, &attempt.message))
+            newer.filter(|new| (new.answer.outcome, &new.answer.message, &new.answer.progress) != stored)
         {
             return self.note_outcome(repair, news.answer.clone(), news.at);
         }

@@ -150,12 +150,16 @@ impl Case<'_> {
 
     pub fn note_outcome(&self, repair: &mut Repair, answer: OperationStatus, at: Timestamp) {
         let Some(attempt) = repair.status.attempts.last_mut() else { return };
-        let said = format!("{}: {}", attempt.label(), answer.message);
+        attempt.uncertain |= answer.outcome == Outcome::Unknown;
+        attempt.outcome = answer.outcome;
+        attempt.message = answer.message;
+        attempt.progress = answer.progress;
+        attempt.replied_at = Some(at);
+        attempt.request_id = answer.request_id;
+        attempt.job = answer.job;
+        let said = format!("{}: {}", attempt.label(), attempt.summary());
         repair.status.message =
             if answer.outcome == Outcome::Accepted { format!("waiting for a new boot ID ({said})") } else { said };
-        attempt.uncertain |= answer.outcome == Outcome::Unknown;
-        (attempt.outcome, attempt.message, attempt.replied_at) = (answer.outcome, answer.message, Some(at));
-        (attempt.request_id, attempt.job) = (answer.request_id, answer.job);
     }
 
     fn next_method(&mut self, repair: &mut Repair) {
@@ -221,7 +225,7 @@ impl Case<'_> {
 /// Each method's cause of failure, unless one of them accepted.
 pub fn none_accepted(repair: &Repair) -> Option<String> {
     let cause = |attempt: &Attempt| {
-        (attempt.outcome != Outcome::Accepted).then(|| format!("{}: {}", attempt.label(), attempt.message))
+        (attempt.outcome != Outcome::Accepted).then(|| format!("{}: {}", attempt.label(), attempt.summary()))
     };
     let causes = repair.status.attempts.iter().map(cause).collect::<Option<Vec<_>>>()?;
     Some(format!("no reboot method accepted ({})", causes.join("; ")))

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 
 use self::webhook::Webhook;
 use crate::model::text::clip;
-use crate::model::{Attempt, CALL_TIMEOUT, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Target};
+use crate::model::{CALL_TIMEOUT, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Target};
 use crate::policy::Reboot;
 
 const MAX_MESSAGE: usize = 400;
@@ -34,9 +34,18 @@ trait Provider: Send + Sync {
 
     /// Reports on an operation that was accepted, or whose reply was lost. The handle is in the attempt's `job`, which
     /// is empty if none was received. The result is `None` if the provider has no way to tell.
-    fn poll<'a>(&'a self, _: &'a ProviderRequest) -> BoxFuture<'a, Result<Option<OperationStatus>, OperationStatus>> {
+    fn poll<'a>(&'a self, _: &'a ProviderRequest) -> BoxFuture<'a, Result<Option<Progress>, OperationStatus>> {
         Box::pin(async { Ok(None) })
     }
+}
+
+/// What a poll found out about an operation.
+struct Progress {
+    outcome: Outcome,
+    /// What to tell the operator. It is empty while there is nothing to add to the first reply.
+    news: String,
+    /// Polling again would tell no more.
+    is_final: bool,
 }
 
 /// Returns the method's provider, with its settings from the policy. The `agent` method has none.
@@ -61,9 +70,10 @@ impl From<OperationStatus> for LookupError {
 }
 
 fn clipped(answer: OperationStatus) -> OperationStatus {
-    let OperationStatus { message, request_id, job, .. } = &answer;
+    let OperationStatus { message, progress, request_id, job, .. } = &answer;
     OperationStatus {
         message: clip(message, MAX_MESSAGE),
+        progress: clip(progress, MAX_MESSAGE),
         request_id: clip(request_id, 100),
         job: clip(job, 100),
         ..answer
@@ -96,17 +106,20 @@ pub async fn follow(request: &ProviderRequest, policy: &Reboot) -> OperationStat
         Some(provider) => in_time(provider.poll(request)).await,
         None => Ok(None),
     };
-    let answer = match polled {
-        Ok(Some(answer)) => answer,
-        Ok(None) => OperationStatus { is_final: true, ..OperationStatus::new(attempt.outcome, &attempt.message) },
-        Err(error) => remark(attempt, &format!("its progress cannot be read: {}", error.message)),
+    let Progress { outcome, news, is_final } = match polled {
+        Ok(Some(progress)) => progress,
+        Ok(None) => Progress { outcome: attempt.outcome, news: attempt.progress.clone(), is_final: true },
+        Err(error) => {
+            let news = format!("its progress cannot be read: {}", error.message);
+            Progress { outcome: attempt.outcome, news, is_final: false }
+        }
     };
-    clipped(OperationStatus { request_id: attempt.request_id.clone(), job: attempt.job.clone(), ..answer })
-}
-
-/// The attempt's outcome and first reply as they were, with the latest news of it.
-fn remark(attempt: &Attempt, news: &str) -> OperationStatus {
-    const THEN: &str = "; since then, ";
-    let first = attempt.message.split(THEN).next().unwrap_or_default();
-    OperationStatus::new(attempt.outcome, format!("{first}{THEN}{news}"))
+    clipped(OperationStatus {
+        outcome,
+        message: attempt.message.clone(),
+        progress: news,
+        request_id: attempt.request_id.clone(),
+        job: attempt.job.clone(),
+        is_final,
+    })
 }

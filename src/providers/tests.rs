@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::*;
+use crate::model::Attempt;
 
 const KEY_FILES: [&str; 3] = ["token", "HUAWEICLOUD_SDK_AK", "HUAWEICLOUD_SDK_SK"];
 
@@ -59,4 +60,26 @@ async fn a_request_for_the_agent_method_is_refused_and_goes_to_no_provider() {
     let request = ProviderRequest { target: Target::default(), attempt };
     let answer = send(&request, &crate::policy::Policy::built_in().base.reboot).await;
     assert_eq!(answer, OperationStatus::new(Outcome::Refused, NO_PROVIDER));
+}
+
+#[tokio::test]
+async fn a_poll_that_fails_replaces_the_progress_and_keeps_the_first_reply_whatever_it_says() {
+    // The directory has no keys, so the poll fails before anything is sent.
+    let dir = tempfile::tempdir().unwrap();
+    let mut policy = crate::policy::Policy::built_in().base.reboot.clone();
+    policy.huawei.endpoint = "http://127.0.0.1:1".into();
+    policy.huawei.credentials_dir = dir.path().into();
+    let attempt = Attempt {
+        method: Method::Huawei,
+        outcome: Outcome::Accepted,
+        message: "it began; since then, it went on".into(),
+        progress: "older news".into(),
+        job: "job-1".into(),
+        ..Attempt::default()
+    };
+    let request = ProviderRequest { target: Target::default(), attempt: attempt.clone() };
+    let answer = follow(&request, &policy).await;
+    assert!(answer.progress.starts_with("its progress cannot be read: there are no keys"), "{answer:?}");
+    assert_eq!((answer.outcome, answer.message, answer.job), (attempt.outcome, attempt.message, attempt.job));
+    assert!(!answer.is_final);
 }

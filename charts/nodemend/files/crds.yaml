@@ -391,8 +391,13 @@ spec:
                               - Skipped
                               - Failed
                               type: string
+                            progress:
+                              description: >-
+                                The latest news from the provider since that reply, such as how its job ended.
+                                It is absent while there is none.
+                              type: string
                             repliedAt:
-                              description: When that was heard.
+                              description: When the reply, or the latest news, was heard.
                               format: date-time
                               nullable: true
                               type: string
@@ -799,8 +804,13 @@ spec:
                       - Skipped
                       - Failed
                       type: string
+                    progress:
+                      description: >-
+                        The latest news from the provider since that reply, such as how its job ended.
+                        It is absent while there is none.
+                      type: string
                     repliedAt:
-                      description: When that was heard.
+                      description: When the reply, or the latest news, was heard.
                       format: date-time
                       nullable: true
                       type: string

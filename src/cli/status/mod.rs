@@ -243,7 +243,7 @@ impl Repair {
             } else {
                 format!(" (request {})", attempt.request_id)
             };
-            ("Tried", format!("{}: {}. {}{request}", attempt.label(), attempt.outcome, attempt.message))
+            ("Tried", format!("{}: {}. {}{request}", attempt.label(), attempt.outcome, attempt.summary()))
         };
         let status = &self.status;
         let pods = (!status.pods.is_empty()).then(|| ("Pods", some_of(&status.pods)));

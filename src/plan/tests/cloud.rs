@@ -69,6 +69,19 @@ fn a_job_is_followed_until_it_ends_and_one_that_fails_leads_on_at_once() {
 }
 
 #[test]
+fn the_latest_progress_is_stored_and_shown_beside_the_first_reply() {
+    let mut bench = through("huawei");
+    bench.job = "job".into();
+    for (until, news) in [(186, "it cannot be read"), (191, "it succeeded")] {
+        let first_reply = OperationStatus::new(Outcome::Accepted, "its reply");
+        bench.progress = Some(OperationStatus { progress: news.into(), ..first_reply });
+        let repair = bench.until(until).repair("a1");
+        assert_eq!((&*repair.attempts[0].message, &*repair.attempts[0].progress), ("its reply", news));
+        assert_eq!(repair.message, format!("waiting for a new boot ID (huawei: its reply; since then, {news})"));
+    }
+}
+
+#[test]
 fn a_node_whose_instance_is_not_found_is_not_drained_and_is_asked_about_less_and_less() {
     let mut bench = through("agent, aws");
     bench.instance = Err(LookupError::Other("set the annotation".into()));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use self::keys::Keys;
 use super::exchange::{Exchange, credentials, unsent};
-use super::{Provider, remark};
+use super::{Progress, Provider};
 use crate::api::INSTANCE_ANNOTATION;
 use crate::model::ids::is_id;
 use crate::model::{Attempt, LookupError, OperationStatus, Outcome, ProviderRequest, Target, time};
@@ -45,11 +45,15 @@ impl Provider for Huawei {
         Box::pin(self.reboot(&request.attempt))
     }
 
-    fn poll<'a>(
-        &'a self,
-        request: &'a ProviderRequest,
-    ) -> BoxFuture<'a, Result<Option<OperationStatus>, OperationStatus>> {
-        Box::pin(self.follow(&request.attempt))
+    fn poll<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<Option<Progress>, OperationStatus>> {
+        let attempt = &request.attempt;
+        Box::pin(async move {
+            let progress = match attempt.job.as_str() {
+                "" => self.poll_instance(attempt).await?,
+                job => self.poll_job(job).await?,
+            };
+            Ok(Some(progress))
+        })
     }
 }
 
@@ -97,34 +101,25 @@ impl Huawei {
         Ok(OperationStatus { job: job.into(), ..exchange.answer(format!("job {job} began")) })
     }
 
-    async fn follow(&self, attempt: &Attempt) -> Result<Option<OperationStatus>, OperationStatus> {
-        if attempt.job.is_empty() {
-            let state = self.state(&attempt.instance).await?;
-            let answer = remark(attempt, &format!("the instance is {state}"));
-            // An instance that is stuck in its soft reboot says nothing of the hard one.
-            let rebooting = state == if attempt.hard { "HARD_REBOOT" } else { "REBOOT" };
-            return Ok(Some(if rebooting {
-                OperationStatus { outcome: Outcome::Accepted, is_final: true, ..answer }
-            } else {
-                answer
-            }));
-        }
-        let id = &attempt.job;
+    /// A request whose reply was lost has no job to follow, but the instance's state may show that it arrived.
+    async fn poll_instance(&self, attempt: &Attempt) -> Result<Progress, OperationStatus> {
+        let state = self.state(&attempt.instance).await?;
+        // An instance that is stuck in its soft reboot says nothing of the hard one.
+        let rebooting = state == if attempt.hard { "HARD_REBOOT" } else { "REBOOT" };
+        let outcome = if rebooting { Outcome::Accepted } else { attempt.outcome };
+        Ok(Progress { outcome, news: format!("the instance is {state}"), is_final: rebooting })
+    }
+
+    async fn poll_job(&self, id: &str) -> Result<Progress, OperationStatus> {
         let (job, _) = self.call(Service::Ecs, &format!("jobs/{id}"), None, "to read its job").await?;
-        Ok(Some(match text(&job["status"]) {
-            "SUCCESS" => OperationStatus {
-                is_final: true,
-                ..OperationStatus::new(Outcome::Accepted, format!("job {id} succeeded"))
-            },
+        Ok(match text(&job["status"]) {
+            "SUCCESS" => Progress { outcome: Outcome::Accepted, news: format!("job {id} succeeded"), is_final: true },
             "FAIL" => {
-                let parts = job["entities"]["sub_jobs"].as_array().into_iter().flatten().chain([&job]);
-                let mut causes =
-                    parts.map(|part| format!("{} {}", text(&part["error_code"]), text(&part["fail_reason"])));
-                let cause = causes.find(|cause| cause != " ").unwrap_or("it gives no reason".into());
-                OperationStatus::new(Outcome::Failed, format!("job {id} failed: {}", cause.trim()))
+                let news = format!("job {id} failed: {}", cause_of_failure(&job));
+                Progress { outcome: Outcome::Failed, news, is_final: true }
             }
-            _ => OperationStatus::new(Outcome::Accepted, format!("job {id} began")),
-        }))
+            _ => Progress { outcome: Outcome::Accepted, news: String::new(), is_final: false },
+        })
     }
 
     async fn state(&self, instance: &str) -> Result<String, OperationStatus> {
@@ -165,6 +160,16 @@ impl Huawei {
         let reply = serde_json::from_str(&exchange.body).ok().filter(Value::is_object);
         let reply = reply.ok_or_else(|| exchange.unreadable("JSON"))?;
         if exchange.status.is_success() { Ok((reply, exchange)) } else { Err(refusal(&reply, &exchange, permission)) }
+    }
+}
+
+/// The first error that a failed job reports. A sub-job's error comes before the job's own, as it is more specific.
+fn cause_of_failure(job: &Value) -> String {
+    let sub_jobs = job["entities"]["sub_jobs"].as_array().into_iter().flatten();
+    let mut errors = sub_jobs.chain([job]).map(|part| (text(&part["error_code"]), text(&part["fail_reason"])));
+    match errors.find(|(code, reason)| !code.is_empty() || !reason.is_empty()) {
+        Some((code, reason)) => format!("{code} {reason}").trim().into(),
+        None => "it gives no reason".into(),
     }
 }
 

@@ -30,11 +30,13 @@ impl Lab {
         assert!(self.repairs(node).await.is_empty());
     }
 
-    /// Waits until an attempt of the node's has `cause` in its message, and returns it.
+    /// Waits until an attempt of the node's has `cause` in its message or its progress, and returns it.
     async fn wait_attempt(&self, node: &str, cause: &str) -> Value {
         wait_for(&format!("an attempt on {node} to say `{cause}`"), async || {
             let repair = self.repairs(node).await.pop()?;
-            let says = |attempt: &&Value| attempt["message"].as_str().is_some_and(|message| message.contains(cause));
+            let says = |attempt: &&Value| {
+                ["message", "progress"].iter().any(|key| attempt[key].as_str().is_some_and(|said| said.contains(cause)))
+            };
             items(&repair["status"]["attempts"]).iter().find(says).cloned()
         })
         .await
