@@ -46,7 +46,7 @@ pub struct Connection(BufReader<UnixStream>);
 impl Connection {
     pub async fn open(socket: &Path) -> anyhow::Result<Self> {
         let mut stream = BufReader::new(UnixStream::connect(socket).await?);
-        let user = crate::model::ids::hex(rustix::process::geteuid().as_raw().to_string());
+        let user = hex::encode(rustix::process::geteuid().as_raw().to_string());
         // No message is sent until the reply has come. systemd can overlook one that arrives together with `BEGIN`.
         stream.write_all(format!("\0AUTH EXTERNAL {user}\r\nBEGIN\r\n").as_bytes()).await?;
         let mut reply = String::new();

@@ -61,5 +61,5 @@ async fn fill(secrets: &Api<Secret>, name: &str, token: &str) -> kube::Result<()
 fn random_token() -> std::io::Result<String> {
     let mut bytes = [0; 32];
     std::fs::File::open("/dev/urandom")?.read_exact(&mut bytes)?;
-    Ok(crate::model::ids::hex(bytes))
+    Ok(hex::encode(bytes))
 }

@@ -12,13 +12,6 @@ pub fn is_node_name(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_id)
 }
 
-pub fn hex(bytes: impl AsRef<[u8]>) -> String {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    let mut text = String::with_capacity(2 * bytes.as_ref().len());
-    bytes.as_ref().iter().for_each(|byte| text.extend([digit(byte >> 4), digit(byte & 15)]));
-    text
-}
-
 /// Sixteen hex digits that stand for `parts`. Stored objects depend on this staying the same.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let mut hash = Sha256::new();
@@ -26,7 +19,7 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
         hash.update(part);
         hash.update([0]);
     }
-    hex(&hash.finalize()[..8])
+    hex::encode(&hash.finalize()[..8])
 }
 
 /// A valid object name that reads like `stem` and is made unique by `parts`.

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::Provider;
 use super::exchange::{self, Exchange, unsent};
 use crate::api::INSTANCE_ANNOTATION;
-use crate::model::ids::{hex, is_id};
+use crate::model::ids::is_id;
 use crate::model::text::clip;
 use crate::model::{LookupError, OperationStatus, Outcome, ProviderRequest, Target};
 use crate::net::outbound;
@@ -91,7 +91,7 @@ impl Aws {
         let body = format!("Action={action}&Version=2016-11-15&InstanceId.1={instance}{dry_run}");
         let request = Request::post(url.as_str())
             .header("content-type", "application/x-www-form-urlencoded")
-            .header("x-amz-content-sha256", hex(Sha256::digest(&body)));
+            .header("x-amz-content-sha256", hex::encode(Sha256::digest(&body)));
         let (mut head, ()) = request.body(()).map_err(unsent)?.into_parts();
         let keys = exchange::credentials(signer::sign(&mut head, region)).await?;
         let request = outbound::client().map_err(unsent)?.post(url).headers(head.headers).body(body);

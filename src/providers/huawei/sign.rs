@@ -1,16 +1,16 @@
 //! Huawei Cloud's request signature, `SDK-HMAC-SHA256`.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use reqwest::Url;
 use ring::hmac;
 use sha2::{Digest, Sha256};
 
-use crate::model::ids::hex;
-
 const SCHEME: &str = "SDK-HMAC-SHA256";
+/// The signature escapes every byte except the unreserved characters of RFC 3986.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-fn encode(text: &str) -> String {
-    let kept = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte);
-    text.bytes().map(|byte| if kept(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+fn encode(text: &str) -> PercentEncode<'_> {
+    utf8_percent_encode(text, ESCAPED)
 }
 
 /// The `Authorization` header. `headers` must have `x-sdk-date`, and the URL's path must need no escaping.
@@ -30,18 +30,25 @@ pub fn authorization(
     signed.sort();
     let names = signed.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(";");
     let lines: String = signed.iter().map(|(name, value)| format!("{name}:{value}\n")).collect();
-    let (path, query, digest) = (url.path().trim_end_matches('/'), query.join("&"), hex(Sha256::digest(body)));
+    let path = url.path().trim_end_matches('/');
+    let query = query.join("&");
+    let digest = hex::encode(Sha256::digest(body));
     let canonical = format!("{method}\n{path}/\n{query}\n{lines}\n{names}\n{digest}");
 
     let date = signed.iter().find(|(name, _)| name == "x-sdk-date").map_or("", |(_, date)| date);
-    let to_sign = format!("{SCHEME}\n{date}\n{}", hex(Sha256::digest(canonical)));
+    let to_sign = format!("{SCHEME}\n{date}\n{}", hex::encode(Sha256::digest(canonical)));
     let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), to_sign.as_bytes());
-    format!("{SCHEME} Access={access}, SignedHeaders={names}, Signature={}", hex(signature))
+    format!("{SCHEME} Access={access}, SignedHeaders={names}, Signature={}", hex::encode(signature))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_unreserved_characters_are_left_unescaped() {
+        assert_eq!(encode("aZ9-_.~ +/*池").to_string(), "aZ9-_.~%20%2B%2F%2A%E6%B1%A0");
+    }
 
     /// The vectors are those of Huawei Cloud's Python and Go SDKs.
     #[test]
