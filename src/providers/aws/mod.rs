@@ -2,6 +2,7 @@
 
 mod credentials;
 mod signer;
+mod xml;
 
 use axum::http::Request;
 use futures::future::BoxFuture;
@@ -17,11 +18,6 @@ use crate::net::outbound;
 use crate::policy::Aws;
 
 const REBOOT: &str = "RebootInstances";
-
-/// The content of the first element of that name. EC2's replies need no more of XML than this.
-fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    Some(xml.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0.trim())
-}
 
 /// `us-east-1` for the zone `us-east-1a`, and for the local zone `us-east-1-bos-1a`.
 fn region_of(provider_id: &str) -> Option<&str> {
@@ -61,9 +57,9 @@ impl Aws {
         let instance = instance_of(target)?;
         // EC2 accepts the reboot of a terminated instance, and does nothing.
         let described = self.call(target, "DescribeInstances", instance, false).await?;
-        let state = element(&described.body, "instanceState").and_then(|state| element(state, "name"));
-        if state != Some("running") {
-            let state = state.unwrap_or("unknown in this region");
+        let state = xml::text(&described.body, &["instanceState", "name"]);
+        let state = state.as_deref().unwrap_or("unknown in this region");
+        if state != "running" {
             return Err(LookupError::Other(format!(
                 "instance {instance} is {state}, and only a running one is rebooted"
             )));
@@ -97,11 +93,13 @@ impl Aws {
         let request = outbound::client().map_err(unsent)?.post(url).headers(head.headers).body(body);
         let mut exchange = Exchange::make(request, &keys.each_ref().map(String::as_str)).await?;
 
-        let id = ["requestId", "RequestID", "RequestId"].into_iter().find_map(|name| element(&exchange.body, name));
-        exchange.request_id = id.unwrap_or_default().into();
-        match element(&exchange.body, "Code") {
+        let id =
+            ["requestId", "RequestID", "RequestId"].into_iter().find_map(|name| xml::text(&exchange.body, &[name]));
+        exchange.request_id = id.unwrap_or_default();
+        let is_confirmed = xml::has_element(&exchange.body, &format!("{action}Response"));
+        match xml::text(&exchange.body, &["Code"]).as_deref() {
             Some("DryRunOperation") => Ok(exchange),
-            _ if exchange.status.is_success() && exchange.body.contains(&format!("<{action}Response")) => Ok(exchange),
+            _ if exchange.status.is_success() && is_confirmed => Ok(exchange),
             Some(code) if !exchange.status.is_success() => Err(refusal(code, &exchange, action)),
             _ => Err(exchange.unreadable("EC2's XML")),
         }
@@ -122,8 +120,9 @@ fn refusal(code: &str, exchange: &Exchange, action: &str) -> OperationStatus {
         _ if exchange.status.is_server_error() => "EC2 has an error of its own".into(),
         _ => "the request was refused".to_owned(),
     };
+    let message = xml::text(&exchange.body, &["Message"]).unwrap_or_default();
     // Later lines quote the request that could not be verified.
-    let said = element(&exchange.body, "Message").and_then(|message| message.lines().next()).unwrap_or_default();
+    let said = message.lines().next().unwrap_or_default();
     let answer = exchange.answer(format!("{cause} ({code}: {})", clip(said, 120)));
     // Throttling comes as a 503, yet proves that nothing happened.
     if throttled { OperationStatus { outcome: Outcome::Deferred, ..answer } } else { answer }
