@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Reads `host:port`, or `:port` for every interface.
@@ -53,7 +54,7 @@ pub fn registry() -> prometheus::Result<prometheus::Registry> {
 pub fn never_block_on_logs() {
     use std::os::unix::fs::FileTypeExt;
     if std::fs::metadata("/dev/stderr").is_ok_and(|log| log.file_type().is_fifo()) {
-        // SAFETY: `fcntl` with these commands takes only numbers.
-        unsafe { libc::fcntl(2, libc::F_SETFL, libc::fcntl(2, libc::F_GETFL) | libc::O_NONBLOCK) };
+        let log = std::io::stderr();
+        fcntl_getfl(&log).and_then(|flags| fcntl_setfl(&log, flags | OFlags::NONBLOCK)).ok();
     }
 }

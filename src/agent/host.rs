@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rustix::fs::{Mode, OFlags};
 
 use crate::model::text::clip;
 use crate::model::time::{self, Period};
@@ -60,8 +61,8 @@ impl Host {
 
     /// The last lines of the kernel's log.
     pub fn kernel_log(&self) -> Vec<String> {
-        let Ok(mut log) = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(self.path("/dev/kmsg"))
-        else {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let Ok(mut log) = rustix::fs::open(self.path("/dev/kmsg"), flags, Mode::empty()).map(File::from) else {
             return Vec::new();
         };
         let (mut tail, mut buffer) = (VecDeque::new(), [0; 8192]);
@@ -102,6 +103,7 @@ impl Host {
         if !self.sees_systemd_as_pid_1() {
             return Err(io::Error::other("PID 1 is not this host's systemd; the agent needs hostPID"));
         }
+        // This goes through libc because rustix does not allow real-time signals to be sent.
         // SAFETY: `kill` takes two numbers and touches no memory.
         if unsafe { libc::kill(1, REBOOT_SIGNAL) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }

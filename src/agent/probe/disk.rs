@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
+use rustix::io::Errno;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -85,9 +86,9 @@ fn write_to_all(host: &Host, paths: &[PathBuf]) -> Reading {
 
 /// `None` for a path that this node does not have. A full disk is not this fault, and a reboot would not cure it.
 fn judge(error: &io::Error) -> Option<Verdict> {
-    match error.raw_os_error() {
-        Some(libc::ENOENT) => None,
-        Some(libc::EROFS | libc::EIO) => Some(Verdict::Fail),
+    match Errno::from_io_error(error) {
+        Some(Errno::NOENT) => None,
+        Some(Errno::ROFS | Errno::IO) => Some(Verdict::Fail),
         _ => Some(Verdict::Unknown),
     }
 }
@@ -106,11 +107,8 @@ mod tests {
 
     #[test]
     fn only_a_read_only_or_broken_file_system_is_a_fault() {
-        let verdicts = [libc::EROFS, libc::EIO, libc::ENOSPC, libc::EDQUOT, libc::EACCES, libc::ENOENT];
+        let verdicts = [Errno::ROFS, Errno::IO, Errno::NOSPC, Errno::DQUOT, Errno::ACCESS, Errno::NOENT];
         let (fail, unknown) = (Some(Verdict::Fail), Some(Verdict::Unknown));
-        assert_eq!(
-            verdicts.map(|code| judge(&io::Error::from_raw_os_error(code))),
-            [fail, fail, unknown, unknown, unknown, None]
-        );
+        assert_eq!(verdicts.map(|code| judge(&code.into())), [fail, fail, unknown, unknown, unknown, None]);
     }
 }
