@@ -125,6 +125,20 @@ fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
 }
 
 #[test]
+fn utf_16_is_read_in_either_byte_order_and_broken_text_is_refused() {
+    let text = "\u{feff}reboot: {cooldown: 1h} # 池 \u{fffd}\n";
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let file: Vec<_> = text.encode_utf16().flat_map(to_bytes).collect();
+        assert_eq!(Policy::parse(&file), Ok(parse(text)));
+        assert_eq!(Policy::parse(&[&file[..], b"\n"].concat()), Ok(parse(text)));
+    }
+    for broken in [&b"# caf\xe9"[..], b"# caf\xe9\n", b"\xff\xfe#\0\0\xd8", b"\xff\xfe#\0\0\xd8\n"] {
+        let refusal = Policy::parse(broken).unwrap_err().to_string();
+        assert!(refusal.contains("the file is not text; save it as UTF-8"), "{refusal}");
+    }
+}
+
+#[test]
 fn selectors_match_in_each_of_their_forms() {
     let labels = Labels::from([("app".into(), "db".into()), ("example.com/tier".into(), "1".into())]);
     let selector = |text: &str| serde_saphyr::from_str::<Selector>(text);

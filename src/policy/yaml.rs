@@ -1,7 +1,9 @@
 //! Reads a YAML file that a person wrote, so that every mistake is reported with its key, its line and a fix.
 
+use std::borrow::Cow;
 use std::fmt;
 
+use encoding_rs::UTF_8;
 use serde::Serialize;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, json};
@@ -78,15 +80,13 @@ impl Document {
     }
 }
 
-/// UTF-8, or the UTF-16 that Windows shells write.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+/// Reads UTF-8, or the UTF-16 that Windows shells write, which begins with a byte-order mark.
+fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    match UTF_8.decode(bytes) {
+        (text, _, false) => Some(text),
+        // A Unix tool may end a UTF-16 file with a newline of one byte, which is half a character.
+        (_, encoding, true) if encoding != UTF_8 && bytes.len() % 2 == 1 => decode(&bytes[..bytes.len() - 1]),
+        (_, _, true) => None,
     }
 }
 
