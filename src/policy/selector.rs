@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use kube::core::{Expression, SelectorExt};
+use regex::{Captures, Regex};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,33 +15,37 @@ use crate::model::Labels;
 #[serde(try_from = "Value", into = "String")]
 pub struct Selector {
     text: String,
-    terms: Vec<Term>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Term {
-    key: String,
-    /// `None` stands for any value.
-    values: Option<Vec<String>>,
-    negated: bool,
+    terms: kube::core::Selector,
 }
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.terms.iter().all(|term| {
-            let found =
-                labels.get(&term.key).is_some_and(|value| term.values.as_ref().is_none_or(|all| all.contains(value)));
-            found != term.negated
-        })
+        self.terms.matches(labels)
     }
 }
 
+/// One term of a selector, with the comma after it. Labels are ASCII, so `(?-u)` keeps `\w` from matching other letters.
 static TERM: LazyLock<Regex> = LazyLock::new(|| {
     let equality = r"(?<op>==?|!=)\s*(?<value>[\w.-]*)";
     let set = r"\b(?<set>in|notin)\s*\((?<values>[\w.,\s-]+)\)";
-    Regex::new(&format!(r"^\s*(?:!\s*(?<absent>[\w./-]+)|(?<key>[\w./-]+)\s*(?:{equality}|{set})?)\s*(?:,|$)"))
+    Regex::new(&format!(r"(?-u)^\s*(?:!\s*(?<absent>[\w./-]+)|(?<key>[\w./-]+)\s*(?:{equality}|{set})?)\s*(?:,|$)"))
         .expect("the pattern is fixed")
 });
+
+/// Converts a match of `TERM`. A comparison with one value is the same as one with a set of that value alone.
+fn to_expression(term: &Captures) -> Expression {
+    let part = |name| term.name(name).map(|part| part.as_str());
+    if let Some(key) = part("absent") {
+        return Expression::DoesNotExist(key.into());
+    }
+    let key = term["key"].to_owned();
+    let Some(values) = part("value").or(part("values")) else { return Expression::Exists(key) };
+    let values = values.split(',').map(|value| value.trim().to_owned()).collect();
+    match part("op").or(part("set")) {
+        Some("!=" | "notin") => Expression::NotIn(key, values),
+        _ => Expression::In(key, values),
+    }
+}
 
 impl TryFrom<Value> for Selector {
     type Error = String;
@@ -48,20 +53,14 @@ impl TryFrom<Value> for Selector {
     fn try_from(value: Value) -> Result<Self, String> {
         let refusal = || format!("{value} is not a label selector; write one like `app=db` or `tier in (a, b)`");
         let text = spell(&value).ok_or_else(refusal)?;
-        let (mut rest, mut terms) = (text.as_str(), Vec::new());
+        let mut rest = text.as_str();
+        let mut terms = Vec::new();
         while !rest.is_empty() || terms.is_empty() {
-            let found = TERM.captures(rest).ok_or_else(refusal)?;
-            let part = |name| found.name(name).map(|part| part.as_str());
-            terms.push(Term {
-                key: part("key").or(part("absent")).unwrap_or_default().into(),
-                values: part("value")
-                    .or(part("values"))
-                    .map(|all| all.split(',').map(|one| one.trim().into()).collect()),
-                negated: part("absent").is_some() || part("op") == Some("!=") || part("set") == Some("notin"),
-            });
-            rest = &rest[found[0].len()..];
+            let term = TERM.captures(rest).ok_or_else(refusal)?;
+            terms.push(to_expression(&term));
+            rest = &rest[term[0].len()..];
         }
-        Ok(Self { text, terms })
+        Ok(Self { text, terms: terms.into_iter().collect() })
     }
 }
 

@@ -150,12 +150,17 @@ fn selectors_match_in_each_of_their_forms() {
         ("app notin (db)", false),
         ("'!app'", false),
         ("main", false),
+        ("'!main'", true),
+        ("main!=db", true),
+        ("main notin (db)", true),
+        ("main in (db)", false),
+        ("main=", false),
         ("{example.com/tier: 1}", true),
         ("{matchLabels: {app: db}, matchExpressions: [{key: gpu, operator: Exists}]}", false),
     ] {
         assert_eq!(selector(text).unwrap().matches(&labels), matches, "{text}");
     }
-    for text in ["''", "{}", "app db", "app in db", "[app]"] {
+    for text in ["''", "{}", "app db", "app in db", "[app]", "app=池", "äpp"] {
         assert!(selector(text).is_err(), "{text}");
     }
 }
