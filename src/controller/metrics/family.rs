@@ -1,6 +1,7 @@
 //! One metric's series, counted for a single scrape and written as Prometheus's text.
 //!
 //! The `prometheus` crate takes over a kilobyte for each series that it renders, and a large cluster has thousands.
+//! A collector of our own would still take about 500 bytes for each, because it must hand over a copy of every label.
 
 use std::collections::BTreeMap;
 
