@@ -4,8 +4,10 @@ ARG RUST_IMAGE=rust:1.95-bookworm
 FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
-# Cargo.toml names this example, and cargo does not read a manifest whose targets are missing.
-COPY examples/fuzz examples/fuzz
+# Cargo reads the manifest of every workspace member, but builds none of these.
+COPY fuzz/Cargo.toml fuzz/
+COPY testkit/Cargo.toml testkit/
+COPY xtask/Cargo.toml xtask/
 COPY src src
 # The caches keep the compiled dependencies from one build to the next.
 # Cargo goes by file times, so without `touch` it could take another checkout's binary for this one's.
@@ -14,7 +16,7 @@ RUN --mount=type=cache,id=nodemend-crates,target=/usr/local/cargo/registry \
     --mount=type=cache,id=nodemend-target,target=/src/target,sharing=locked \
     target="$(uname -m)-unknown-linux-gnu" \
  && touch src/lib.rs src/main.rs \
- && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target "$target" \
+ && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --package nodemend --target "$target" \
  && cp "target/$target/release/nodemend" /nodemend
 
 FROM scratch

@@ -1,6 +1,6 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-SHELL_SCRIPTS := .ci/run $(shell find scripts tests examples -name '*.sh')
+SHELL_SCRIPTS := .ci/run $(shell find scripts tests xtask -name '*.sh')
 TARGET := $(shell uname -m)-unknown-linux-gnu
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 REGISTRY ?= localhost
@@ -18,13 +18,13 @@ image:
 
 # KEEP=1 leaves the cluster up to be explored.
 demo: tools
-	cargo build --locked
+	cargo build --locked --bin nodemend --example demo
 	cargo run --locked --example demo$(if $(filter 1,$(KEEP)), -- --keep)
 
 # DRILL names the drills to run. NODEMEND_STATIC names a static binary to use instead of building the image.
 drill: tools
 	@scripts/tools.sh helm kubelet kube-proxy qemu-system-x86_64 ip prometheus-with-discovery
-	@examples/drill/base.sh >/dev/null
+	@xtask/drill/base.sh >/dev/null
 ifndef NODEMEND_STATIC
 	scripts/image.sh drill.invalid/nodemend:$(VERSION) target/drill-image.tar
 endif
@@ -34,7 +34,7 @@ test: tools
 	@scripts/tools.sh moto_server chromedriver
 	tests/rules.sh
 	tests/tools.sh
-	cargo test --locked
+	cargo test --locked --workspace
 
 # SEEDS=7..8 replays one seed.
 SEEDS ?= 0..100000
@@ -50,7 +50,7 @@ bench: tools
 FUZZ_SECONDS ?= 600
 COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
 fuzz:
-	RUSTFLAGS="$(COVERAGE)" cargo build --locked --profile fuzz --features fuzz --example fuzz --target $(TARGET)
+	RUSTFLAGS="$(COVERAGE)" cargo build --locked --profile fuzz --package fuzz --features libfuzzer --example fuzz --target $(TARGET)
 	$(MAKE) --jobs=2 fuzz-notification fuzz-policy
 
 fuzz-%:
@@ -59,8 +59,8 @@ fuzz-%:
 		-print_final_stats=1 -artifact_prefix=target/fuzzed/$*- target/fuzzed/$* tests/data/seeds/$*
 
 lint:
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	@scripts/tools.sh shellcheck
 	.tools/bin/shellcheck $(SHELL_SCRIPTS)
 

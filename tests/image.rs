@@ -94,7 +94,7 @@ fn the_files_that_reach_the_image_builder_compile() {
     }
     // Sharing the target directory with `make lint` saves checking the dependencies again.
     let checked = cargo
-        .args(["check", "--locked", "--offline", "--quiet", "--manifest-path"])
+        .args(["check", "--locked", "--offline", "--quiet", "--package=nodemend", "--manifest-path"])
         .arg(workdir.join("Cargo.toml"))
         .env("CARGO_TARGET_DIR", scratch.parent().unwrap())
         .output()
@@ -105,13 +105,13 @@ fn the_files_that_reach_the_image_builder_compile() {
 
 #[test]
 fn the_last_matching_line_of_dockerignore_decides() {
-    let ignore = Ignore::parse("# comment\n*\n!src\n**/*.css\n!examples/fuzz\n");
+    let ignore = Ignore::parse("# comment\n*\n!src\n**/*.css\n!fuzz/Cargo.toml\n");
     for (path, sent) in [
         ("src/main.rs", true),
         ("src/status/page.css", false),
         ("srcs/main.rs", false),
-        ("examples/fuzz/main.rs", true),
-        ("examples/demo/main.rs", false),
+        ("fuzz/Cargo.toml", true),
+        ("fuzz/src/lib.rs", false),
     ] {
         assert_eq!(ignore.sends(Path::new(path)), sent, "{path}");
     }

@@ -2,14 +2,11 @@
 
 #![no_main]
 
-#[path = "../../tests/properties/readers.rs"]
-mod readers;
-
 use std::sync::LazyLock;
 
 static READER: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| match std::env::var("NODEMEND_FUZZ").as_deref() {
-    Ok("notification") => readers::notification,
-    Ok("policy") => readers::policy,
+    Ok("notification") => fuzz::notification,
+    Ok("policy") => fuzz::policy,
     _ => panic!("set NODEMEND_FUZZ to notification or policy"),
 });
 

@@ -1,9 +1,11 @@
 //! Output that people read, kept in `tests/golden`.
 
-use std::{fs, path::Path};
+use std::fs;
+
+use super::process::repo_file;
 
 pub fn assert_golden(name: &str, actual: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
+    let path = repo_file("tests/golden").join(name);
     if std::env::var_os("UPDATE_GOLDEN").is_some() {
         fs::write(&path, actual).unwrap();
     }

@@ -1,14 +1,14 @@
-//! A cluster on loopback for the end-to-end tests and the demo.
+//! A cluster on loopback for the end-to-end tests and the programs in `xtask`.
 //!
 //! The control plane, Prometheus, Alertmanager and nodemend are the real programs. Only the
 //! machines, and the service that reboots them, are emulated. Anything unexpected panics.
 
-#![allow(dead_code, reason = "the tests and the demo each use a part")]
-
 pub mod alerts;
 pub mod api;
+mod cloud;
 pub mod cluster;
 pub mod controller;
+pub mod demo;
 pub mod fleet;
 pub mod golden;
 pub mod guest;
@@ -21,6 +21,7 @@ pub mod policy;
 pub mod process;
 pub mod proxy;
 pub mod rebooter;
+mod steps;
 pub mod wait;
 
 use std::{ops::Deref, process::Command};
@@ -31,6 +32,8 @@ use self::{
     alerts::Alerts, api::Api, cluster::Cluster, controller::Controller, fleet::Fleet, monitoring::Monitoring,
     policy::Policy, proxy::Proxy, rebooter::Rebooter,
 };
+
+pub const READ_ONLY: &str = "ReadonlyFilesystemProblem";
 
 /// A cluster with nodemend's CRDs and a controller. Derefs to the cluster's [`Api`].
 pub struct Lab {

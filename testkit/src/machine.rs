@@ -84,9 +84,9 @@ impl Machine {
     /// What node-problem-detector exports, unless the machine is down.
     pub fn npd_metrics(&self) -> Option<&'static str> {
         Some(match self.running()?.0 {
-            Condition::Healthy => include_str!("../data/npd-healthy.prom"),
-            Condition::ReadOnly | Condition::BadDisk => include_str!("../data/npd-readonly.prom"),
-            Condition::KubeletDown => include_str!("../data/npd-kubelet-down.prom"),
+            Condition::Healthy => include_str!("../../tests/data/npd-healthy.prom"),
+            Condition::ReadOnly | Condition::BadDisk => include_str!("../../tests/data/npd-readonly.prom"),
+            Condition::KubeletDown => include_str!("../../tests/data/npd-kubelet-down.prom"),
         })
     }
 }

@@ -15,7 +15,7 @@ use super::wait::{wait_for, wait_until};
 
 /// A file of this repository.
 pub fn repo_file(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 
 /// A program from `.tools/bin` or `PATH`.

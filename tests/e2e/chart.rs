@@ -9,23 +9,21 @@ use std::{
 use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        alerts::Alerts,
-        api::{Api, EVENTS, HEALTHS, NODES, POOLS, items, name, text},
-        cluster::Cluster,
-        controller::Controller,
-        fleet::Fleet,
-        net,
-        policy::Policy,
-        process::{Process, nodemend, repo_file, run, stdout_of, tool},
-        rebooter::Rebooter,
-        wait::wait_until,
-    },
+use testkit::{
+    Lab,
+    alerts::Alerts,
+    api::{Api, EVENTS, HEALTHS, NODES, POOLS, items, name, text},
+    cluster::Cluster,
+    controller::Controller,
+    fleet::Fleet,
+    net,
+    policy::Policy,
+    process::{Process, nodemend, repo_file, run, stdout_of, tool},
+    rebooter::Rebooter,
+    wait::wait_until,
 };
+
+use crate::READ_ONLY;
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const SECRETS: &str = "/api/v1/namespaces/ops/secrets";

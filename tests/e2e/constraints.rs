@@ -1,17 +1,15 @@
 //! When a reboot has to wait.
 
 use serde_json::json;
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{NODES, items},
-        machine::Condition,
-        objects::Marks,
-        wait::wait_until,
-    },
+use testkit::{
+    Lab,
+    api::{NODES, items},
+    machine::Condition,
+    objects::Marks,
+    wait::wait_until,
 };
+
+use crate::READ_ONLY;
 
 /// S12, S13, S14
 #[tokio::test]

@@ -4,18 +4,16 @@ use std::{collections::BTreeMap, time::Duration};
 
 use reqwest::Method;
 use serde_json::{Value, json};
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{HEALTHS, NODES, name, text},
-        machine::Condition,
-        objects::Marks,
-        proxy::{Fate, Proxy},
-        wait::wait_until,
-    },
+use testkit::{
+    Lab,
+    api::{HEALTHS, NODES, name, text},
+    machine::Condition,
+    objects::Marks,
+    proxy::{Fate, Proxy},
+    wait::wait_until,
 };
+
+use crate::READ_ONLY;
 
 /// Repairs a new node, and kills the controller when the proxy first holds something. Returns whether it did.
 async fn repair_with_a_kill(

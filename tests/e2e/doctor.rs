@@ -1,8 +1,7 @@
 //! `nodemend doctor`: on a sound installation, and with each link broken in turn.
 
 use serde_json::{Value, json};
-
-use crate::lab::{
+use testkit::{
     Lab,
     api::{HEALTHS, NODES, items, text},
     golden::assert_golden,
@@ -122,7 +121,7 @@ async fn doctor_finds_each_break_and_nothing_once_it_is_mended() {
     assert!(shown(&lab, "doctor").await.contains("no pool label"));
     assert_eq!(lab.rebooter.calls(), []);
 
-    let proxy = crate::lab::proxy::Proxy::start(&lab.cluster).await;
+    let proxy = testkit::proxy::Proxy::start(&lab.cluster).await;
     for (version, said) in [("v1.30.4-r0-30.0.12.3", "upgrade to …"), ("custom", "cannot be compared")] {
         proxy.set_version(version);
         assert!(shown(&lab, &format!("doctor --kubeconfig {}", proxy.kubeconfig.display())).await.contains(said));

@@ -3,16 +3,14 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{BUDGETS, PODS, items, text},
-        objects::{Marks, TAINT},
-        wait::wait_until,
-    },
+use testkit::{
+    Lab,
+    api::{BUDGETS, PODS, items, text},
+    objects::{Marks, TAINT},
+    wait::wait_until,
 };
+
+use crate::READ_ONLY;
 
 /// A node with three pods: `web`, `db` under an exhausted budget, and the tolerating `logger`.
 async fn busy_node(drain: Value) -> Lab {

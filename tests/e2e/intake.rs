@@ -2,17 +2,15 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        alerts::{alert, notification},
-        api::{items, text, time},
-        net,
-        wait::wait_until,
-    },
+use testkit::{
+    Lab,
+    alerts::{alert, notification},
+    api::{items, text, time},
+    net,
+    wait::wait_until,
 };
+
+use crate::READ_ONLY;
 
 /// Faults stay below their threshold, and count from when they first arrive.
 async fn patient_lab() -> Lab {

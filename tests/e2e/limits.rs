@@ -4,12 +4,11 @@ use std::fs;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
+use testkit::{Lab, net, wait::wait_until};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
 };
-
-use crate::lab::{Lab, net, wait::wait_until};
 
 const LARGEST: usize = 32 << 20;
 

@@ -1,20 +1,18 @@
 //! What a person does to hold a repair back, or to let one go ahead.
 
 use serde_json::json;
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{EVENTS, HEALTHS, NODES, POOLS, text},
-        golden::assert_golden,
-        machine::Condition,
-        objects::{Marks, TAINT},
-        process::{nodemend, run, stdout_of, tool},
-        rebooter::Reply,
-        wait::wait_until,
-    },
+use testkit::{
+    Lab,
+    api::{EVENTS, HEALTHS, NODES, POOLS, text},
+    golden::assert_golden,
+    machine::Condition,
+    objects::{Marks, TAINT},
+    process::{nodemend, run, stdout_of, tool},
+    rebooter::Reply,
+    wait::wait_until,
 };
+
+use crate::READ_ONLY;
 
 #[tokio::test]
 async fn silence_in_a_real_alertmanager_holds_the_repair_until_it_is_expired() {

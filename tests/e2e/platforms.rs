@@ -4,16 +4,14 @@ use std::fs;
 
 use reqwest::Method;
 use serde_json::{Value, json};
-
-use crate::{
-    chart::{find, helm, render},
-    lab::{
-        api::{NODES, items, text},
-        cluster::Cluster,
-        process::{repo_file, stdout_of},
-        wait::{wait_for, wait_until},
-    },
+use testkit::{
+    api::{NODES, items, text},
+    cluster::Cluster,
+    process::{repo_file, stdout_of},
+    wait::{wait_for, wait_until},
 };
+
+use crate::chart::{find, helm, render};
 
 const CONTROLLER: &str = "deployments/nodemend";
 const AGENT: &str = "daemonsets/nodemend-agent";

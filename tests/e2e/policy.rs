@@ -1,8 +1,7 @@
 //! The policy file, at start-up and when it is edited.
 
 use serde_json::json;
-
-use crate::lab::Lab;
+use testkit::Lab;
 
 const TYPO: &str = "dryRun: false\nreboot:\n  enabeld: true\n";
 

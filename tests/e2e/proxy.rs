@@ -10,17 +10,16 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::Value;
+use testkit::{
+    cluster::Cluster,
+    net::{Port, Task},
+    process::{nodemend, run, stdout_of, tool},
+};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
 };
 use tokio_rustls::TlsAcceptor;
-
-use crate::lab::{
-    cluster::Cluster,
-    net::{Port, Task},
-    process::{nodemend, run, stdout_of, tool},
-};
 
 /// This address reaches the lab's API server, yet does not count as loopback.
 const REMOTE: &str = "0.0.0.0";

@@ -1,15 +1,13 @@
 //! The request that orders a reboot, and what its reply leads to.
 
 use serde_json::json;
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{NODES, text},
-        rebooter::Reply,
-    },
+use testkit::{
+    Lab,
+    api::{NODES, text},
+    rebooter::Reply,
 };
+
+use crate::READ_ONLY;
 
 /// S10
 #[tokio::test]

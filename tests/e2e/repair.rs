@@ -1,18 +1,16 @@
 //! A repair from its alert to its end.
 
 use serde_json::json;
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{NODES, PODS, items, time},
-        machine::Condition,
-        objects::Marks,
-        process::{stdout_of, tool},
-        wait::wait_until,
-    },
+use testkit::{
+    Lab,
+    api::{NODES, PODS, items, time},
+    machine::Condition,
+    objects::Marks,
+    process::{stdout_of, tool},
+    wait::wait_until,
 };
+
+use crate::READ_ONLY;
 
 /// S4, S10, S11, S19
 #[tokio::test]

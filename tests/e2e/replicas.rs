@@ -1,11 +1,9 @@
 //! Two controller replicas.
 
 use serde_json::json;
+use testkit::{Lab, alerts::Alerts};
 
-use crate::{
-    READ_ONLY,
-    lab::{Lab, alerts::Alerts},
-};
+use crate::READ_ONLY;
 
 #[tokio::test]
 async fn follower_takes_alerts_vouches_for_them_and_finishes_the_repair_when_the_leader_stops() {

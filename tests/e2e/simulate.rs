@@ -1,6 +1,6 @@
 //! `nodemend simulate`, on the scenarios that are shipped.
 
-use crate::lab::{
+use testkit::{
     golden::assert_golden,
     process::{nodemend, repo_file, run, stdout_of},
 };

@@ -2,17 +2,15 @@
 
 use reqwest::Method;
 use serde_json::json;
-
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{NODES, PODS},
-        objects::{Marks, TAINT},
-        proxy::Fate,
-        wait::wait_until,
-    },
+use testkit::{
+    Lab,
+    api::{NODES, PODS},
+    objects::{Marks, TAINT},
+    proxy::Fate,
+    wait::wait_until,
 };
+
+use crate::READ_ONLY;
 
 fn hold_evictions(path: &str) -> Fate {
     if path.contains("/eviction") { Fate::Hold } else { Fate::Pass }

@@ -3,8 +3,7 @@
 use nodemend::api::{NodeHealth, NodeRepair, RepairCluster, RepairPool};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-
-use crate::lab::{api::name, cluster::Cluster, process::repo_file};
+use testkit::{api::name, cluster::Cluster, process::repo_file};
 
 fn through<K: DeserializeOwned + Serialize>(object: Value) -> Value {
     json!(serde_json::from_value::<K>(object).unwrap())

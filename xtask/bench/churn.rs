@@ -1,13 +1,13 @@
 //! 10,000 repairs, on nodes and in pools that come and go.
 
 use serde_json::json;
+use testkit::{
+    api::{HEALTHS, NODES, POOLS, REPAIRS},
+    wait::wait_until,
+};
 
 use crate::{
     Table,
-    lab::{
-        api::{HEALTHS, NODES, POOLS, REPAIRS},
-        wait::wait_until,
-    },
     objects::{alert, node, node_name},
     percentile,
     rig::{Rig, TIMED, for_each},

@@ -8,16 +8,16 @@ use std::{
 use axum::body::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use testkit::{
+    alerts::notification,
+    api::{HEALTHS, NODES, items, time},
+    monitoring::start_alertmanager,
+    net::Port,
+};
 use tokio::time::sleep;
 
 use crate::{
     Table,
-    lab::{
-        alerts::notification,
-        api::{HEALTHS, NODES, items, time},
-        monitoring::start_alertmanager,
-        net::Port,
-    },
     objects::{alert, node_name},
     rig::{Rig, STANDING, STUCK, SUDDEN, TIMED, VERIFY_TIMEOUT, for_each},
     scale::{LARGE, faulty},

@@ -2,8 +2,6 @@
 
 mod churn;
 mod intake;
-#[path = "../../tests/lab/mod.rs"]
-mod lab;
 mod objects;
 mod rig;
 mod scale;

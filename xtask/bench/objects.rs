@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-
-use crate::lab::{self, net::random_id};
+use testkit::net::random_id;
 
 pub fn node_name(index: usize) -> String {
     format!("ip-10-0-{}-{}.eu-west-1.compute.internal", index / 250, index % 250)
@@ -58,7 +57,7 @@ pub fn agent_report(node: &Value) -> Value {
 }
 
 pub fn alert(node: &str, fault: &str) -> Value {
-    let mut alert = lab::alerts::alert(node, fault);
+    let mut alert = testkit::alerts::alert(node, fault);
     for (label, value) in [("nodemend", "fault"), ("namespace", "nodemend"), ("prometheus", "monitoring/main")] {
         alert["labels"][label] = value.into();
     }

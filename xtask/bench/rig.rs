@@ -6,17 +6,15 @@ use axum::{Json, Router, routing::post};
 use futures::{StreamExt, stream};
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
-
-use crate::{
-    lab::{
-        alerts::notification,
-        api::{Api, HEALTHS, NODES, text},
-        cluster::Cluster,
-        controller::Controller,
-        net::{self, Port, Task},
-    },
-    objects,
+use testkit::{
+    alerts::notification,
+    api::{Api, HEALTHS, NODES, text},
+    cluster::Cluster,
+    controller::Controller,
+    net::{self, Port, Task},
 };
+
+use crate::objects;
 
 /// As many writes as the controller makes at once for a notification.
 pub const AT_ONCE: usize = 16;

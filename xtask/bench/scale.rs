@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
+use testkit::{
+    api::{HEALTHS, NODES, name, time},
+    wait::wait_until,
+};
 
 use crate::{
     Table,
-    lab::{
-        api::{HEALTHS, NODES, name, time},
-        wait::wait_until,
-    },
     objects::{agent_report, alert, conditions, node, node_name, resolve},
     percentile,
     rig::{Rig, STANDING, THRESHOLD, TIMED, for_each},

@@ -2,15 +2,10 @@
 //!
 //! Every line of the story is printed only after it was seen to be true.
 
-#[path = "../../tests/lab/mod.rs"]
-mod lab;
-mod stage;
-mod story;
-
 use std::process::ExitCode;
 
 use nodemend::service::stop_signal;
-use stage::Stage;
+use testkit::demo::{stage::Stage, story};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {

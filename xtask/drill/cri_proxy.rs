@@ -14,9 +14,10 @@ use axum::{
     http::{Request, Response},
 };
 use h2::{RecvStream, SendStream, client::SendRequest, server::SendResponse};
+use testkit::net::Task;
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::{lab::net::Task, network::HOST};
+use crate::network::HOST;
 
 #[derive(Default)]
 pub struct Calls {

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
+use testkit::{
+    api::text,
+    cluster::Cluster,
+    monitoring::Monitoring,
+    net,
+    process::{repo_file, stdout_of, tool},
+};
 
 use crate::{
-    lab::{
-        api::text,
-        cluster::Cluster,
-        monitoring::Monitoring,
-        net,
-        process::{repo_file, stdout_of, tool},
-    },
     network::{self, HOST},
     nodes::{self, DRILLED, STEADY},
     observe::eventually,

@@ -3,8 +3,6 @@
 mod cri_proxy;
 mod drills;
 mod install;
-#[path = "../../tests/lab/mod.rs"]
-mod lab;
 mod network;
 mod nodes;
 mod observe;

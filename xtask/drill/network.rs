@@ -5,10 +5,9 @@
 
 use std::{fs, io, net::Ipv4Addr, os::unix::fs::symlink, path::Path};
 
-use crate::{
-    lab::{guest::Machine, process::tool},
-    nodes::{DRILLED, STEADY},
-};
+use testkit::{guest::Machine, process::tool};
+
+use crate::nodes::{DRILLED, STEADY};
 
 /// The bridge's address, at which the guests reach the control plane.
 pub const HOST: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);

@@ -8,16 +8,14 @@ use std::{
 };
 
 use serde_json::json;
-
-use crate::{
-    lab::{
-        cluster::Cluster,
-        guest::{Guest, Machine},
-        net,
-        process::{command, repo_file, stdout_of},
-    },
-    observe::eventually,
+use testkit::{
+    cluster::Cluster,
+    guest::{Guest, Machine},
+    net,
+    process::{command, repo_file, stdout_of},
 };
+
+use crate::observe::eventually;
 
 /// The node that the drills break.
 pub const DRILLED: Machine =
@@ -28,7 +26,7 @@ pub const STEADY: Machine =
 
 /// The directory with the guests' system. Building it needs the network, so call this from outside the lab.
 pub fn base_system() -> PathBuf {
-    let built = command(&repo_file("examples/drill/base.sh")).stderr(Stdio::inherit()).output().unwrap();
+    let built = command(&repo_file("xtask/drill/base.sh")).stderr(Stdio::inherit()).output().unwrap();
     assert!(built.status.success(), "the guests' system cannot be built");
     PathBuf::from(String::from_utf8(built.stdout).unwrap().trim())
 }
@@ -37,7 +35,7 @@ pub async fn power_on(machine: &Machine, base: &Path, cluster: &Cluster) -> Gues
     let dir = cluster.dir().join(machine.name);
     let token = net::random_id();
     write_files(machine, cluster, &dir, &token);
-    let mut pack = command(&repo_file("examples/drill/pack.sh"));
+    let mut pack = command(&repo_file("xtask/drill/pack.sh"));
     pack.args([base, &dir]).arg(env!("CARGO_PKG_VERSION"));
     stdout_of(pack, "").await;
     Guest::start(machine, base, &dir, &token)

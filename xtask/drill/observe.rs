@@ -6,17 +6,15 @@ use std::{
 };
 
 use serde_json::{Value, json};
-
-use crate::{
-    lab::{
-        api::{HEALTHS, NODES, PODS, items, name, text},
-        kubelet::is_ready,
-        net,
-        objects::Marks,
-        wait::wait_within,
-    },
-    stage::{AGENT_PORT, NODE, Stage},
+use testkit::{
+    api::{HEALTHS, NODES, PODS, items, name, text},
+    kubelet::is_ready,
+    net,
+    objects::Marks,
+    wait::wait_within,
 };
+
+use crate::stage::{AGENT_PORT, NODE, Stage};
 
 /// Software emulation on a busy machine is slow, and a PLEG fault takes three minutes to show.
 const PATIENCE: Duration = Duration::from_secs(600);

@@ -2,14 +2,15 @@
 
 use std::{cell::Cell, path::Path};
 
+use testkit::{
+    cluster::Cluster,
+    guest::{Guest, SHELL},
+    monitoring::Monitoring,
+    process::repo_file,
+};
+
 use crate::{
     install,
-    lab::{
-        cluster::Cluster,
-        guest::{Guest, SHELL},
-        monitoring::Monitoring,
-        process::repo_file,
-    },
     network::{self, HOST},
     nodes::{self, DRILLED, STEADY},
     policy::Policy,
@@ -49,7 +50,7 @@ impl Stage {
     pub async fn install(&mut self, policy: Policy) {
         tokio::join!(nodes::load_images(&mut self.guest), nodes::load_images(&mut self.steady));
         println!("Installing the chart.");
-        self.cluster.kubectl(&["create", "-f", repo_file("examples/drill/workloads.yaml").to_str().unwrap()]).await;
+        self.cluster.kubectl(&["create", "-f", repo_file("xtask/drill/workloads.yaml").to_str().unwrap()]).await;
         install::install_chart(&self.cluster, policy).await;
         self.policy.set(Some(policy));
         println!("Starting Prometheus and Alertmanager.");

@@ -2,7 +2,8 @@
 
 use strum::IntoEnumIterator;
 
-use super::golden::assert_golden;
+use testkit::golden::assert_golden;
+
 use super::*;
 use crate::cli::status::{Explanation, Status};
 use crate::model::fault::{CNI, KUBELET, READONLY};

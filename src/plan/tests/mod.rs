@@ -5,8 +5,6 @@ mod cloud;
 mod constraints;
 mod drain;
 mod explain;
-#[path = "../../../tests/lab/golden.rs"]
-mod golden;
 mod limits;
 mod onsets;
 mod people;

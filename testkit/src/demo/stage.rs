@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::lab::{
+use crate::{
     Lab,
     api::{DEPLOYMENTS, PODS},
     kubelet::is_ready,

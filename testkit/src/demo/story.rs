@@ -1,7 +1,7 @@
 //! What the demo does, checks and says.
 
 use super::stage::{REPLICAS, Stage, VERIFY_TIMEOUT};
-use crate::lab::{
+use crate::{
     api::{items, text, time},
     machine::Condition,
     objects::Marks,

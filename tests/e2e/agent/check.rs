@@ -3,11 +3,11 @@
 use std::fs;
 
 use serde_json::json;
+use testkit::process::{self, nodemend};
 
 use super::FAILED;
 use super::host::Host;
 use super::systemd::Socket;
-use crate::lab::process::{self, nodemend};
 
 /// The exit code and the output, with the policy where a running agent leaves it.
 async fn check(host: &Host) -> (Option<i32>, String) {

@@ -18,13 +18,13 @@ use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use testkit::net::{self, Task};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},
 };
 
 use super::{runtime, systemd, systemd::Socket};
-use crate::lab::net::{self, Task};
 
 pub const RUNNING: [&str; 3] = ["loaded", "active", "running"];
 pub const BUS_SOCKET: &str = "run/dbus/system_bus_socket";

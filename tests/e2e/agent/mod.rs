@@ -10,18 +10,16 @@ mod systemd;
 use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
+use testkit::{
+    Lab,
+    api::{HEALTHS, items, text},
+    net::{self, Port},
+    process::{self, Process, nodemend},
+    wait::{wait_for, wait_until},
+};
 
 use self::host::Host;
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{HEALTHS, items, text},
-        net::{self, Port},
-        process::{self, Process, nodemend},
-        wait::{wait_for, wait_until},
-    },
-};
+use crate::READ_ONLY;
 
 const KUBELET: &str = "KubeletProblem";
 const KUBE_PROXY: &str = "KubeProxyProblem";

@@ -1,15 +1,15 @@
 //! A node that works, or a component that is not to blame, is left alone.
 
 use serde_json::json;
-
-use super::host::{BUS_SOCKET, Host, PRIVATE_SOCKET};
-use super::systemd::Socket;
-use super::{FAILED, KUBE_PROXY, KUBELET, Rig, SYSTEMD};
-use crate::lab::{
+use testkit::{
     api::{NODES, text},
     machine::Condition,
     wait::wait_until,
 };
+
+use super::host::{BUS_SOCKET, Host, PRIVATE_SOCKET};
+use super::systemd::Socket;
+use super::{FAILED, KUBE_PROXY, KUBELET, Rig, SYSTEMD};
 
 const RESTARTED_KUBELET: [&str; 2] = ["ResetFailedUnit kubelet.service", "RestartUnit kubelet.service"];
 

@@ -4,11 +4,11 @@ use std::fs;
 
 use reqwest::Method;
 use serde_json::json;
+use testkit::{api::text, objects::Marks, process, wait::wait_until};
 
 use super::host::Host;
 use super::systemd::Socket;
 use super::{KUBELET, Rig};
-use crate::lab::{api::text, objects::Marks, process, wait::wait_until};
 
 const CLUSTER: &str = "/apis/nodemend.io/v1alpha1/repairclusters/cluster";
 

@@ -6,16 +6,14 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use serde_json::json;
+use testkit::{
+    Lab,
+    api::{Api, REPAIRS, text},
+    net,
+};
 
 use super::ec2::Ec2;
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{Api, REPAIRS, text},
-        net,
-    },
-};
+use crate::READ_ONLY;
 
 const THROTTLED: &str = "<Response><Errors><Error><Code>RequestLimitExceeded</Code></Error></Errors></Response>";
 const INTERNAL: &str = "<Response><Errors><Error><Code>InternalError</Code></Error></Errors></Response>";

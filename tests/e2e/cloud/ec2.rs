@@ -12,13 +12,13 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use serde_json::json;
-
-use super::Canned;
-use crate::lab::{
+use testkit::{
     machine::Machine,
     net::{self, Port, Task},
     process::{Process, tool},
 };
+
+use super::Canned;
 
 /// By instance: its machine, and the answers to its next reboot requests.
 type Instances = Arc<Mutex<BTreeMap<String, (Machine, VecDeque<Canned>)>>>;

@@ -13,12 +13,12 @@ use axum::{
 };
 use ring::{digest, hmac};
 use serde_json::{Value, json};
-
-use super::Canned;
-use crate::lab::{
+use testkit::{
     machine::Machine,
     net::{self, Task},
 };
+
+use super::Canned;
 
 #[derive(Default)]
 pub struct Server {

@@ -1,20 +1,18 @@
 use std::{fs, path::Path};
 
 use serde_json::{Value, json};
+use testkit::{
+    Lab,
+    api::{items, text},
+    net,
+    proxy::Fate,
+};
 
 use super::{
     Canned,
     ecs::{Ecs, Server},
 };
-use crate::{
-    READ_ONLY,
-    lab::{
-        Lab,
-        api::{items, text},
-        net,
-        proxy::Fate,
-    },
-};
+use crate::READ_ONLY;
 
 const VARIABLES: [&str; 3] = ["HUAWEICLOUD_SDK_AK", "HUAWEICLOUD_SDK_SK", "HUAWEICLOUD_SDK_SECURITY_TOKEN"];
 const KEYS: [&str; 3] = ["FIRSTACCESSKEY", "first-secret-key", "first-security-token"];

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use base64::Engine;
 use serde_json::{Value, json};
-
-use crate::lab::{
+use testkit::{
     api::text,
     net::{self, Port},
     process::{Process, tool},

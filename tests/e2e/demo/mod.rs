@@ -2,20 +2,14 @@
 
 mod browser;
 mod page;
-#[path = "../../../examples/demo/stage.rs"]
-#[expect(dead_code, reason = "nobody is invited")]
-mod stage;
-#[path = "../../../examples/demo/story.rs"]
-mod story;
 
 use std::{collections::BTreeSet, fs};
 
 use regex_lite::Regex;
 use serde_json::Value;
-
-use self::stage::Stage;
-use crate::lab::{
+use testkit::{
     api::{items, text},
+    demo::{stage::Stage, story},
     process::repo_file,
     wait::wait_until,
 };

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-
-use super::browser::Browser;
-use crate::lab::{
+use testkit::{
     Lab,
     alerts::alert,
     api::{items, text},
     net,
     wait::wait_until,
 };
+
+use super::browser::Browser;
 
 const DESKTOP: [u32; 2] = [1200, 640];
 const PHONE: [u32; 2] = [360, 1400];

@@ -1,12 +1,12 @@
 //! What every restart and every reboot must leave behind.
 
 use serde_json::Value;
+use testkit::{
+    api::{items, name, text, time},
+    objects::Marks,
+};
 
 use crate::{
-    lab::{
-        api::{items, name, text, time},
-        objects::Marks,
-    },
     observe::{Incident, eventually},
     policy::RESTART_AFTER,
     stage::NODE,

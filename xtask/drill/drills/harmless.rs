@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use testkit::api::{items, text};
 use tokio::time::sleep;
 
 use super::QUIET;
 use crate::{
-    lab::api::{items, text},
     observe::{Row, eventually},
     policy::{CNI, KUBE_PROXY, READONLY, RESTART_AFTER},
     stage::Stage,

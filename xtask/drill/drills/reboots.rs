@@ -4,16 +4,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use axum::{Json, Router, routing::post};
 use serde_json::Value;
+use testkit::{
+    api::{items, name, text, time},
+    net::Task,
+    objects::Marks,
+};
 use tokio::{net::TcpListener, sync::mpsc};
 
 use super::checks::{console_shows, rebooted, waited};
 use crate::{
     cri_proxy::CriProxy,
-    lab::{
-        api::{items, name, text, time},
-        net::Task,
-        objects::Marks,
-    },
     network::HOST,
     observe::{Incident, Row, eventually, state},
     policy::{CRI, HYPERVISOR, KUBELET, PLEG, POD_IDENTITY, Policy, READONLY, SYSTEMD, UNREACHABLE},

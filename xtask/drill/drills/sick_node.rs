@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use testkit::api::time;
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -12,7 +13,6 @@ use super::{
     restarts::restart,
 };
 use crate::{
-    lab::api::time,
     observe::{Row, eventually},
     policy::{CNI, KUBELET, READONLY, RESTART_AFTER},
     stage::{NODE, Stage},

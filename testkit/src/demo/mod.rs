@@ -1,0 +1,4 @@
+//! The story that `make demo` tells. An end-to-end test plays it too.
+
+pub mod stage;
+pub mod story;

@@ -1,0 +1,34 @@
+//! The steps that take a node through a repair.
+
+use serde_json::Value;
+
+use super::{
+    Lab, READ_ONLY,
+    machine::{Condition, Machine},
+    wait::wait_until,
+};
+
+impl Lab {
+    /// Makes the file system read-only, and raises the alert for it.
+    pub async fn break_disk(&self, node: &str) {
+        self.machine(node).set(Condition::ReadOnly);
+        self.alerts.fire(node, READ_ONLY).await;
+    }
+
+    pub async fn wait_reboot(&self, node: &str) {
+        let machine = self.machine(node);
+        wait_until(&format!("{node} to reboot"), async || machine.reboots() > 0).await;
+    }
+
+    /// Resolves the alert once the machine has rebooted, and returns the successful record.
+    pub async fn finish_repair(&self, node: &str, fault: &str) -> Value {
+        self.wait_reboot(node).await;
+        self.machine(node).finish_boot();
+        self.alerts.resolve(node, fault).await;
+        self.wait_repair(node, "Succeeded").await
+    }
+
+    pub fn machine(&self, node: &str) -> Machine {
+        self.fleet.machines.get(node).expect("a known node")
+    }
+}
