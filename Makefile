@@ -7,7 +7,7 @@ REGISTRY ?= localhost
 # As in the image.
 BUILD_STATIC := RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target $(TARGET)
 
-.PHONY: tools image demo drill test soak bench fuzz lint generate
+.PHONY: tools image demo drill test upgrade-test soak bench fuzz lint generate
 
 tools:
 	@scripts/tools.sh
@@ -35,6 +35,14 @@ test: tools
 	tests/rules.sh
 	tests/tools.sh
 	cargo test --locked --workspace
+
+# The oldest release that an upgrade may start from, and a rollback return to. It is built once.
+OLD_COMMIT := 9deece1
+OLD_BINARY := target/upgrade/nodemend-$(OLD_COMMIT)
+upgrade-test: tools
+	cargo build --locked --bin nodemend --example upgrade
+	test -x $(OLD_BINARY) || scripts/build-commit.sh $(OLD_COMMIT) $(OLD_BINARY)
+	cargo run --locked --example upgrade -- $(OLD_BINARY)
 
 # SEEDS=7..8 replays one seed.
 SEEDS ?= 0..100000

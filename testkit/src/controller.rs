@@ -9,11 +9,12 @@ use std::{
 
 use super::{
     net::{self, Port},
-    process::{Process, nodemend},
+    process::{Process, built_binary, nodemend_at},
     wait::wait_until,
 };
 
 pub struct Controller {
+    pub binary: PathBuf,
     pub token: String,
     pub token_file: PathBuf,
     pub log_file: PathBuf,
@@ -33,6 +34,7 @@ impl Controller {
         let token = net::random_id();
         fs::write(file("token"), format!("{token}\n")).unwrap();
         Self {
+            binary: built_binary(),
             token,
             token_file: file("token"),
             log_file: file("log"),
@@ -57,7 +59,7 @@ impl Controller {
     /// Starts the binary and hands it over, ready or not.
     pub fn spawn(&self) -> Process {
         Process::spawn(
-            nodemend()
+            nodemend_at(&self.binary)
                 .envs(self.env.clone())
                 .args(["controller", "--namespace", self.namespace])
                 .args(&self.flags)

@@ -24,7 +24,7 @@ pub mod rebooter;
 mod steps;
 pub mod wait;
 
-use std::{ops::Deref, process::Command};
+use std::{ops::Deref, path::Path, process::Command};
 
 use serde_json::Value;
 
@@ -74,6 +74,12 @@ impl Lab {
         self.controller.env.extend(env);
         self.controller.start().await;
         self.controller.wait_metric("nodemend_leader", &[], 1).await;
+    }
+
+    /// Replaces the controller with one that runs this binary.
+    pub async fn set_binary(&mut self, binary: &Path) {
+        self.controller.binary = binary.into();
+        self.set_env([]).await;
     }
 
     /// A `nodemend` command, as the cluster's administrator.

@@ -58,6 +58,45 @@ impl Api {
         .await
     }
 
+    /// The phase of each of the node's repairs.
+    pub async fn phases(&self, node: &str) -> Vec<String> {
+        let repairs = self.repairs(node).await;
+        repairs.iter().filter_map(|repair| repair["status"]["phase"].as_str().map(Into::into)).collect()
+    }
+
+    /// Waits until a repair of the node has ended, in whatever way, and returns it.
+    pub async fn wait_ending(&self, node: &str) -> Value {
+        wait_for(&format!("a repair of {node} to end"), async || {
+            let mut repairs = self.repairs(node).await.into_iter();
+            repairs.find(|repair| repair["status"]["endedAt"].is_string())
+        })
+        .await
+    }
+
+    /// Waits until it is on record that a request to reboot the node was accepted.
+    pub async fn wait_accepted(&self, node: &str) {
+        wait_until(&format!("a reboot of {node} to be accepted"), async || {
+            let repairs = self.repairs(node).await;
+            let mut attempts = repairs.iter().flat_map(|repair| items(&repair["status"]["attempts"]));
+            attempts.any(|attempt| attempt["outcome"] == "Accepted")
+        })
+        .await;
+    }
+
+    /// Waits until the node's `NodeHealth` holds no repair. The controller has then undone all that it is going to.
+    pub async fn wait_released(&self, node: &str) {
+        let what = format!("the repair of {node} to be released");
+        wait_until(&what, async || self.get(HEALTHS, node).await["spec"]["repair"].is_null()).await;
+    }
+
+    /// Asserts that a Node has the spec, labels and annotations that it had `before`.
+    pub async fn assert_restored(&self, before: &Value) {
+        let after = self.get(NODES, name(before)).await;
+        for part in ["/spec", "/metadata/labels", "/metadata/annotations"] {
+            assert_eq!(after.pointer(part), before.pointer(part), "{part} of {}", name(before));
+        }
+    }
+
     /// The open faults in the node's `NodeHealth`.
     pub async fn faults(&self, node: &str) -> Vec<Value> {
         items(&self.get(HEALTHS, node).await["spec"]["faults"]).to_vec()
@@ -114,4 +153,14 @@ impl Api {
         self.create(PODS, object).await;
         wait_until(&format!("{pod} to run"), async || self.get(PODS, pod).await["status"]["phase"] == "Running").await;
     }
+
+    /// Runs a pod, named after the node, that tolerates the taint for long. A drain goes on until it is deleted.
+    pub async fn hold_drain(&self, node: &str) {
+        self.run_pod(node, node, tolerate_for(600)).await;
+    }
+}
+
+/// Tolerations with which a pod is evicted this long after the mark.
+pub fn tolerate_for(seconds: u32) -> Value {
+    json!([{"key": TAINT, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds}])
 }

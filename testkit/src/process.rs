@@ -28,10 +28,17 @@ pub fn tool(name: &str) -> Command {
     command(&found.unwrap_or_else(|| panic!("{name} is not installed; run scripts/tools.sh")))
 }
 
-/// The built binary. Cargo puts tests and examples one directory below it.
+/// The binary of this source tree. Cargo puts tests and examples one directory below it.
+pub fn built_binary() -> PathBuf {
+    env::current_exe().unwrap().ancestors().nth(2).unwrap().join("nodemend")
+}
+
 pub fn nodemend() -> Command {
-    let this = env::current_exe().unwrap();
-    let mut nodemend = command(&this.ancestors().nth(2).unwrap().join("nodemend"));
+    nodemend_at(&built_binary())
+}
+
+pub fn nodemend_at(binary: &Path) -> Command {
+    let mut nodemend = command(binary);
     // No test may find the credentials of whoever runs it, or ask a metadata address for some.
     for (name, _) in env::vars_os() {
         if ["AWS_", "HUAWEICLOUD_"].iter().any(|cloud| name.to_string_lossy().starts_with(cloud)) {

@@ -66,6 +66,11 @@ impl Rebooter {
         move || book.lock().unwrap().calls.len()
     }
 
+    /// How many requests have named the node, whatever their keys and answers.
+    pub fn requests(&self, node: &str) -> usize {
+        self.calls().iter().filter(|call| call.body["node"] == node).count()
+    }
+
     pub fn calls(&self) -> Vec<Call> {
         self.book.lock().unwrap().calls.clone()
     }
