@@ -20,6 +20,8 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub struct Kubelet {
     api: Api,
     node: String,
+    pool: String,
+    provider_id: String,
     machine: Machine,
     /// The boot ID last reported, and since when the Node has been ready under it.
     reported: Option<(String, String)>,
@@ -29,18 +31,11 @@ pub struct Kubelet {
 impl Kubelet {
     /// Returns once the Node is `Ready`.
     pub async fn start(api: &Api, node: &str, pool: &str, provider_id: &str, machine: &Machine) -> Task {
-        let labels = json!({"kubernetes.io/hostname": node, "nodemend.io/pool": pool});
-        let object = json!({
-            "metadata": {"name": node, "labels": labels},
-            "spec": {"providerID": provider_id},
-        });
-        api.create(NODES, object).await;
-        let lease = json!({"metadata": {"name": node}, "spec": {"holderIdentity": node}});
-        api.create(LEASES, lease).await;
-
         let mut kubelet = Self {
             api: api.clone(),
             node: node.into(),
+            pool: pool.into(),
+            provider_id: provider_id.into(),
             machine: machine.clone(),
             reported: None,
             next_heartbeat: Instant::now(),
@@ -64,6 +59,7 @@ impl Kubelet {
         let ready_since = match &self.reported {
             Some((reported, since)) if *reported == boot_id => since.clone(),
             _ => {
+                self.register(&boot_id).await?;
                 self.next_heartbeat = Instant::now();
                 now()
             }
@@ -80,13 +76,29 @@ impl Kubelet {
         Ok(())
     }
 
-    async fn heartbeat(&self, boot_id: &str, ready_since: &str) -> Result<()> {
+    /// Like a real kubelet, it creates a missing Node when it starts, and at no other time.
+    async fn register(&self, boot_id: &str) -> Result<()> {
+        let node = json!({
+            "metadata": {"name": self.node, "labels": {"kubernetes.io/hostname": self.node, "nodemend.io/pool": self.pool}},
+            "spec": {"providerID": self.provider_id},
+            "status": self.status(boot_id, &now()),
+        });
+        let lease = json!({"metadata": {"name": self.node}, "spec": {"holderIdentity": self.node}});
+        for (collection, object) in [(NODES, node), (LEASES, lease)] {
+            if self.api.send(Method::GET, &format!("{collection}/{}", self.node), None).await?.is_null() {
+                self.api.send(Method::POST, collection, Some(object)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn status(&self, boot_id: &str, ready_since: &str) -> Value {
         let resources = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
-        let status = json!({"status": {
+        json!({
             "capacity": resources,
             "allocatable": resources,
             "addresses": [{"type": "Hostname", "address": self.node}],
-            "nodeInfo": {"bootID": boot_id, "kubeletVersion": "v1.34.0"},
+            "nodeInfo": {"bootID": boot_id, "systemUUID": self.machine.system_uuid(), "kubeletVersion": "v1.34.0"},
             "conditions": [{
                 "type": "Ready",
                 "status": "True",
@@ -94,7 +106,11 @@ impl Kubelet {
                 "lastHeartbeatTime": now(),
                 "lastTransitionTime": ready_since,
             }],
-        }});
+        })
+    }
+
+    async fn heartbeat(&self, boot_id: &str, ready_since: &str) -> Result<()> {
+        let status = json!({"status": self.status(boot_id, ready_since)});
         let path = format!("{NODES}/{}/status", self.node);
         self.api.send(Method::PATCH, &path, Some(status)).await?;
         let lease = json!({"spec": {"renewTime": format!("{:.6}", Timestamp::now())}});

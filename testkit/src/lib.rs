@@ -12,6 +12,7 @@ pub mod demo;
 pub mod fleet;
 pub mod golden;
 pub mod guest;
+pub mod history;
 pub mod kubelet;
 pub mod machine;
 pub mod monitoring;

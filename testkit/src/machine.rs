@@ -25,6 +25,7 @@ pub struct Machine(Arc<Mutex<State>>);
 
 struct State {
     condition: Condition,
+    system_uuid: String,
     boot_id: String,
     up_at: Instant,
     held: bool,
@@ -35,6 +36,7 @@ impl Machine {
     pub(super) fn new() -> Self {
         Self(Arc::new(Mutex::new(State {
             condition: Condition::Healthy,
+            system_uuid: random_id(),
             boot_id: random_id(),
             up_at: Instant::now(),
             held: false,
@@ -44,6 +46,11 @@ impl Machine {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap()
+    }
+
+    /// What the firmware calls the machine. No reboot changes it.
+    pub fn system_uuid(&self) -> String {
+        self.state().system_uuid.clone()
     }
 
     pub fn set(&self, condition: Condition) {

@@ -21,13 +21,10 @@ impl Marks {
     pub fn new(state: &str, taint_effect: &str) -> Self {
         Self { cordoned: true, taint_effects: vec![taint_effect.into()], state: Some(state.into()) }
     }
-}
 
-impl Api {
-    pub async fn marks(&self, node: &str) -> Marks {
-        let node = self.get(NODES, node).await;
+    pub fn of(node: &Value) -> Self {
         assert!(node.is_object(), "no such node");
-        Marks {
+        Self {
             cordoned: node["spec"]["unschedulable"] == true,
             taint_effects: items(&node["spec"]["taints"])
                 .iter()
@@ -36,6 +33,12 @@ impl Api {
                 .collect(),
             state: node["metadata"]["labels"]["nodemend.io/state"].as_str().map(Into::into),
         }
+    }
+}
+
+impl Api {
+    pub async fn marks(&self, node: &str) -> Marks {
+        Marks::of(&self.get(NODES, node).await)
     }
 
     pub async fn wait_marks(&self, node: &str, want: Marks) {
@@ -139,17 +142,16 @@ impl Api {
         pods.iter().map(|pod| name(pod).into()).collect()
     }
 
-    /// Binds a pod labelled `app=<pod>` to the node and waits until it runs.
+    /// Whether the pod exists, and nothing has begun to delete it.
+    pub async fn is_untouched(&self, pod: &str) -> bool {
+        let pod = self.get(PODS, pod).await;
+        pod.is_object() && pod["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// Creates the pod of [`pod_on`] and waits until it runs.
     pub async fn run_pod(&self, node: &str, pod: &str, tolerations: Value) {
-        let object = json!({
-            "metadata": {"name": pod, "labels": {"app": pod}},
-            "spec": {
-                "nodeName": node,
-                "tolerations": tolerations,
-                "terminationGracePeriodSeconds": 2,
-                "containers": [{"name": "main", "image": "emulated"}],
-            },
-        });
+        let mut object = pod_on(node, pod);
+        object["spec"]["tolerations"] = tolerations;
         self.create(PODS, object).await;
         wait_until(&format!("{pod} to run"), async || self.get(PODS, pod).await["status"]["phase"] == "Running").await;
     }
@@ -158,6 +160,18 @@ impl Api {
     pub async fn hold_drain(&self, node: &str) {
         self.run_pod(node, node, tolerate_for(600)).await;
     }
+}
+
+/// A pod that is bound to the node and labelled `app=<pod>`.
+pub fn pod_on(node: &str, pod: &str) -> Value {
+    json!({
+        "metadata": {"name": pod, "labels": {"app": pod}},
+        "spec": {
+            "nodeName": node,
+            "terminationGracePeriodSeconds": 2,
+            "containers": [{"name": "main", "image": "emulated"}],
+        },
+    })
 }
 
 /// Tolerations with which a pod is evicted this long after the mark.

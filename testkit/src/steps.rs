@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{
     Lab, READ_ONLY,
     machine::{Condition, Machine},
+    objects::Marks,
     wait::wait_until,
 };
 
@@ -26,6 +27,25 @@ impl Lab {
         self.machine(node).finish_boot();
         self.alerts.resolve(node, fault).await;
         self.wait_repair(node, "Succeeded").await
+    }
+
+    /// Waits until a fault of the node waits for `reason`. Fails at once if the node is marked instead.
+    pub async fn wait_held_back(&self, node: &str, reason: &str) {
+        wait_until(&format!("{node} to wait as {reason}"), async || {
+            assert_eq!(self.marks(node).await, Marks::default(), "{node} was marked, and should wait as {reason}");
+            self.faults(node).await.iter().any(|fault| fault["reason"] == reason)
+        })
+        .await;
+    }
+
+    /// Waits until the node's repair is cancelled. Fails at once if there are more reboot requests than `requests`.
+    pub async fn wait_cancelled(&self, node: &str, requests: usize) {
+        wait_until(&format!("the repair of {node} to be cancelled"), async || {
+            let phases = self.phases(node).await;
+            assert_eq!(self.rebooter.requests(node), requests, "reboot requests for {node}");
+            phases == ["Cancelled"]
+        })
+        .await;
     }
 
     pub fn machine(&self, node: &str) -> Machine {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use testkit::{
     Lab,
-    api::{BUDGETS, PODS, items, text},
+    api::{BUDGETS, items, text},
     objects::{Marks, TAINT},
     wait::wait_until,
 };
@@ -33,11 +33,6 @@ async fn busy_node(drain: Value) -> Lab {
     lab
 }
 
-async fn untouched(lab: &Lab, pod: &str) -> bool {
-    let pod = lab.get(PODS, pod).await;
-    pod.is_object() && pod["metadata"]["deletionTimestamp"].is_null()
-}
-
 /// S8, S9
 #[tokio::test]
 async fn evict_mode_honours_a_budget_until_the_time_is_up() {
@@ -46,9 +41,9 @@ async fn evict_mode_honours_a_budget_until_the_time_is_up() {
     lab.break_disk("worker").await;
     lab.wait_reboot("worker").await;
     assert!(start.elapsed() >= Duration::from_secs(10));
-    assert!(!untouched(&lab, "web").await);
-    assert!(untouched(&lab, "db").await);
-    assert!(untouched(&lab, "logger").await);
+    assert!(!lab.is_untouched("web").await);
+    assert!(lab.is_untouched("db").await);
+    assert!(lab.is_untouched("logger").await);
 
     let repair = lab.finish_repair("worker", READ_ONLY).await;
     assert_eq!(items(&repair["status"]["pods"]), ["default/db", "default/web"]);
@@ -66,7 +61,7 @@ async fn taint_mode_removes_pods_despite_a_budget_but_not_tolerating_ones() {
     lab.wait_reboot("worker").await;
     assert_eq!(lab.marks("worker").await, Marks::new("repairing", "NoExecute"));
     assert_eq!(lab.pods_on("worker").await, ["logger"]);
-    assert!(untouched(&lab, "logger").await);
+    assert!(lab.is_untouched("logger").await);
 
     lab.finish_repair("worker", READ_ONLY).await;
     lab.wait_marks("worker", Marks::default()).await;
