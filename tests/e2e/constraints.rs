@@ -93,3 +93,15 @@ async fn bare_metal_and_excluded_nodes_are_tracked_but_left_alone() {
         assert!(lab.repairs(node).await.is_empty());
     }
 }
+
+#[tokio::test]
+async fn a_control_plane_node_is_known_by_the_label_that_rke_gives_it() {
+    let lab = Lab::start(json!({})).await;
+    lab.fleet.add("server", "a").await;
+    let labels = json!({"node-role.kubernetes.io/controlplane": "true"});
+    lab.patch(NODES, "server", json!({"metadata": {"labels": labels}})).await;
+
+    lab.break_disk("server").await;
+    lab.wait_held_back("server", "ControlPlane").await;
+    assert_eq!(lab.rebooter.requests("server"), 0);
+}

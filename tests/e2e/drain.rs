@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use testkit::{
     Lab,
-    api::{BUDGETS, items, text},
-    objects::{Marks, TAINT},
+    api::{BUDGETS, PODS, items, text},
+    objects::{Marks, TAINT, pod_on, tolerate_for},
     wait::wait_until,
 };
 
@@ -65,4 +66,50 @@ async fn taint_mode_removes_pods_despite_a_budget_but_not_tolerating_ones() {
 
     lab.finish_repair("worker", READ_ONLY).await;
     lab.wait_marks("worker", Marks::default()).await;
+}
+
+#[tokio::test]
+async fn a_pod_that_lands_after_the_mark_is_not_evicted_and_does_not_hold_the_drain() {
+    let lab = Lab::start(json!({})).await;
+    lab.fleet.add("worker", "a").await;
+    lab.hold_drain("worker").await;
+    lab.break_disk("worker").await;
+    lab.wait_events("worker", &["Marked"]).await;
+
+    // A creation time has whole seconds. After this wait, it is a full second later than the mark.
+    let marked = Timestamp::now().as_second();
+    wait_until("a later second", async || Timestamp::now().as_second() >= marked + 2).await;
+    lab.create(PODS, pod_on("worker", "late")).await;
+    lab.delete(PODS, "worker").await;
+
+    // The drain may take ten minutes, so this wait would time out if the pod held it.
+    lab.wait_reboot("worker").await;
+    assert!(lab.is_untouched("late").await, "the pod that came after the mark was evicted");
+}
+
+#[tokio::test]
+async fn a_pod_that_another_pod_owns_is_evicted_only_after_its_owner_has_gone() {
+    let lab = Lab::start(json!({})).await;
+    lab.fleet.add("worker", "a").await;
+    // The finalizer keeps the owner terminating for as long as the test needs.
+    let mut owner = pod_on("worker", "vm");
+    owner["metadata"]["finalizers"] = json!(["example.com/shutting-down"]);
+    let uid = &lab.create(PODS, owner).await["metadata"]["uid"];
+    let mut disk = pod_on("worker", "disk");
+    disk["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "Pod", "name": "vm", "uid": uid, "controller": true}]);
+    lab.create(PODS, disk).await;
+    // This pod's eviction shows that the controller has planned again since it evicted the owner.
+    lab.run_pod("worker", "later", tolerate_for(2)).await;
+
+    lab.break_disk("worker").await;
+    wait_until("the other pods to be evicted", async || {
+        !lab.is_untouched("vm").await && lab.get(PODS, "later").await.is_null()
+    })
+    .await;
+    assert!(lab.is_untouched("disk").await, "the pod was evicted while its owner was still there");
+
+    lab.patch(PODS, "vm", json!({"metadata": {"finalizers": null}})).await;
+    lab.wait_reboot("worker").await;
+    assert_eq!(lab.pods_on("worker").await, Vec::<String>::new());
 }
