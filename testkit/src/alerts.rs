@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{
+    api::text,
     controller::Controller,
     net::{self, Task},
     wait::wait_until,
@@ -85,9 +86,13 @@ impl Alerts {
     }
 
     pub async fn fire(&self, node: &str, fault: &str) {
-        let alert = alert(node, fault);
+        self.keep_firing(alert(node, fault)).await;
+    }
+
+    /// Sends an alert that [`alert`] has made, and repeats it from now on.
+    pub async fn keep_firing(&self, alert: Value) {
         self.webhook.deliver(&alert).await;
-        let key = (node.into(), fault.into());
+        let key = (text(&alert["labels"]["node"]).into(), text(&alert["labels"]["fault"]).into());
         self.firing.lock().await.insert(key, alert);
     }
 

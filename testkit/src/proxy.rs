@@ -42,7 +42,7 @@ struct Gate {
     held: Mutex<usize>,
     version: Mutex<Option<&'static str>>,
     releases: watch::Sender<u32>,
-    freezes: watch::Sender<u32>,
+    freezes: watch::Sender<&'static str>,
 }
 
 pub struct Proxy {
@@ -93,9 +93,9 @@ impl Proxy {
         self.gate.releases.send_modify(|count| *count += 1);
     }
 
-    /// The watches that are open now stay open, and never deliver again.
-    pub fn freeze_watches(&self) {
-        self.gate.freezes.send_modify(|count| *count += 1);
+    /// The watches of `collection` that are open now stay open, and never deliver again.
+    pub fn freeze_watches(&self, collection: &'static str) {
+        self.gate.freezes.send_replace(collection);
     }
 }
 
@@ -124,10 +124,10 @@ async fn forward(State((api, gate)): State<(Api, Arc<Gate>)>, request: Request) 
     hold(Fate::HoldReply).await;
 
     let response = Response::builder().status(reply.status());
-    let is_watch = path.contains("watch=true");
-    let chunks = stream::try_unfold((reply, freezes), move |(mut reply, freezes)| async move {
+    let chunks = stream::try_unfold((reply, freezes), |(mut reply, freezes)| async move {
         let chunk = reply.chunk().await;
-        if is_watch && freezes.has_changed().unwrap_or(false) {
+        let is_watch = reply.url().query().is_some_and(|query| query.contains("watch=true"));
+        if is_watch && freezes.has_changed().unwrap_or(false) && reply.url().path() == *freezes.borrow() {
             std::future::pending::<()>().await;
         }
         chunk.map(|chunk| chunk.map(|chunk| (chunk, (reply, freezes))))

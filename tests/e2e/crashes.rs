@@ -1,12 +1,12 @@
 //! Controllers that are killed, and an API server that goes away.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, time::Duration};
 
-use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 use testkit::{
     Lab,
-    api::{HEALTHS, NODES, name, text},
+    api::{HEALTHS, NODES, name},
+    history::NodeHistory,
     machine::Condition,
     objects::Marks,
     proxy::{Fate, Proxy},
@@ -55,15 +55,9 @@ async fn repair_with_a_kill(
     }
     drop(kill);
 
-    assert_eq!(machine.reboots(), 1, "{node}");
+    assert_eq!((lab.rebooter.requests(node), machine.reboots()), (1, 1), "{node}");
     assert_eq!(lab.repairs(node).await.len(), 1, "{node}");
-    let keys: Vec<_> =
-        lab.rebooter.calls().into_iter().filter(|call| call.body["node"] == node).map(|call| call.key).collect();
-    assert!(keys.iter().all(|key| key.is_some() && *key == keys[0]), "{node}: {keys:?}");
-    let after = lab.get(NODES, node).await;
-    for part in ["/spec", "/metadata/labels", "/metadata/annotations"] {
-        assert_eq!(after.pointer(part), before.pointer(part), "{node}: {part}");
-    }
+    lab.assert_restored(&before).await;
     lab.delete(NODES, node).await;
     killed
 }
@@ -112,40 +106,40 @@ async fn two_leaders_that_are_killed_at_random_never_mark_two_nodes_of_a_pool() 
         lab.fleet.add(node, &node[..1]).await;
         lab.run_pod(node, node, json!([])).await;
     }
-    let from = lab.send(Method::GET, NODES, None).await.unwrap()["metadata"]["resourceVersion"].clone();
+    let history = NodeHistory::record(&lab).await;
 
     let (api, alerts, machines) = (&lab.cluster.api, &lab.alerts, &lab.fleet.machines);
+    let kills = Cell::new(0);
     let repairs = futures::future::join_all(nodes.map(async |node| {
         alerts.fire(node, READ_ONLY).await;
         wait_until(&format!("{node} to reboot"), async || machines.get(node).unwrap().reboots() > 0).await;
+        // However fast the repairs are, each of them meets a kill.
+        let kills_before = kills.get();
+        wait_until("a kill", async || kills.get() > kills_before).await;
         alerts.resolve(node, READ_ONLY).await;
         api.wait_repair(node, "Succeeded").await;
         api.wait_marks(node, Marks::default()).await;
     }));
-    let (mut random, mut kills) = (0x2545_f491_u32, 0);
+    let mut random = 0x2545_f491_u32;
     let killer = async {
         loop {
             random = random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
             tokio::time::sleep(Duration::from_millis(u64::from(random >> 8) % 2000)).await;
             let victim = if random >> 31 == 0 { &mut lab.controller } else { &mut rival };
             victim.kill();
+            kills.set(kills.get() + 1);
             victim.start().await;
-            kills += 1;
         }
     };
     tokio::select! {
         _ = repairs => {}
         () = killer => {}
     }
-    assert!(kills >= 2, "only {kills} kills");
 
-    // A watch from the start replays every version that a Node has had.
-    let history = format!("{NODES}?watch=true&timeoutSeconds=3&resourceVersion={}", text(&from));
-    let history = lab.send(Method::GET, &history, None).await.unwrap();
     let mut marked = BTreeMap::new();
     let mut marks = 0;
-    for event in text(&history).lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
-        let (node, is_marked) = (name(&event["object"]).to_owned(), event["object"]["spec"]["unschedulable"] == true);
+    for version in history.until_now().await {
+        let (node, is_marked) = (name(&version).to_owned(), Marks::of(&version).cordoned);
         match (is_marked, marked.get(&node[..1])) {
             (true, Some(other)) => assert_eq!(*other, node, "two nodes of a pool are marked"),
             (true, None) => marks += usize::from(marked.insert(node[..1].to_owned(), node).is_none()),
@@ -153,7 +147,7 @@ async fn two_leaders_that_are_killed_at_random_never_mark_two_nodes_of_a_pool() 
         }
     }
     assert_eq!(marks, nodes.len());
-    assert!(nodes.iter().all(|node| lab.machine(node).reboots() == 1));
+    assert_eq!(nodes.map(|node| lab.rebooter.requests(node)), [1; 8]);
 }
 
 #[tokio::test]
@@ -163,7 +157,7 @@ async fn a_repair_outlasts_a_minute_without_the_api_server_and_no_alert_is_lost(
     let _monitoring = lab.start_monitoring().await;
     first.hold_boot();
     first.set(Condition::ReadOnly);
-    lab.wait_reboot("first").await;
+    lab.wait_accepted("first").await;
 
     lab.cluster.stop_api_server();
     second.set(Condition::ReadOnly);
@@ -175,6 +169,6 @@ async fn a_repair_outlasts_a_minute_without_the_api_server_and_no_alert_is_lost(
 
     lab.wait_repair("first", "Succeeded").await;
     lab.wait_marks("first", Marks::default()).await;
-    assert_eq!(first.reboots(), 1);
+    assert_eq!(lab.rebooter.requests("first"), 1);
     assert_eq!(lab.wait_reason("second", "RebootDisabled").await["name"], READ_ONLY);
 }

@@ -63,9 +63,27 @@ async fn memory_stays_bounded_however_many_large_bodies_arrive_at_once() {
     let (head, before) = (head(&lab, &format!("Content-Length: {LARGEST}")), lab.controller.memory("VmHWM"));
     let body = format!("{{\"alerts\": []}}{}", " ".repeat(LARGEST - 14));
     let parts = [head.as_bytes(), body.as_bytes()];
-    let replies = join_all((0..40).map(|_| exchange(&lab, &parts))).await;
-    let count = |text| replies.iter().filter(|reply| reply.contains(text)).count();
-    assert!(count("200 OK") > 0 && count("too many large notifications") > 0, "{replies:?}");
+    // Two uploads that lack only their last byte take all the room. No socket buffers that much, so the controller is
+    // reading each by the time that its write returns.
+    let (most, last) = body.as_bytes().split_at(LARGEST - 1);
+    let mut unfinished = Vec::new();
+    for _ in 0..2 {
+        let mut stream = TcpStream::connect(lab.controller.addr()).await.unwrap();
+        stream.write_all(head.as_bytes()).await.unwrap();
+        stream.write_all(most).await.unwrap();
+        unfinished.push(stream);
+    }
+    for reply in join_all((0..38).map(|_| exchange(&lab, &parts))).await {
+        assert!(reply.starts_with("HTTP/1.1 503") && reply.contains("too many large notifications"), "{reply}");
+    }
+    for stream in &mut unfinished {
+        stream.write_all(last).await.unwrap();
+    }
+    for stream in &mut unfinished {
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+    }
     assert!(lab.controller.memory("VmHWM") < before + 80.0);
     assert!(exchange(&lab, &parts).await.contains("200 OK"));
 }

@@ -1,27 +1,40 @@
 //! Two controller replicas.
 
+use std::time::Duration;
+
 use serde_json::json;
-use testkit::{Lab, alerts::Alerts};
+use testkit::{
+    Lab,
+    alerts::{Alerts, alert},
+};
 
 use crate::READ_ONLY;
 
+const FRESH_FOR: Duration = Duration::from_secs(6);
+
 #[tokio::test]
 async fn follower_takes_alerts_vouches_for_them_and_finishes_the_repair_when_the_leader_stops() {
-    // By the threshold the stored alert is stale, and only the follower has heard it since.
-    let mut lab = Lab::start(json!({"alerts": {"freshFor": "6s"}, "faults": {READ_ONLY: {"rebootAfter": "8s"}}})).await;
+    let mut lab =
+        Lab::start(json!({"alerts": {"freshFor": format!("{FRESH_FOR:?}")}, "reboot": {"enabled": false}})).await;
     lab.controller.wait_metric("nodemend_leader", &[], 1).await;
     let mut follower = lab.replica();
     follower.start().await;
     lab.alerts = Alerts::new(&follower);
     lab.fleet.add("worker", "a").await.hold_boot();
 
-    lab.break_disk("worker").await;
-    lab.wait_reboot("worker").await;
+    // Reboots stay off until the stored alert is stale. From then on only the follower hears it.
+    let firing = alert("worker", READ_ONLY);
+    lab.alerts.send_once(&firing).await;
+    tokio::time::sleep(FRESH_FOR).await;
+    lab.policy.change(json!({"reboot": {"enabled": true}}));
+    lab.wait_held_back("worker", "Unconfirmed").await;
+    lab.alerts.keep_firing(firing).await;
+    lab.wait_accepted("worker").await;
     assert_eq!(follower.metric("nodemend_faults_open", &[]).await, None);
     assert!(lab.controller.terminate().await.success());
     follower.wait_metric("nodemend_leader", &[], 1).await;
     lab.finish_repair("worker", READ_ONLY).await;
-    assert_eq!(lab.machine("worker").reboots(), 1);
+    assert_eq!(lab.rebooter.requests("worker"), 1);
 }
 
 /// A lab whose controller takes itself for the pod `leader` on the node `home`.
@@ -55,6 +68,6 @@ async fn a_sole_controller_spares_itself_and_finishes_after_the_reboot() {
     assert_eq!(lab.pods_on("home").await, ["leader"]);
     lab.controller.start().await;
     lab.finish_repair("home", READ_ONLY).await;
-    assert_eq!(lab.machine("home").reboots(), 1);
+    assert_eq!(lab.rebooter.requests("home"), 1);
     assert!(lab.controller.terminate().await.success());
 }

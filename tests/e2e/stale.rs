@@ -5,7 +5,7 @@ use serde_json::json;
 use testkit::{
     Lab,
     api::{NODES, PODS},
-    objects::{Marks, TAINT},
+    objects::Marks,
     proxy::Fate,
     wait::wait_until,
 };
@@ -36,25 +36,20 @@ async fn a_pod_that_is_recreated_elsewhere_under_its_name_is_not_evicted() {
 }
 
 #[tokio::test]
-async fn nothing_is_rebooted_while_the_watches_are_silent_and_they_are_restarted() {
-    let mut lab = Lab::start(json!({"drain": {"minTimeout": "15s", "maxTimeout": "15s"}})).await;
+async fn nothing_is_rebooted_while_the_watch_of_nodes_is_silent_and_it_is_restarted() {
+    let mut lab = Lab::start(json!({})).await;
     let proxy = lab.insert_proxy().await;
     lab.fleet.add("worker", "a").await;
-    // This pod outlasts the drain, so that the reboot follows from a timer alone.
-    lab.run_pod(
-        "worker",
-        "slow",
-        json!([{"key": TAINT, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 600}]),
-    )
-    .await;
+    lab.hold_drain("worker").await;
     lab.break_disk("worker").await;
     lab.wait_events("worker", &["Marked"]).await;
 
-    proxy.freeze_watches();
+    proxy.freeze_watches(NODES);
     lab.patch(NODES, "worker", json!({"spec": {"unschedulable": false}})).await;
     lab.fleet.add("newcomer", "b").await;
-    lab.wait_repair("worker", "Cancelled").await;
-    assert_eq!(lab.rebooter.calls(), []);
+    // The controller sees the drain end, but not the uncordon that came first.
+    lab.delete(PODS, "worker").await;
+    lab.wait_cancelled("worker", 0).await;
     wait_until("a new watch to show the new pool", async || lab.pool("b").await.is_object()).await;
 }
 

@@ -37,6 +37,8 @@ pub struct Server {
 pub struct Account {
     /// Access key, secret key and security token.
     pub keys: [&'static str; 3],
+    /// These still sign a read, which may have been on its way when they were replaced. They sign no reboot.
+    old_keys: Option<[&'static str; 3]>,
     /// By ECS ID.
     pub servers: BTreeMap<String, Server>,
     /// By CCE's node ID.
@@ -56,6 +58,12 @@ impl Ecs {
         let account = Arc::new(Mutex::new(Account { keys, ..Account::default() }));
         let (addr, _server) = net::serve(Router::new().fallback(serve).with_state(account.clone())).await;
         Self { url: format!("http://{addr}"), account, _server }
+    }
+
+    pub fn rotate_keys(&self, keys: [&'static str; 3]) {
+        let mut account = self.account();
+        account.old_keys = Some(account.keys);
+        account.keys = keys;
     }
 
     pub fn account(&self) -> MutexGuard<'_, Account> {
@@ -89,7 +97,9 @@ async fn serve(
 ) -> impl IntoResponse {
     let account = &mut *account.lock().unwrap();
     account.requests += 1;
-    let (status, reply) = if is_signed(account.keys, &method, &uri, &headers, &body) {
+    let signed_with = |keys| is_signed(keys, &method, &uri, &headers, &body);
+    let is_allowed = signed_with(account.keys) || method == Method::GET && account.old_keys.is_some_and(signed_with);
+    let (status, reply) = if is_allowed {
         let missing = || (404, json!({"error": {"code": "Ecs.0114", "message": "not found"}}).to_string());
         answer(account, uri.path(), &body).unwrap_or_else(missing)
     } else {

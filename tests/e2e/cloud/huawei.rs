@@ -33,14 +33,14 @@ fn mount(dir: &Path, keys: [&str; 3]) {
 }
 
 /// The keys are in the lab's directory `keys`, once a test has put them there.
-async fn start(method_timeout: &str) -> (Lab, Ecs) {
+async fn start() -> (Lab, Ecs) {
     let (mut lab, ecs) = (Lab::start(json!({})).await, Ecs::start(KEYS).await);
     let huawei = json!({
         "projectId": "project", "clusterId": "cluster", "endpoint": ecs.url, "cceEndpoint": ecs.url,
         "credentialsDir": lab.cluster.dir().join("keys"),
     });
     lab.policy.change(json!({
-        "reboot": {"methods": ["agent", "huawei"], "methodTimeout": method_timeout, "huawei": huawei},
+        "reboot": {"methods": ["agent", "huawei"], "huawei": huawei},
         "limits": {"breaker": {"nodes": 100}, "concurrentReboots": 100},
     }));
     lab.set_env([]).await;
@@ -64,14 +64,16 @@ fn active(canned: &[Canned]) -> Server {
 /// S10
 #[tokio::test]
 async fn a_cce_node_gets_a_soft_reboot_and_then_a_hard_one_with_keys_that_are_rotated_meanwhile() {
-    let (lab, ecs) = start("15s").await;
+    let (mut lab, ecs) = start().await;
     mount(&lab.cluster.dir().join("keys"), KEYS);
     let throttled = (429, r#"{"error_code": "APIG.0308", "error_msg": "slow down"}"#);
     let id = add(&lab, &ecs, "worker", json!({}), Server { hangs: true, ..active(&[throttled]) }).await;
     lab.break_disk("worker").await;
     lab.wait_attempt("worker", "succeeded").await;
-    ecs.account().keys = ROTATED;
+    ecs.rotate_keys(ROTATED);
     mount(&lab.cluster.dir().join("keys"), ROTATED);
+    // Only now may the soft reboot run out of time.
+    lab.policy.change(json!({"reboot": {"methodTimeout": "1s"}}));
 
     let repair = lab.finish_repair("worker", READ_ONLY).await;
     let [agent, soft, hard] = items(&repair["status"]["attempts"]) else { panic!("{repair:#}") };
@@ -85,7 +87,7 @@ async fn a_cce_node_gets_a_soft_reboot_and_then_a_hard_one_with_keys_that_are_ro
 
 #[tokio::test]
 async fn after_a_crash_the_instance_is_looked_at_and_the_request_is_not_sent_again() {
-    let (mut lab, ecs) = start("5m").await;
+    let (mut lab, ecs) = start().await;
     lab.set_env(VARIABLES.into_iter().zip(KEYS.map(String::from))).await;
     let (proxy, id) = (lab.insert_proxy().await, uuid());
     let machine = lab.fleet.add_instance("worker", "a", &format!("huaweicloud:///{id}")).await;
@@ -108,7 +110,7 @@ async fn after_a_crash_the_instance_is_looked_at_and_the_request_is_not_sent_aga
 /// S17
 #[tokio::test]
 async fn each_failure_names_its_cause_and_no_key() {
-    let (lab, ecs) = start("5m").await;
+    let (lab, ecs) = start().await;
     let keys = lab.cluster.dir().join("keys");
     let foreign = lab.fleet.add("foreign", "a").await;
     let hypernode = add(&lab, &ecs, "hypernode", json!({"hyperNodeID": "h"}), active(&[])).await;
