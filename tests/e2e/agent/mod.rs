@@ -157,7 +157,13 @@ async fn restart_that_does_not_heal_leads_down_the_ladder_to_a_verified_reboot()
         Rig::start(json!({"restart": {"retryAfter": "2s", "attempts": 1}, "reboot": {"methodTimeout": "12s"}})).await;
     rig.host.state().hung.insert("kubelet");
     rig.wait_sysrq().await;
+    // The fake logind accepts the first step and sysrq takes the last. The signal between them is refused, because PID 1
+    // is not the fake host's, so only the drill can show that it reboots a machine.
     assert_eq!(rig.host.state().acts[1..], ["RestartUnit kubelet.service", "Reboot through logind"]);
+    let log = rig.host.read("agent.log");
+    let failures: Vec<_> = log.lines().filter(|line| line.contains("cannot reboot")).collect();
+    let [failure] = failures[..] else { panic!("exactly one step should fail: {failures:?}") };
+    assert!(failure.contains("by a signal to PID 1") && failure.contains("needs hostPID"), "{failure}");
 
     rig.agent = None;
     fs::remove_dir_all(rig.host.file("run/nodemend")).unwrap();
@@ -167,6 +173,7 @@ async fn restart_that_does_not_heal_leads_down_the_ladder_to_a_verified_reboot()
     let repair = rig.lab.wait_repair("worker", "Succeeded").await;
     assert_eq!(repair["status"]["message"], "the node has recovered: the agent's probes pass");
     assert!(items(&repair["status"]["evidence"]).contains(&json!("kernel: [12] disk on fire")));
+    // The kernel log names each step before it is tried, whether or not it then works.
     let said = |how| {
         format!("<2>nodemend: rebooting this node {how}: {KUBELET} (NodeRepair {})", text(&repair["metadata"]["name"]))
     };
