@@ -1,12 +1,10 @@
-//! Properties, each tried on inputs drawn from fixed seeds. A failure names its seed.
+//! Properties, each tried on inputs drawn from a fixed seed. `PROPTEST_RNG_SEED` chooses another.
 
 mod ledger;
 mod parsers;
 
-use fastrand::Rng;
+use proptest::test_runner::{Config, RngSeed};
 
-fn for_seeds(count: u64, check: impl Fn(&mut Rng) + std::panic::RefUnwindSafe) {
-    for seed in 0..count {
-        assert!(std::panic::catch_unwind(|| check(&mut Rng::with_seed(seed))).is_ok(), "seed {seed} fails");
-    }
+fn cases(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
 }

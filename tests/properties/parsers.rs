@@ -1,90 +1,84 @@
 //! Versions, windows and addresses, each against a plainer account of the same rule.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
 
 use jiff::{Timestamp, tz::TimeZone};
 use nodemend::model::time::Period;
 use nodemend::plan::version::{Support, support};
 use nodemend::policy::Policy;
 use nodemend::signals::intake::host_of;
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use regex_lite::Regex;
 
-use crate::for_seeds;
+use crate::cases;
 
-#[test]
-fn a_version_is_judged_by_its_numbers_whatever_follows_them() {
-    let least = [(30, 14, 100), (31, 14, 60), (32, 13, 30), (33, 12, 10), (34, 8, 10), (35, 5, 10), (36, 2, 0)];
-    for_seeds(20_000, |rng| {
-        let (minor, patch, revision) = (rng.u32(26..40), rng.u32(..20), rng.u32(..130));
-        let tail = ["", "-30.0.12.3", "-CCE21.11.1.B007", "+k3s1"][rng.usize(..4)];
-        let on_cce = least.iter().all(|least| least.0 != minor || (minor, patch, revision) >= *least);
-        for (middle, supported) in [
-            (format!("-r{revision}"), on_cce),
-            ("-eks-1552ad0".into(), true),
-            ("-rc.1".into(), true),
-            (String::new(), true),
-        ] {
-            let version = format!("v1.{minor}.{patch}{middle}{tail}");
-            match support(&version) {
-                Support::Supported => assert!(supported && minor >= 30, "{version}"),
-                Support::TooOld(_) => assert!(!supported || minor < 30, "{version}"),
-                Support::Unknown => panic!("{version}"),
-            }
-        }
-        let noise: String =
-            (0..rng.usize(..12)).map(|_| ['v', '-', '+', 'r', '9', '.', 'é', ' '][rng.usize(..8)]).collect();
-        assert!(noise.matches('.').count() >= 2 || support(&noise) == Support::Unknown, "{noise}");
-    });
+const TAILS: &[&str] = &["", "-30.0.12.3", "-CCE21.11.1.B007", "+k3s1"];
+const DAYS: [&str; 7] = ["Mon", "tue", "Wednesday", "THU", "Fri", "Sat", "Sun"];
+const ZONES: &[&str] = &["UTC", "Europe/Berlin", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe"];
+
+/// The least versions on CCE that the docs promise, as minor version, patch and revision.
+static DOCUMENTED: LazyLock<Vec<[i32; 3]>> = LazyLock::new(|| {
+    let page = std::fs::read_to_string("docs/policy.md").unwrap();
+    let version = Regex::new(r"v1\.(\d+)\.(\d+)-r(\d+)").unwrap();
+    version.captures_iter(&page).map(|found| found.extract().1.map(|number| number.parse().unwrap())).collect()
+});
+
+/// A quarter of an hour, as the minute of the day. Clocks change between 01:00 and 04:00, where a time of day may not
+/// exist or may come twice, so those are left out.
+fn time_of_day() -> impl Strategy<Value = i32> {
+    (16..100).prop_map(|quarter| quarter * 15 % 1440)
 }
 
-#[test]
-fn a_window_opens_at_the_first_minute_that_the_wall_clock_says() {
-    const DAYS: [&str; 7] = ["Mon", "tue", "Wednesday", "THU", "Fri", "Sat", "Sun"];
-    for_seeds(400, |rng| {
-        let zone =
-            ["UTC", "Europe/Berlin", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe"][rng.usize(..5)];
-        let days: Vec<_> = (0..7).filter(|_| rng.u8(..3) == 0).collect();
-        // Clocks change between 01:00 and 04:00, where a time of day may not exist or may come twice.
-        let [from, to] = [(); 2].map(|()| (rng.i32(16..100) * 15) % 1440);
-        let (names, clock) =
-            (days.iter().map(|day| DAYS[*day]).collect::<Vec<_>>(), |at| format!("'{:02}:{:02}'", at / 60, at % 60));
-        let text = format!(
-            "reboot: {{windows: [{{days: {names:?}, from: {}, to: {}, zone: {zone}}}]}}",
-            clock(from),
-            clock(to)
-        );
-        let zone = TimeZone::get(zone).unwrap();
-        let is_open = |at: &Timestamp| {
-            let local = zone.to_datetime(*at);
-            let (minute, day) = (
-                i32::from(local.hour()) * 60 + i32::from(local.minute()),
-                local.weekday().to_monday_zero_offset() as usize,
-            );
-            let on = |day| days.is_empty() || days.contains(&day);
-            if from < to {
-                on(day) && (from..to).contains(&minute)
-            } else {
-                on(day) && minute >= from || on((day + 6) % 7) && minute < to
-            }
-        };
-        // From early March to the middle of April 2027, when three of these zones change their clocks.
-        let now = Timestamp::constant(1_804_320_000, 0) + Period::minutes(15 * rng.u64(..4000));
-        let first = (0..).map(|step| now + Period::minutes(15 * step)).find(is_open);
-        assert_eq!(
-            Policy::parse(text.as_bytes()).unwrap().base.reboot.windows[0].next_open(now),
-            first,
-            "{text} at {now}"
-        );
-    });
+/// Half of its segments are zero, so that there are runs to shorten. The first is not, so it maps no IPv4 address.
+fn ipv6() -> impl Strategy<Value = Ipv6Addr> {
+    (1..=u16::MAX, prop::array::uniform8(prop_oneof![Just(0), 1..=u16::MAX])).prop_map(|(first, mut segments)| {
+        segments[0] = first;
+        segments.into()
+    })
 }
 
-#[test]
-fn every_spelling_of_an_address_is_one_host_and_no_other_address_is() {
-    for_seeds(5000, |rng| {
-        let (v4, port) = (Ipv4Addr::from(rng.u32(..)), rng.u16(..));
-        let v6 =
-            Ipv6Addr::from(std::array::from_fn::<u16, 8, _>(
-                |index| if index == 0 || rng.bool() { rng.u16(1..) } else { 0 },
-            ));
+proptest! {
+    #![proptest_config(cases(5000))]
+
+    #[test]
+    fn a_cce_version_is_supported_from_the_one_that_the_docs_name(
+        [minor, patch, revision] in select(DOCUMENTED.clone()),
+        patch_step in -1..=1_i32,
+        revision_step in prop_oneof![-1..=1_i32, -100..=100_i32],
+        tail in select(TAILS),
+    ) {
+        let tried = ((patch + patch_step).max(0), (revision + revision_step).max(0));
+        let least = format!("v1.{minor}.{patch}-r{revision}");
+        let want = if tried < (patch, revision) { Support::TooOld(least) } else { Support::Supported };
+        prop_assert_eq!(support(&format!("v1.{minor}.{}-r{}{tail}", tried.0, tried.1)), want);
+    }
+
+    #[test]
+    fn any_other_version_is_supported_from_1_30_whatever_follows_its_numbers(
+        minor in 26..45,
+        patch in 0..20,
+        middle in select(&["", "-eks-1552ad0", "-rc.1", "-r0", "-r130"][..]),
+        tail in select(TAILS),
+    ) {
+        prop_assume!(!["-r0", "-r130"].contains(&middle) || DOCUMENTED.iter().all(|least| least[0] != minor));
+        let verdict = support(&format!("v1.{minor}.{patch}{middle}{tail}"));
+        prop_assert_ne!(&verdict, &Support::Unknown);
+        prop_assert_eq!(verdict == Support::Supported, minor >= 30);
+    }
+
+    #[test]
+    fn text_without_three_numbers_is_no_version(noise in "[-v+r9é ]{0,6}\\.?[-v+r9é ]{0,6}") {
+        prop_assert_eq!(support(&noise), Support::Unknown);
+    }
+
+    #[test]
+    fn every_spelling_of_an_address_is_one_host_and_no_other_address_is(
+        v4 in any::<u32>().prop_map(Ipv4Addr::from),
+        v6 in ipv6(),
+        port in any::<u16>(),
+    ) {
         let long = v6.segments().map(|segment| format!("{segment:04X}")).join(":");
         let name = format!("node-{port}.Example");
         for (host, spellings) in [
@@ -98,7 +92,43 @@ fn every_spelling_of_an_address_is_one_host_and_no_other_address_is() {
                 [name.clone(), format!("{name}."), format!("{name}:{port}"), format!("{name}.:{port}")],
             ),
         ] {
-            spellings.iter().for_each(|spelling| assert_eq!(host_of(spelling), host, "{spelling}"));
+            for spelling in spellings {
+                prop_assert_eq!(host_of(&spelling), host.as_str(), "{}", spelling);
+            }
         }
-    });
+    }
+}
+
+proptest! {
+    #![proptest_config(cases(400))]
+
+    #[test]
+    fn a_window_opens_at_the_first_minute_that_the_wall_clock_says(
+        zone in select(ZONES),
+        days in subsequence(Vec::from_iter(0..7_usize), 0..=4),
+        from in time_of_day(),
+        to in time_of_day(),
+        quarters in 0..4000_u64,
+    ) {
+        let names: Vec<_> = days.iter().map(|day| DAYS[*day]).collect();
+        let [opens, closes] = [from, to].map(|at| format!("'{:02}:{:02}'", at / 60, at % 60));
+        let text = format!("reboot: {{windows: [{{days: {names:?}, from: {opens}, to: {closes}, zone: {zone}}}]}}");
+        let zone = TimeZone::get(zone).unwrap();
+        let is_open = |at: &Timestamp| {
+            let local = zone.to_datetime(*at);
+            let minute = i32::from(local.hour()) * 60 + i32::from(local.minute());
+            let day = local.weekday().to_monday_zero_offset() as usize;
+            let on = |day| days.is_empty() || days.contains(&day);
+            if from < to {
+                on(day) && (from..to).contains(&minute)
+            } else {
+                on(day) && minute >= from || on((day + 6) % 7) && minute < to
+            }
+        };
+        // This lies between early March and the middle of April 2027, when three of the zones change their clocks.
+        let now = Timestamp::constant(1_804_320_000, 0) + Period::minutes(15 * quarters);
+        let first = (0..).map(|step| now + Period::minutes(15 * step)).find(is_open);
+        let policy = Policy::parse(text.as_bytes()).unwrap();
+        prop_assert_eq!(policy.base.reboot.windows[0].next_open(now), first, "{} at {}", text, now);
+    }
 }
