@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use nodemend::model::Reason;
-use regex_lite::Regex;
+use regex::Regex;
 use strum::IntoEnumIterator;
 
 fn files(dir: &Path) -> Vec<PathBuf> {

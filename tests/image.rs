@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use regex_lite::Regex;
+use regex::Regex;
 
 /// The rules of a `.dockerignore`, in order. Each says whether the paths that it matches are sent to the builder.
 struct Ignore(Vec<(Regex, bool)>);
@@ -14,7 +14,7 @@ impl Ignore {
         let rule = |line: &str| {
             let pattern = line.trim_start_matches('!').trim_start_matches("./").trim_matches('/');
             assert!(!pattern.contains(['[', '\\']), "this test cannot read the pattern {line}");
-            let pattern = regex_lite::escape(pattern)
+            let pattern = regex::escape(pattern)
                 .replace(r"\*\*/", "(.*/)?")
                 .replace(r"\*\*", ".*")
                 .replace(r"\*", "[^/]*")

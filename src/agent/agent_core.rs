@@ -8,6 +8,7 @@ use super::restart_tracker::{Restart, RestartTracker, Situation};
 use super::state::RebootProgress;
 use super::view::View;
 use crate::api::{Abilities, AgentReport, NodeHealthSpec, Probe, ProbeState};
+use crate::model::BootId;
 use crate::model::fault::SYSTEMD;
 use crate::model::time::Period;
 use crate::model::{Phase, Version};
@@ -15,7 +16,7 @@ use crate::policy::Policy;
 
 #[derive(Default)]
 pub struct AgentCore {
-    pub boot_id: String,
+    pub boot_id: BootId,
     pub booted_at: Option<Timestamp>,
     /// The agent's pod does not allow these two ways to reboot.
     pub lacks_signal: bool,

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rustix::fs::{Mode, OFlags};
 
+use crate::model::KERNEL_LOG;
 use crate::model::text::clip;
 use crate::model::time::{self, Period};
 
@@ -77,7 +78,7 @@ impl Host {
                     for (head, message) in records.lines().filter_map(|line| line.split_once(';')) {
                         let seconds = head.split(',').nth(2).and_then(|micros| micros.parse::<u64>().ok()).unwrap_or(0)
                             / 1_000_000;
-                        tail.push_back(format!("kernel: [{seconds}] {}", clip(message, 200)));
+                        tail.push_back(format!("{KERNEL_LOG}[{seconds}] {}", clip(message, 200)));
                         tail.drain(..tail.len().saturating_sub(KERNEL_LOG_LINES));
                     }
                 }

@@ -119,7 +119,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         name: options.node,
         client: access.connect().await?,
         agent_core: AgentCore {
-            boot_id: host.boot_id().context("cannot read the machine's boot ID")?,
+            boot_id: host.boot_id().context("cannot read the machine's boot ID")?.into(),
             booted_at: host.booted_at(),
             lacks_signal: !host.allows_signal(),
             lacks_sysrq: !host.allows_sysrq(),

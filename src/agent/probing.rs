@@ -8,18 +8,19 @@ use super::clock::Moment;
 use super::probe::{Inputs, Prober, Reading};
 use super::track::Allowance;
 use super::{Agent, Done};
+use crate::model::FaultName;
 use crate::model::fault::CRI;
 use crate::model::time::Period;
 
 #[derive(Default)]
 pub struct Probing {
     /// By fault: the probes that are not running, and the uptime at which each last began.
-    resting: BTreeMap<String, (Prober, Period)>,
-    running: BTreeSet<String>,
+    resting: BTreeMap<FaultName, (Prober, Period)>,
+    running: BTreeSet<FaultName>,
 }
 
 pub struct Probed {
-    fault: String,
+    fault: FaultName,
     prober: Prober,
     reading: Reading,
     allowed: Allowance,
@@ -73,7 +74,7 @@ impl Agent {
     pub(super) fn take_reading(&mut self, Probed { fault, prober, reading, allowed, began }: Probed) {
         let message = reading.message.clone();
         if let Some(state) = self.agent_core.restart_tracker.observe(&fault, reading, allowed, began) {
-            info!(fault, %state, "{message}");
+            info!(%fault, %state, "{message}");
         }
         self.gauge.with_label_values(&[&fault]).set(self.agent_core.restart_tracker.is_faulty(&fault).into());
         self.agent_core.restart_tracker.memory.discovered.insert(fault.clone(), prober.discovered.clone());

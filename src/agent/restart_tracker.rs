@@ -7,6 +7,7 @@ use super::probe::{Component, Discovered, Reading, Verdict};
 use super::state::{Memory, Tries};
 use super::track::{Allowance, Track};
 use crate::api::{NodeHealthSpec, Probe, ProbeState, RestartProgress, RestartReport};
+use crate::model::FaultName;
 use crate::model::Phase;
 use crate::model::fault::{CRI, KUBELET};
 use crate::model::time::Period;
@@ -39,9 +40,9 @@ pub enum RestartEnd {
 #[derive(Default)]
 pub struct RestartTracker {
     pub memory: Memory,
-    tracks: BTreeMap<String, Track>,
+    tracks: BTreeMap<FaultName, Track>,
     /// The faults that the controller has open: each one's onset by its clock, and the uptime when that was first seen.
-    opened: BTreeMap<String, Moment>,
+    opened: BTreeMap<FaultName, Moment>,
     /// The components whose restart job has not returned, by restart.
     running: BTreeMap<i64, String>,
 }
@@ -145,7 +146,7 @@ impl RestartTracker {
     }
 
     pub fn probes(&self, situation: &Situation) -> Vec<Probe> {
-        let probe = |(fault, track): (&String, &Track)| {
+        let probe = |(fault, track): (&FaultName, &Track)| {
             // A probe that has begun to fail has not been passing, though it makes no fault yet.
             let wavering = track.state == ProbeState::Healthy && track.failures > 0;
             // The controller needs to hear of the policy's refusal only when it has ordered a restart or awaits one.
@@ -314,7 +315,7 @@ impl RestartTracker {
     }
 
     fn reset_attempts(&mut self, situation: &Situation) {
-        let troubled = |fault: &&String| self.tracks[*fault].failures > 0 || self.onset(fault, situation).is_some();
+        let troubled = |fault: &&FaultName| self.tracks[*fault].failures > 0 || self.onset(fault, situation).is_some();
         let troubled: BTreeSet<String> =
             self.tracks.keys().filter(troubled).map(|fault| self.subject(fault).into()).collect();
         let now = situation.now.uptime;

@@ -10,6 +10,7 @@ use super::probe::Discovered;
 use crate::api::RestartReport;
 use crate::model::fault::CRI;
 use crate::model::time::Period;
+use crate::model::{FaultName, RepairId};
 
 pub const DIRECTORY: &str = "/run/nodemend";
 const MEMORY: &str = "agent.json";
@@ -22,7 +23,7 @@ pub const POLICY: &str = "policy.json";
 pub struct Memory {
     /// By fault.
     #[serde(rename = "learned")]
-    pub discovered: BTreeMap<String, Discovered>,
+    pub discovered: BTreeMap<FaultName, Discovered>,
     /// By unit or container, since on k3s one unit stands behind two faults.
     pub tries: BTreeMap<String, Tries>,
     pub restarts: Vec<RestartReport>,
@@ -44,7 +45,7 @@ pub struct Tries {
 /// The reboot order that is being carried out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RebootProgress {
-    pub repair: String,
+    pub repair: RepairId,
     /// How many of the ladder's steps are behind.
     pub taken: usize,
     /// When the last of them has had its time.

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::clock::Moment;
 use crate::api::{NodeHealthSpec, RebootOrder, RepairClusterSpec, RepairPoolSpec};
 use crate::model::time::Period;
-use crate::model::{Node, Versioned};
-use crate::plan::{Health, gates};
+use crate::model::{Node, Uid, Versioned, Wait};
+use crate::plan::{Health, checks, pause};
 use crate::policy::{Policy, PoolPolicy};
 
 /// The outer `None` of a field means that it has not been read yet.
@@ -17,7 +17,12 @@ pub struct View {
     pub pool: Option<RepairPoolSpec>,
     pub cluster: Option<RepairClusterSpec>,
     /// The Node's UID, and the uptime at which the agent first saw it.
-    first_seen: (String, Period),
+    first_seen: (Uid, Period),
+}
+
+fn check_is_ours(policy: &Policy, node: &Node) -> Result<(), Wait> {
+    checks::check_eligible(node)?;
+    checks::check_no_other_owner(policy, node, &node.marks.presumed_additions())
 }
 
 impl View {
@@ -45,22 +50,21 @@ impl View {
     fn free_node(&self, policy: &Policy, now: Timestamp) -> Option<&Node> {
         let (node, pool, cluster) = (self.node.as_ref()?, self.pool.as_ref()?, self.cluster.as_ref()?);
         self.health.as_ref()?;
-        let pauses = [cluster.pause.as_ref(), pool.pause.as_ref(), self.spec().and_then(|spec| spec.pause.as_deref())];
-        let paused = pauses.into_iter().flatten().any(|pause| pause.holds(now));
-        (!paused && gates::off_limits(node).and(gates::in_other_hands(policy, node)).is_ok()).then_some(node)
+        let paused = pause::in_force(Some(cluster), [pool], self.spec().map(|spec| ("", spec)), now).next().is_some();
+        (!paused && check_is_ours(policy, node).is_ok()).then_some(node)
     }
 
     pub fn may_restart(&self, policy: &Policy, fault: &str, now: Moment) -> bool {
         let Some(node) = self.free_node(policy, now.wall) else { return false };
         let held = |spec: &NodeHealthSpec| {
-            spec.repair.is_some() || spec.fault(fault).is_some_and(|f| gates::held_by_hand("", f).is_err())
+            spec.repair.is_some() || spec.fault(fault).is_some_and(|fault| fault.silenced || fault.interrupted)
         };
         // The second test is for a clock that is behind the API server's.
         let joined_long_ago = now.wall >= node.created_at + policy.startup_grace
             || now.uptime >= self.first_seen.1 + policy.startup_grace;
         joined_long_ago
             && now.uptime >= policy.startup_grace
-            && node.marks.repair.is_none()
+            && !node.marks.any_is_ours()
             && !self.spec().is_some_and(held)
             && self
                 .cluster
@@ -79,8 +83,9 @@ impl View {
             return Some("its policy has reboots off".into());
         }
         // On a healthy node this is no news, and would cost a write at each cordon.
-        let hold = gates::off_limits(node).and(gates::in_other_hands(policy, node)).err();
-        hold.filter(|_| !spec.faults.is_empty()).map(|wait| format!("by its policy, the node waits as {}", wait.reason))
+        let hold = check_is_ours(policy, node).err();
+        hold.filter(|_| !spec.faults.is_empty())
+            .map(|wait| format!("by its policy, the node is waiting: {}", wait.reason))
     }
 
     /// The reboot order, if it is for this machine and this boot, has not expired, and the agent's own policy allows it.
@@ -128,7 +133,7 @@ mod tests {
     }
 
     #[test]
-    fn s17_each_hold_stops_a_restart() {
+    fn each_hold_stops_a_restart() {
         let policy = Policy::built_in();
         let booted =
             |seconds| view().may_restart(&policy, KUBELET, Moment { wall: NOW, uptime: Period::seconds(seconds) });
@@ -137,7 +142,7 @@ mod tests {
             |view| view.node = None,
             |view| view.cluster = None,
             |view| node(view).ineligible = Some(Reason::BareMetal),
-            |view| node(view).taken_by = Some("kured"),
+            |view| node(view).taken_by = Some("kured".into()),
             |view| node(view).created_at = NOW,
             |view| node(view).marks.holds = [Hold::Cordon].into(),
             |view| node(view).marks.repair = Some("repair".into()),
@@ -171,7 +176,7 @@ mod tests {
         for (policy, refusal) in [
             ("", Some("its policy has reboots off")),
             ("{dryRun: true, reboot: {enabled: true}}", Some("its policy is a dry run")),
-            ("reboot: {enabled: true}", Some("by its policy, the node waits as Cordoned")),
+            ("reboot: {enabled: true}", Some("by its policy, the node is waiting: Cordoned")),
             ("{reboot: {enabled: true}, limits: {cordonedNodes: true}}", None),
         ] {
             assert_eq!(view.reboot_refusal(&Policy::parse(policy.as_bytes()).unwrap()).as_deref(), refusal);

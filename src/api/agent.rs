@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Phase, is_default};
+use crate::model::{BootId, FaultName, Phase, RepairId, Uid, is_default};
 
 /// The agent's view of its node. It is written only when something changes, or in answer to `spec.ask`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,10 +12,10 @@ use crate::model::{Phase, is_default};
 pub struct AgentReport {
     /// The UID of the Node that the agent runs on.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub node_uid: String,
+    pub node_uid: Uid,
     /// The boot in which this was written.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub boot_id: String,
+    pub boot_id: BootId,
     /// When that boot began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub booted_at: Option<Timestamp>,
@@ -36,7 +36,7 @@ pub struct AgentReport {
     pub restarts: Vec<RestartReport>,
     /// The repair whose reboot order the agent has taken.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub claimed: String,
+    pub claimed: RepairId,
     /// The last step of that reboot that the agent has announced: 2 is the signal to PID 1, and 3 is sysrq.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reboot_step: u8,
@@ -59,7 +59,7 @@ pub struct Abilities {
 #[serde(rename_all = "camelCase")]
 pub struct Probe {
     /// The fault that is probed for.
-    pub fault: String,
+    pub fault: FaultName,
     /// `Unknown` means that the probe cannot tell, which is never a fault.
     pub state: ProbeState,
     /// The first probe of the present run of failures or passes.
@@ -99,7 +99,7 @@ pub struct RestartReport {
     /// Rises with each restart on this node.
     pub id: i64,
     /// The fault that it was for.
-    pub fault: String,
+    pub fault: FaultName,
     /// That fault's onset.
     pub fault_since: Timestamp,
     /// When the restart began.

@@ -38,7 +38,7 @@ pub struct Finding {
     pub level: Level,
     /// What was found.
     pub message: String,
-    /// How to mend it.
+    /// How to fix it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fix: String,
 }

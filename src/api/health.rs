@@ -5,8 +5,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AgentReport, Pause, Repair, is_default};
-use crate::model::{Node, Reason};
+use super::{AgentReport, Pause, is_default};
+use crate::model::{BootId, FaultName, MachineId, Node, PoolName, Reason, Repair, RepairId, Uid, UnknownFields};
 
 /// A node's faults and the repair under way. The controller writes the spec and the node's agent writes the status.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,14 +24,21 @@ use crate::model::{Node, Reason};
 #[kube(printcolumn = r#"{"name":"Waiting","type":"string","jsonPath":".spec.faults[0].reason"}"#)]
 #[kube(printcolumn = r#"{"name":"Repair","type":"string","jsonPath":".spec.repair.status.phase"}"#)]
 #[kube(printcolumn = r#"{"name":"Last repair","type":"date","jsonPath":".spec.cooldownFrom"}"#)]
+#[kube(printcolumn = r#"{"name":"Stage","type":"string","jsonPath":".spec.repair.stage","priority":1}"#)]
 #[kube(printcolumn = r#"{"name":"Why","type":"string","jsonPath":".spec.faults[0].message","priority":1}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeHealthSpec {
     /// The UID of the Node. A new machine under the same name inherits nothing.
-    pub node_uid: String,
+    pub node_uid: Uid,
+    /// The machine behind the Node, stored from its first reboot repair on. If its Node is deleted and it registers again, it keeps its repair and its limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Box<MachineId>>,
+    /// When the Node was found to be deleted. This object is then kept for as long as the machine has a repair or a limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_deleted_at: Option<Timestamp>,
     /// The node's pool.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub pool: String,
+    pub pool: PoolName,
     /// The open faults, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<OpenFault>,
@@ -71,6 +78,9 @@ pub struct NodeHealthSpec {
     /// Allows a failed node one more repair, whatever its cooldown and the daily limits say.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: bool,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown_fields: UnknownFields,
 }
 
 /// A fault that some source reports.
@@ -78,7 +88,7 @@ pub struct NodeHealthSpec {
 #[serde(rename_all = "camelCase")]
 pub struct OpenFault {
     /// The fault's name.
-    pub name: String,
+    pub name: FaultName,
     /// Its onset, from which the thresholds count.
     pub since: Timestamp,
     /// When the controller first learned of it.
@@ -104,6 +114,12 @@ pub struct OpenFault {
     /// An Alertmanager silence covers it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub silenced: bool,
+    /// The agent has answered that it finds the node healthy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disputed: bool,
+    /// When the last such dispute ended. The thresholds count from no earlier than this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disputed_until: Option<Timestamp>,
 }
 
 /// One report of a fault by Alertmanager.
@@ -113,7 +129,7 @@ pub struct Alert {
     /// A digest of the alert's labels.
     pub key: String,
     /// The fault that it reports.
-    pub fault: String,
+    pub fault: FaultName,
     /// Its name and summary.
     #[serde(default, skip_serializing_if = "is_default")]
     pub summary: String,
@@ -145,13 +161,13 @@ pub struct Ask {
 #[serde(rename_all = "camelCase")]
 pub struct RebootOrder {
     /// The repair that gives the order. The agent claims it by copying this to `status.claimed`.
-    pub repair: String,
+    pub repair: RepairId,
     /// The fault to be cured.
-    pub fault: String,
+    pub fault: FaultName,
     /// The UID of the Node.
-    pub node_uid: String,
+    pub node_uid: Uid,
     /// The boot to be ended.
-    pub boot_id: String,
+    pub boot_id: BootId,
     /// After this, the order is void.
     pub expires_at: Timestamp,
     /// Another method may follow, so the agent stores each further step in `status.rebootStep` before it takes it.
@@ -167,7 +183,13 @@ impl NodeHealthSpec {
 
     /// Whether the object needs its finalizer. A failed repair may last for good, and its marks are enough to rebuild it.
     pub fn in_use(&self) -> bool {
-        self.repair.as_ref().is_some_and(|repair| !repair.filed)
+        self.repair.as_ref().is_some_and(|repair| repair.failure().is_none_or(|failure| !failure.recorded))
+    }
+
+    /// Whether a failed repair stops every reboot in its pool.
+    pub fn blocks_pool(&self) -> bool {
+        let failure = self.repair.as_ref().and_then(|repair| repair.failure());
+        self.node_deleted_at.is_none() && failure.is_some_and(|failure| !failure.unblocked)
     }
 
     /// Whether a repeated alert, which is not stored, could let a fault go ahead.
@@ -193,6 +215,8 @@ impl OpenFault {
             reboot_rehearsed: false,
             interrupted: false,
             silenced: false,
+            disputed: false,
+            disputed_until: None,
         }
     }
 }

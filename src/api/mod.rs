@@ -7,6 +7,7 @@ mod controller;
 mod health;
 mod repair;
 mod slots;
+mod stored_repair;
 
 use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -17,8 +18,6 @@ use serde::{Deserialize, Serialize};
 pub use self::{agent::*, controller::*, health::*, repair::*, slots::*};
 use crate::model::is_default;
 
-/// On a node under a reboot repair.
-pub const TAINT: &str = "nodemend.io/repairing";
 /// `repairing` or `failed`.
 pub const STATE_LABEL: &str = "nodemend.io/state";
 pub const EXCLUDE_LABEL: &str = "nodemend.io/exclude";
@@ -51,12 +50,6 @@ pub struct Pause {
     /// When it ends by itself. Without this, it lasts until it is removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
-}
-
-impl Pause {
-    pub fn holds(&self, now: Timestamp) -> bool {
-        self.until.is_none_or(|until| now < until)
-    }
 }
 
 pub fn definitions() -> [CustomResourceDefinition; 4] {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ControllerStatus, Pause, is_default};
 use crate::model::ids::object_name;
+use crate::model::{FaultName, NodeName, PoolName, RepairId, UnknownFields};
 
 /// The name of the only `RepairCluster`.
 pub const CLUSTER: &str = "cluster";
@@ -21,7 +22,7 @@ pub const CLUSTER: &str = "cluster";
 #[serde(rename_all = "camelCase")]
 pub struct RepairPoolSpec {
     /// The pool's name, which need not be a valid object name.
-    pub pool: String,
+    pub pool: PoolName,
     /// The repair that may mark a node. No timer ever frees this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slot: Option<Slot>,
@@ -34,6 +35,9 @@ pub struct RepairPoolSpec {
     /// Holds every action in this pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown_fields: UnknownFields,
 }
 
 /// The limits that span all pools.
@@ -60,6 +64,9 @@ pub struct RepairClusterSpec {
     /// Holds every action in the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown_fields: UnknownFields,
 }
 
 /// One repair's right to go ahead.
@@ -67,9 +74,9 @@ pub struct RepairClusterSpec {
 #[serde(rename_all = "camelCase")]
 pub struct Slot {
     /// The node's name.
-    pub node: String,
+    pub node: NodeName,
     /// The name of the `NodeRepair`.
-    pub repair: String,
+    pub repair: RepairId,
     /// The node is part of the control plane.
     #[serde(default, skip_serializing_if = "is_default")]
     pub control_plane: bool,
@@ -80,11 +87,11 @@ pub struct Slot {
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
     /// The node's name.
-    pub node: String,
+    pub node: NodeName,
     /// The name of the `NodeRepair`.
-    pub repair: String,
+    pub repair: RepairId,
     /// The fault that it did not cure.
-    pub fault: String,
+    pub fault: FaultName,
     /// When it failed.
     pub at: Timestamp,
 }
@@ -99,9 +106,12 @@ pub struct BreakerState {
     /// When it last closed. Only a witness from after this counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closed_at: Option<Timestamp>,
+    /// When `open` or `faults` last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed_at: Option<Timestamp>,
     /// Faults that are so widespread that their restarts wait too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub faults: Vec<String>,
+    pub faults: Vec<FaultName>,
 }
 
 impl RepairPoolSpec {

@@ -1,30 +1,30 @@
 //! `nodemend cleanup`.
 
+use std::collections::BTreeMap;
+
 use anyhow::{bail, ensure};
 
 use super::control::{Operator, Scope};
 use super::print;
 use crate::api::NodeRepair;
 use crate::k8s::{Reading, event};
-use crate::model::time;
+use crate::model::{NodeName, Phase, time};
 use crate::plan::{self, Snapshot};
 
 /// A clean-up takes five or so. The rest are for races with a controller that is still running.
 const ROUNDS: usize = 50;
 
-/// Each node that a repair holds, with what stands on it.
-fn held(snapshot: &Snapshot) -> Vec<(String, String)> {
-    let held = snapshot.nodes.iter().filter_map(|(name, node)| {
-        let what = match snapshot.healths.get(name).and_then(|health| health.value.spec.repair.as_ref()) {
-            Some(repair) if repair.status.phase == crate::model::Phase::Rebooting => {
-                "its repair (Rebooting; a reboot that has begun cannot be called back) and its marks".into()
-            }
-            Some(repair) => format!("its repair ({}) and its marks", repair.status.phase),
-            None => node.value.marks.repair.as_ref().map(|_| "its marks".to_owned())?,
-        };
-        Some((name.clone(), what))
-    });
-    held.collect()
+/// Each node that a repair holds, with what stands on it. The node may have been deleted.
+fn held(snapshot: &Snapshot) -> BTreeMap<&NodeName, String> {
+    let marked = snapshot.nodes.iter().filter(|(_, node)| node.value.marks.any_is_ours());
+    let mut held: BTreeMap<_, _> = marked.map(|(name, _)| (name, "its marks".to_owned())).collect();
+    for (name, health) in &snapshot.healths {
+        let Some(repair) = &health.value.spec.repair else { continue };
+        let phase = repair.status.phase;
+        let warning = if phase == Phase::Rebooting { "; a reboot that has begun cannot be called back" } else { "" };
+        held.insert(name, format!("its repair ({phase}{warning}) and its marks"));
+    }
+    held
 }
 
 pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> anyhow::Result<()> {

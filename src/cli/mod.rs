@@ -62,7 +62,7 @@ enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Check the whole chain from NPD to the reboot methods, and say how to mend each break
+    /// Check the whole chain from NPD to the reboot methods, and say how to fix each break
     Doctor {
         /// An Alertmanager whose route to check, besides those of the policy
         #[arg(long, value_name = "URL")]

@@ -1,6 +1,7 @@
 //! Holds the snapshot, and takes into it the watches' events and the replies to this replica's own requests.
 
 use std::any::TypeId;
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use super::Context;
 use crate::api::{CLUSTER, NodeHealth, NodeRepair, RepairCluster, RepairPool};
 use crate::k8s::write::Sink;
 use crate::k8s::{self, Kind, NodeObject, timed};
-use crate::model::{Table, Version, Versioned};
+use crate::model::{NodeName, Table, Version, Versioned};
+use crate::plan::replica::HandOver;
 use crate::plan::{FaultState, Index, Key, Snapshot};
 use crate::policy::Policy;
 use crate::signals::intake::Addresses;
@@ -26,9 +28,9 @@ pub struct Cache {
     /// From the last plan; empty on a replica that does not lead.
     pub faults: Vec<FaultState>,
     /// The node that this replica's pod was seen on.
-    pub own_node: Option<String>,
+    pub own_node: Option<NodeName>,
     /// The last trouble of that node for which this replica gave up the Lease.
-    pub offered_for: Option<String>,
+    pub offered_for: Option<HandOver>,
     /// For each kind that has been listed, the newest version that its watch has delivered.
     watched: HashMap<TypeId, Version>,
     /// The nodes were read under an earlier policy.
@@ -83,8 +85,10 @@ impl Cache {
     pub fn follow<K: Kind>(&mut self, event: Event<K>, Listing { policy, unlisted, newest }: &mut Listing) -> bool {
         match event {
             Event::Init => {
-                *unlisted =
-                    K::table(&mut self.snapshot).iter().map(|(name, old)| (name.clone(), old.version)).collect();
+                *unlisted = K::table(&mut self.snapshot)
+                    .iter()
+                    .map(|(name, old)| (Borrow::<str>::borrow(name).to_owned(), old.version))
+                    .collect();
                 *newest = 0;
                 false
             }
@@ -96,7 +100,7 @@ impl Cache {
             }
             Event::InitDone => {
                 for (name, version) in std::mem::take(unlisted) {
-                    if K::table(&mut self.snapshot).get(&name).is_some_and(|stored| stored.version == version) {
+                    if K::table(&mut self.snapshot).get(name.as_str()).is_some_and(|stored| stored.version == version) {
                         self.remove::<K>(&name);
                     }
                 }
@@ -111,7 +115,8 @@ impl Cache {
             Event::Delete(object) => {
                 let (name, version) = (object.name_any(), k8s::version(object.meta()));
                 self.watched.insert(TypeId::of::<K>(), version);
-                let recreated = K::table(&mut self.snapshot).get(&name).is_some_and(|stored| stored.version > version);
+                let recreated =
+                    K::table(&mut self.snapshot).get(name.as_str()).is_some_and(|stored| stored.version > version);
                 !recreated && self.remove::<K>(&name)
             }
         }
@@ -121,12 +126,12 @@ impl Cache {
     fn put<K: Kind>(&mut self, object: K) -> bool {
         let (name, version) = (object.name_any(), k8s::version(object.meta()));
         let table = K::table(&mut self.snapshot);
-        let before = table.get(&name).map(|stored| &stored.value);
+        let before = table.get(name.as_str()).map(|stored| &stored.value);
         let value = object.facts(&self.policy, before);
         let changed = before != Some(&value);
         // A repair waits for particular versions of its Node.
-        let awaited = self.snapshot.healths.get(&name).is_some_and(|health| health.value.spec.repair.is_some());
-        self.change::<K, _>(&name, |table| table.insert(name.clone(), Box::new(Versioned { version, value })));
+        let awaited = self.snapshot.healths.get(name.as_str()).is_some_and(|health| health.value.spec.repair.is_some());
+        self.change::<K, _>(&name, |table| table.insert(name.clone().into(), Box::new(Versioned { version, value })));
         if changed {
             self.tidy::<K>(&name);
         }
@@ -134,16 +139,13 @@ impl Cache {
     }
 
     fn remove<K: Kind>(&mut self, name: &str) -> bool {
-        if let Some(health) = self.snapshot.healths.get(name).filter(|_| is::<K, NodeHealth>()) {
-            self.snapshot.heard.remove(&health.value.spec.node_uid);
-        }
         let removed = self.change::<K, _>(name, |table| table.remove(name)).is_some();
         self.tidy::<K>(name);
         removed
     }
 
     /// Every change to a table goes through here, which keeps the index true.
-    fn change<K: Kind, R>(&mut self, name: &str, change: impl FnOnce(&mut Table<K::Facts>) -> R) -> R {
+    fn change<K: Kind, R>(&mut self, name: &str, change: impl FnOnce(&mut Table<K::Name, K::Facts>) -> R) -> R {
         self.index.forget(&self.snapshot, name);
         let result = change(K::table(&mut self.snapshot));
         self.index.enter(&self.policy, &self.snapshot, name);
@@ -156,11 +158,12 @@ impl Cache {
             self.addresses = Addresses::default();
         } else if is::<K, NodeHealth>() {
             let spec = self.snapshot.healths.get(name).map(|health| &health.value.spec);
-            if let Some(spec) = spec.filter(|spec| spec.alerts.iter().all(|alert| alert.ends_at.is_some())) {
-                self.snapshot.heard.remove(&spec.node_uid);
+            if spec.is_none_or(|spec| spec.alerts.iter().all(|alert| alert.ends_at.is_some())) {
+                self.snapshot.heard.remove(name);
             }
             if spec.is_none_or(|spec| spec.repair.is_none()) {
                 self.snapshot.replies.remove(name);
+                self.snapshot.turned_away.remove(name);
             }
             if spec.is_none_or(|spec| spec.repair.is_none() && spec.faults.is_empty()) {
                 self.snapshot.lookups.remove(name);
@@ -169,7 +172,7 @@ impl Cache {
     }
 
     fn is_news<K: Kind>(&mut self, object: &K) -> bool {
-        let known = K::table(&mut self.snapshot).get(&object.name_any()).map(|stored| stored.version);
+        let known = K::table(&mut self.snapshot).get(object.name_any().as_str()).map(|stored| stored.version);
         known < Some(k8s::version(object.meta()))
     }
 }

@@ -8,7 +8,7 @@ use tracing::{info, warn};
 use super::{Context, alertmanager};
 use crate::k8s::{self, describe, lost_race, write};
 use crate::model::{Outcome, ProviderRequest, Version, time};
-use crate::plan::{Change, Effect, Eviction, Key, Preconditions, Request};
+use crate::plan::{Change, Effect, Key, Preconditions, Request, Response};
 use crate::providers;
 
 /// `Ok` means that the snapshot has moved on, whether by this step or by someone else's write.
@@ -18,21 +18,27 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
             Request::Confirm(confirm) if !confirmed(context, &confirm).await? => break,
             Request::Write { key, version, change } if !put(context, &key, version, &change).await? => break,
             Request::Confirm(_) | Request::Write { .. } => {}
-            Request::Reboot(call) => drop(tokio::spawn(order_reboot(context.clone(), *call))),
+            Request::Reboot(call) => drop(tokio::spawn(order_reboot(context.clone(), call))),
             Request::Publish(event) => {
-                info!(node = event.node, reason = event.reason, "{}", event.message);
+                info!(node = %event.node, reason = %event.reason, "{}", event.message);
                 // Events are a courtesy. The record has the same, so a full queue drops them.
                 context.events.try_send(event).ok();
             }
             Request::Evict { namespace, name, uid } => {
                 let refusal = k8s::evict(&context.client, &namespace, &name, &uid).await;
-                context.cache().snapshot.evictions.insert(uid, Eviction { at: time::now(), refusal });
+                context.learn(Response::Eviction { pod: uid, refusal });
             }
-            Request::AskAlertmanager => alertmanager::ask(context).await,
-            Request::AskCloud(call) => ask_cloud(context, *call).await,
+            Request::AskAlertmanager => context.learn(Response::Alertmanager(alertmanager::ask(context).await)),
+            Request::AskCloud(call) => ask_cloud(context, call).await,
         }
     }
     Ok(())
+}
+
+impl Context {
+    fn learn(&self, response: Response) {
+        self.cache().snapshot.absorb(response, time::now());
+    }
 }
 
 async fn confirmed(context: &Context, confirm: &Preconditions) -> Result<bool, String> {
@@ -63,17 +69,17 @@ async fn put(context: &Context, key: &Key, version: Option<Version>, change: &Ch
     Ok(result.is_ok())
 }
 
-async fn order_reboot(context: Arc<Context>, call: ProviderRequest) {
+async fn order_reboot(context: Arc<Context>, call: Box<ProviderRequest>) {
     let answer = providers::send(&call, &context.policy().pool(&call.target.pool).reboot).await;
     if answer.outcome != Outcome::Accepted {
-        let (node, method) = (&call.target.node, call.attempt.label());
+        let (node, method) = (call.target.node.as_str(), call.attempt.label());
         warn!(node, method, request = answer.request_id, error = answer.message, "the reboot was not accepted");
     }
-    context.cache().snapshot.note_answer(call, answer, time::now());
+    context.learn(Response::Operation(call, answer));
     context.wake.notify_one();
 }
 
-async fn ask_cloud(context: &Context, call: ProviderRequest) {
+async fn ask_cloud(context: &Context, call: Box<ProviderRequest>) {
     let policy = context.policy();
     let settings = &policy.pool(&call.target.pool).reboot;
     if call.is_lookup() {
@@ -81,10 +87,10 @@ async fn ask_cloud(context: &Context, call: ProviderRequest) {
         let mut cache = context.cache();
         // An edit of the policy may have pointed the method at another account.
         if Arc::ptr_eq(&policy, &cache.policy) {
-            cache.snapshot.note_lookup(call, instance, time::now());
+            cache.snapshot.absorb(Response::Instance(call, instance), time::now());
         }
     } else {
         let answer = providers::follow(&call, settings).await;
-        context.cache().snapshot.note_answer(call, answer, time::now());
+        context.learn(Response::Operation(call, answer));
     }
 }

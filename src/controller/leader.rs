@@ -109,7 +109,7 @@ impl Election {
     fn set(&self, leading: bool) {
         if self.context.leading.swap(leading, Ordering::Relaxed) != leading {
             info!(leading, "leadership changed");
-            self.context.cache().snapshot.listening_since = time::now();
+            self.context.cache().snapshot.leading_since = time::now();
             self.context.wake.notify_one();
         }
     }

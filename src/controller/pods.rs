@@ -13,13 +13,14 @@ use tokio::task::AbortHandle;
 use super::Context;
 use super::watches::WATCH_SECONDS;
 use crate::k8s;
+use crate::model::NodeName;
 use crate::service;
 
 #[derive(Default)]
-pub struct PodWatches(BTreeMap<String, AbortHandle>);
+pub struct PodWatches(BTreeMap<NodeName, AbortHandle>);
 
 impl PodWatches {
-    pub fn follow(&mut self, context: &Arc<Context>, nodes: BTreeSet<String>) {
+    pub fn follow(&mut self, context: &Arc<Context>, nodes: BTreeSet<NodeName>) {
         self.0.extract_if(.., |node, _| !nodes.contains(node)).for_each(|(_, watch)| watch.abort());
         let snapshot = &mut context.cache().snapshot;
         snapshot.pods.retain(|node, _| self.0.contains_key(node));
@@ -32,7 +33,7 @@ impl PodWatches {
     }
 }
 
-async fn watch(context: Arc<Context>, node: String) {
+async fn watch(context: Arc<Context>, node: NodeName) {
     let config = watcher::Config::default().fields(&format!("spec.nodeName={node}")).timeout(WATCH_SECONDS);
     let mut events = pin!(k8s::retrying(watcher(Api::<Pod>::all(context.client.clone()), config), "pods"));
     let (mut pods, mut listing) = (BTreeMap::new(), true);

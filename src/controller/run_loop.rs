@@ -13,7 +13,7 @@ use tracing::warn;
 use super::pods::PodWatches;
 use super::{Context, execute};
 use crate::model::time::{self, Period};
-use crate::plan::{self, Change, Effect, Index, Plan, SerialKey};
+use crate::plan::{self, Change, Effect, Index, Plan, SerialKey, replica};
 
 /// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
 const BOOKKEEPING_AT_ONCE: usize = 8;
@@ -92,20 +92,15 @@ fn next_plan(context: &Context, now: Timestamp) -> Plan {
     if !cache.fit_to_plan() {
         return Plan::default();
     }
-    // A leader offers the Lease to the others once for each repair of its own node, and once each time that the node
-    // stops being Ready. Only the kubelet refreshes its policy file, so it may no longer have the latest.
-    let own_node = cache.own_node.as_ref().and_then(|name| cache.snapshot.nodes.get(name)).map(|node| &node.value);
-    let trouble = own_node.and_then(|node| {
-        let not_ready = (!node.ready).then(|| format!("not Ready since {:?}", node.ready_changed_at));
-        node.marks.repair.clone().or(not_ready)
-    });
+    let own_node = cache.own_node.as_ref().and_then(|name| cache.snapshot.nodes.get(name));
+    let trouble = own_node.and_then(|node| replica::reason_to_hand_over(&node.value));
     if trouble.is_some() && trouble != cache.offered_for && context.leading.swap(false, Ordering::Relaxed) {
         cache.offered_for = trouble;
         context.hand_over.notify_one();
     }
     cache.faults.clear();
     if !context.leading.load(Ordering::Relaxed) {
-        return plan::follow(&cache.policy, &cache.snapshot, now);
+        return replica::follow(&cache.policy, &cache.snapshot, now);
     }
     debug_assert_eq!(cache.index, Index::of(&cache.policy, &cache.snapshot));
     let _timer = context.metrics.planning.start_timer();

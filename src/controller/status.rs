@@ -14,6 +14,7 @@ use super::Context;
 use crate::api::NodeRepair;
 use crate::cli::status::{self, RECENT, Status};
 use crate::k8s::timed;
+use crate::model::RepairId;
 use crate::model::time;
 
 const REUSE_FOR: Duration = Duration::from_secs(2);
@@ -45,7 +46,7 @@ async fn current(context: &Arc<Context>) -> Result<Arc<Status>, Unready> {
         return Ok(status.clone());
     }
     // The snapshot keeps only the times of records.
-    let newest: Vec<String> = {
+    let newest: Vec<RepairId> = {
         let cache = context.cache();
         let mut names: Vec<_> =
             cache.snapshot.records.iter().map(|(name, record)| (record.value.started_at, name)).collect();

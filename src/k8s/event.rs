@@ -7,17 +7,17 @@ use kube::{Api, Client};
 use tracing::warn;
 
 use super::{describe, timed};
-use crate::model::time;
+use crate::model::{Transition, time};
 use crate::plan;
 
 /// Events are a courtesy, so a failure is only logged.
-pub async fn publish(client: &Client, involved_object: ObjectReference, reason: String, message: String) {
+pub async fn publish(client: &Client, involved_object: ObjectReference, reason: Transition, message: String) {
     let now = Some(Time(time::now()));
     let event = Event {
         metadata: ObjectMeta { generate_name: Some("nodemend-".into()), ..ObjectMeta::default() },
         involved_object,
-        type_: Some(if reason.ends_with("Failed") { "Warning" } else { "Normal" }.into()),
-        reason: Some(reason),
+        type_: Some(if reason.is_warning() { "Warning" } else { "Normal" }.into()),
+        reason: Some(reason.to_string()),
         message: Some(message),
         source: Some(EventSource { component: Some("nodemend".into()), host: None }),
         count: Some(1),
@@ -33,7 +33,12 @@ pub async fn publish(client: &Client, involved_object: ObjectReference, reason: 
 
 pub async fn on_node(client: &Client, plan::Event { node, node_uid, reason, message }: plan::Event) {
     let (api_version, kind) = (Some("v1".into()), Some("Node".into()));
-    let node =
-        ObjectReference { api_version, kind, name: Some(node), uid: Some(node_uid), ..ObjectReference::default() };
+    let node = ObjectReference {
+        api_version,
+        kind,
+        name: Some(node.to_string()),
+        uid: Some(node_uid.to_string()),
+        ..ObjectReference::default()
+    };
     publish(client, node, reason, message).await;
 }

@@ -1,5 +1,6 @@
 //! The kinds of object that the snapshot holds, and what is kept of each.
 
+use std::borrow::Borrow;
 use std::fmt::Debug;
 
 use kube::Resource;
@@ -7,38 +8,41 @@ use kube::core::ClusterResourceScope;
 use serde::de::DeserializeOwned;
 
 use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairClusterSpec, RepairPool, RepairPoolSpec};
-use crate::model::Table;
+use crate::model::{NodeName, RepairId, Table};
 use crate::plan::{Health, RecordState, Snapshot};
 use crate::policy::Policy;
 
 pub trait Kind:
     Resource<DynamicType = (), Scope = ClusterResourceScope> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
 {
+    type Name: Ord + Borrow<str> + From<String> + Send;
     type Facts: PartialEq + Send;
 
-    fn table(snapshot: &mut Snapshot) -> &mut Table<Self::Facts>;
+    fn table(snapshot: &mut Snapshot) -> &mut Table<Self::Name, Self::Facts>;
 
     fn facts(self, policy: &Policy, before: Option<&Self::Facts>) -> Self::Facts;
 }
 
 impl Kind for NodeHealth {
+    type Name = NodeName;
     type Facts = Health;
 
-    fn table(snapshot: &mut Snapshot) -> &mut Table<Health> {
+    fn table(snapshot: &mut Snapshot) -> &mut Table<NodeName, Health> {
         &mut snapshot.healths
     }
 
     fn facts(mut self, _: &Policy, _: Option<&Health>) -> Health {
         self.spec.alerts.shrink_to_fit();
         self.spec.faults.shrink_to_fit();
-        Health { uid: self.metadata.uid.unwrap_or_default(), spec: self.spec, agent: self.status }
+        Health { uid: self.metadata.uid.unwrap_or_default().into(), spec: self.spec, agent: self.status }
     }
 }
 
 impl Kind for RepairPool {
+    type Name = String;
     type Facts = RepairPoolSpec;
 
-    fn table(snapshot: &mut Snapshot) -> &mut Table<RepairPoolSpec> {
+    fn table(snapshot: &mut Snapshot) -> &mut Table<String, RepairPoolSpec> {
         &mut snapshot.pools
     }
 
@@ -48,9 +52,10 @@ impl Kind for RepairPool {
 }
 
 impl Kind for RepairCluster {
+    type Name = String;
     type Facts = RepairClusterSpec;
 
-    fn table(snapshot: &mut Snapshot) -> &mut Table<RepairClusterSpec> {
+    fn table(snapshot: &mut Snapshot) -> &mut Table<String, RepairClusterSpec> {
         &mut snapshot.clusters
     }
 
@@ -60,9 +65,10 @@ impl Kind for RepairCluster {
 }
 
 impl Kind for NodeRepair {
+    type Name = RepairId;
     type Facts = RecordState;
 
-    fn table(snapshot: &mut Snapshot) -> &mut Table<RecordState> {
+    fn table(snapshot: &mut Snapshot) -> &mut Table<RepairId, RecordState> {
         &mut snapshot.records
     }
 

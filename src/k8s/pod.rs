@@ -15,7 +15,8 @@ pub fn pod_facts(pod: PodObject) -> Option<Pod> {
         return None;
     }
     let (meta, spec) = (pod.metadata, pod.spec?);
-    let mirror = meta.annotations.is_some_and(|annotations| annotations.contains_key("kubernetes.io/config.mirror"));
+    let (annotations, owners) = (meta.annotations.unwrap_or_default(), meta.owner_references.unwrap_or_default());
+    let is_mirror = annotations.contains_key("kubernetes.io/config.mirror");
     let tolerations = spec.tolerations.into_iter().flatten().map(|toleration| Toleration {
         key: toleration.key.unwrap_or_default(),
         operator: toleration.operator.unwrap_or_default(),
@@ -26,9 +27,12 @@ pub fn pod_facts(pod: PodObject) -> Option<Pod> {
     Some(Pod {
         namespace: meta.namespace?,
         name: meta.name?,
-        uid: meta.uid?,
+        uid: meta.uid?.into(),
+        created_at: meta.creation_timestamp.map(|time| time.0).unwrap_or_default(),
         labels: meta.labels.unwrap_or_default(),
-        stays: mirror || meta.owner_references.into_iter().flatten().any(|owner| owner.kind == "DaemonSet"),
+        annotations,
+        owner: owners.iter().find(|owner| owner.kind == "Pod").map(|owner| owner.uid.as_str().into()),
+        stays: is_mirror || owners.iter().any(|owner| owner.kind == "DaemonSet"),
         tolerations: tolerations.collect(),
         grace: Period::seconds(spec.termination_grace_period_seconds.unwrap_or(30).try_into().unwrap_or(0)),
         deleted_by: meta.deletion_timestamp.map(|time| time.0),

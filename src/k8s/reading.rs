@@ -50,8 +50,11 @@ fn named(name: Option<&str>) -> ListParams {
     ListParams { field_selector: name.map(|name| format!("metadata.name={name}")), ..ListParams::default() }
 }
 
-fn entry<K: Kind>(object: K, policy: &Policy) -> (String, Box<Versioned<K::Facts>>) {
-    (object.name_any(), Box::new(Versioned { version: version(object.meta()), value: object.facts(policy, None) }))
+fn entry<K: Kind>(object: K, policy: &Policy) -> (K::Name, Box<Versioned<K::Facts>>) {
+    (
+        object.name_any().into(),
+        Box::new(Versioned { version: version(object.meta()), value: object.facts(policy, None) }),
+    )
 }
 
 pub struct Reading {

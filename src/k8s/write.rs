@@ -29,7 +29,15 @@ pub async fn apply(
     let at = (key.name(), version);
     match (change, key) {
         (Change::Marks { from, to }, _) => sink.absorb(marks(client, at, from, to).await?),
-        (Change::Health(spec), _) => sink.absorb(health(client, at, spec).await?),
+        (Change::Health(spec), _) => {
+            let stored = health(client, at, spec).await?;
+            let is_whole = json!(stored.spec) == json!(spec);
+            sink.absorb(stored);
+            if !is_whole {
+                let message = "the API server dropped some fields; apply the output of `nodemend crds`";
+                return Err(kube::Error::Service(message.into()));
+            }
+        }
         (Change::Pool(spec), _) => {
             sink.absorb(put::<RepairPool>(client, at, json!({"spec": spec}), spec.in_use()).await?)
         }

@@ -95,15 +95,30 @@ pub enum Method {
     Aws,
 }
 
+/// What a method can do. The planner reads this, and knows no provider by name.
+pub struct MethodAbilities {
+    /// It must look up the node's instance first, and can be asked what became of a request.
+    pub uses_instance: bool,
+    /// A forced reboot can follow the orderly one.
+    pub hard_reboot: bool,
+    /// Each request carries an idempotency key, so one that may have worked can be sent again.
+    pub repeatable: bool,
+}
+
 impl Method {
-    /// Whether it must look up the node's instance first.
-    pub fn is_cloud(self) -> bool {
-        !matches!(self, Self::Agent | Self::Webhook)
+    pub fn abilities(self) -> MethodAbilities {
+        let none = MethodAbilities { uses_instance: false, hard_reboot: false, repeatable: false };
+        match self {
+            Self::Agent => none,
+            Self::Webhook => MethodAbilities { repeatable: true, ..none },
+            Self::Huawei => MethodAbilities { uses_instance: true, hard_reboot: true, ..none },
+            // EC2 forces a reboot by itself if the orderly one hangs.
+            Self::Aws => MethodAbilities { uses_instance: true, ..none },
+        }
     }
 
-    /// Whether a forced reboot can follow the orderly one. EC2 does that by itself.
-    pub fn has_hard_reboot(self) -> bool {
-        self == Self::Huawei
+    pub fn is_cloud(self) -> bool {
+        self.abilities().uses_instance
     }
 }
 

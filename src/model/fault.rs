@@ -15,7 +15,7 @@ pub const UNREACHABLE: &str = "NodeUnreachable";
 pub struct BuiltIn {
     pub name: &'static str,
     pub enabled: bool,
-    /// What S12's message calls it.
+    /// What a failed repair's message calls it.
     pub subject: &'static str,
     pub restart_after: Option<Period>,
     pub reboot_after: Option<Period>,
@@ -128,7 +128,7 @@ pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
     BUILT_IN.iter().find(|fault| fault.name == name)
 }
 
-/// The start of every failed repair's message (S12).
+/// The start of every failed repair's message.
 pub fn failure_prefix(fault: &str) -> String {
     format!("auto repair for {} failed", built_in(fault).map_or(fault, |fault| fault.subject))
 }

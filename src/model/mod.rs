@@ -3,19 +3,30 @@
 mod attempt;
 pub mod fault;
 pub mod ids;
+mod machine;
+mod marks;
+mod names;
 mod node;
 mod operation;
 mod pod;
 mod reason;
 mod record;
+mod repair;
 pub mod text;
 pub mod time;
+mod transition;
 mod versioned;
 
-pub use self::{attempt::*, node::*, operation::*, pod::*, reason::*, record::*, versioned::*};
+pub use self::{
+    attempt::*, machine::*, marks::*, names::*, node::*, operation::*, pod::*, reason::*, record::*, repair::*,
+    transition::*, versioned::*,
+};
 
 /// An object's labels or annotations.
 pub type Labels = std::collections::BTreeMap<String, String>;
+
+/// Fields that a later release has stored. They are written back as they were read.
+pub type UnknownFields = serde_json::Map<String, serde_json::Value>;
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Attempt, Node, Outcome};
+use super::{Attempt, BootId, FaultName, Node, NodeName, Outcome, PoolName, RepairId, Uid};
 use crate::model::time::Period;
 
 /// How long one request to an outside method may take.
@@ -20,22 +20,28 @@ pub struct ProviderRequest {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
-    pub id: String,
-    pub node: String,
-    pub node_uid: String,
+    pub id: RepairId,
+    pub node: NodeName,
+    pub node_uid: Uid,
     pub provider_id: String,
     #[serde(skip)]
     pub instance_id: String,
-    pub boot_id: String,
-    pub pool: String,
-    pub fault: String,
+    pub boot_id: BootId,
+    pub pool: PoolName,
+    pub fault: FaultName,
 }
 
 impl Target {
     /// The machine alone, with no repair.
-    pub fn of(name: &str, node: &Node) -> Self {
-        let Node { uid: node_uid, provider_id, instance_id, pool, .. } = node.clone();
-        Self { node: name.into(), node_uid, provider_id, instance_id, pool, ..Self::default() }
+    pub fn of(name: &NodeName, node: &Node) -> Self {
+        Self {
+            node: name.clone(),
+            node_uid: node.uid.clone(),
+            provider_id: node.machine.provider_id.clone(),
+            instance_id: node.instance_id.clone(),
+            pool: node.pool.clone(),
+            ..Self::default()
+        }
     }
 }
 

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, is_default};
+use super::{Attempt, Transition, is_default};
+
+/// Begins each line of evidence that comes from the kernel's log.
+pub const KERNEL_LOG: &str = "kernel: ";
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
@@ -87,6 +90,13 @@ pub struct RepairStatus {
     pub revision: u32,
 }
 
+impl RepairStatus {
+    /// When the transition first happened.
+    pub fn time_of(&self, transition: &Transition) -> Option<Timestamp> {
+        self.steps.iter().find(|step| step.name == *transition).map(|step| step.at)
+    }
+}
+
 /// One step of a repair. It is also an Event on the Node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -94,7 +104,8 @@ pub struct RepairStep {
     /// When it was taken.
     pub at: Timestamp,
     /// The Event's reason.
-    pub name: String,
+    #[schemars(with = "String")]
+    pub name: Transition,
     /// What happened.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,

@@ -61,7 +61,7 @@ impl Period {
     }
 }
 
-/// Spelled as Go prints a duration, which S12's message depends on.
+/// Spelled as Go prints a duration, which a failed repair's message depends on.
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (hours, minutes) = (self.0 / 3_600_000, self.0 / 60_000 % 60);

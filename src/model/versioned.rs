@@ -12,4 +12,4 @@ pub struct Versioned<T> {
 }
 
 /// Objects of one kind, by name. They are boxed because a tree that is filled in order, as by a list, is half empty.
-pub type Table<T> = BTreeMap<String, Box<Versioned<T>>>;
+pub type Table<Name, T> = BTreeMap<Name, Box<Versioned<T>>>;

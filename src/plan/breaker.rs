@@ -1,48 +1,59 @@
 //! When much of the cluster looks faulty at once, the likely cause is the network or the monitoring.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Pass;
-use super::case::Case;
-use crate::api::BreakerState;
-use crate::model::{Reason, Wait};
+use super::{NodeView, PlanContext, faults};
+use crate::api::{BreakerState, NodeHealthSpec};
+use crate::model::FaultName;
+use crate::model::time::Period;
+
+/// For this long after a change, the breaker may only hold more, never less. While leadership changes hands, two
+/// replicas can disagree about which faults are stale, and would otherwise undo each other's writes without pause.
+const HOLD_AFTER_CHANGE: Period = Period::seconds(5);
 
 /// How many nodes look faulty.
 #[derive(Default)]
 pub struct Tally {
     reboot_worthy: usize,
-    by_fault: BTreeMap<String, usize>,
+    by_fault: BTreeMap<FaultName, usize>,
 }
 
 impl Tally {
-    pub fn count(&mut self, case: &Case) {
-        self.reboot_worthy += usize::from(case.reboot_worthy().next().is_some());
-        case.spec.faults.iter().for_each(|fault| *self.by_fault.entry(fault.name.clone()).or_default() += 1);
-    }
-
-    pub fn assess(self, pass: &Pass) -> BreakerState {
-        let limit = &pass.policy.limits.breaker;
-        let too_many = |nodes: usize| {
-            nodes > limit.nodes && nodes as f64 * 100.0 > limit.percent * pass.snapshot.nodes.len() as f64
-        };
-        let (open, stored) = (too_many(self.reboot_worthy), pass.stored_breaker());
-        let closing = !open && stored.is_some_and(|stored| stored.open);
-        BreakerState {
-            open,
-            closed_at: if closing { Some(pass.now) } else { stored.and_then(|stored| stored.closed_at) },
-            faults: self.by_fault.into_iter().filter(|(_, nodes)| too_many(*nodes)).map(|(fault, _)| fault).collect(),
+    /// A fault that nodemend would never act on may stay open for months. If it counted, a few such faults would hold
+    /// every repair in the cluster.
+    pub fn count(&mut self, node: &NodeView, spec: &NodeHealthSpec) {
+        if node.facts.ineligible.is_some() {
+            return;
         }
+        let mut reboot_worthy = false;
+        for fault in &spec.faults {
+            if fault.disputed || node.masked_cause(&fault.name).is_some() || faults::is_stale(node, &fault.name) {
+                continue;
+            }
+            reboot_worthy |= node.policy.reboot_worthy(&fault.name);
+            *self.by_fault.entry(fault.name.clone()).or_default() += 1;
+        }
+        self.reboot_worthy += usize::from(reboot_worthy);
     }
-}
 
-/// A breaker that is closing still holds, until the time after which witnesses count has been stored.
-pub fn closed(pass: &Pass, breaker: &BreakerState) -> Result<(), Wait> {
-    if breaker.open || pass.stored_breaker().is_some_and(|stored| stored.open) {
-        let message = format!(
-            "over {} nodes and {}% of all look faulty; check the network and the monitoring, and if the faults are real, raise limits.breaker.nodes to the number that `nodemend status` shows",
-            pass.policy.limits.breaker.nodes, pass.policy.limits.breaker.percent
-        );
-        return Err(Wait::new(Reason::BreakerOpen, message));
+    pub fn assess(self, context: &PlanContext) -> BreakerState {
+        let limit = &context.policy.limits.breaker;
+        let all_nodes = context.snapshot.nodes.len() as f64;
+        let too_many = |nodes: usize| nodes > limit.nodes && nodes as f64 * 100.0 > limit.percent * all_nodes;
+        let stored = context.stored_breaker().cloned().unwrap_or_default();
+        let mut open = too_many(self.reboot_worthy);
+        let mut faults: BTreeSet<_> =
+            self.by_fault.into_iter().filter(|(_, nodes)| too_many(*nodes)).map(|(fault, _)| fault).collect();
+        // A time in the future is from a clock that was wrong, and would hold the breaker for as long.
+        if stored.changed_at.is_some_and(|at| at <= context.now && !context.due(at + HOLD_AFTER_CHANGE)) {
+            open |= stored.open;
+            faults.extend(stored.faults.iter().cloned());
+        }
+        let faults = Vec::from_iter(faults);
+        if open == stored.open && faults == stored.faults {
+            return stored;
+        }
+        let closed_at = if stored.open && !open { Some(context.now) } else { stored.closed_at };
+        BreakerState { open, closed_at, changed_at: Some(context.now), faults }
     }
-    Ok(())
 }

@@ -1,52 +1,66 @@
-//! `nodemend cleanup`: ends repairs and undoes them, by the same conditional writes as the controller's, so it is safe
-//! whether or not one is running.
+//! `nodemend cleanup` ends repairs and undoes them. It makes the same conditional writes as the controller does, so it
+//! is safe whether or not one is running.
 
 use jiff::Timestamp;
 
-use super::case::Case;
-use super::slots::Slots;
-use super::{Effect, Index, Pass, Snapshot, Write, queue};
-use crate::api::BreakerState;
-use crate::model::Phase;
+use super::context::Subject;
+use super::{
+    Draft, Effect, Index, NodeView, Plan, PlanContext, Slots, Snapshot, Write, admission, deleted, repair, slots,
+};
+use crate::model::{Ending, Stage, Transition};
 use crate::policy::Policy;
 
-/// The next writes, for one node or for all. With none, the clean-up is complete.
+/// Returns the next writes, for one node or for all. With none, the clean-up is complete.
 pub fn clean_up(policy: &Policy, snapshot: &Snapshot, now: Timestamp, only: Option<&str>, by: &str) -> Vec<Write> {
-    let (pass, index) = (Pass::new(policy, snapshot, now), Index::of(policy, snapshot));
-    let mut cases: Vec<_> = pass.open_cases(&index).filter(Case::is_involved).collect();
-    let breaker = pass.stored_breaker().cloned().unwrap_or_default();
+    let index = Index::of(policy, snapshot);
+    let context = PlanContext::new(policy, snapshot, &index, now);
+    let is_chosen = |name: &str| only.is_none_or(|only| only == name);
+    let mut plan = Plan::default();
+    let mut nodes = Vec::new();
+    for subject in context.subjects() {
+        match subject {
+            Subject::Node(node) => nodes.push((node, Draft::open(&node))),
+            Subject::Deleted(name, health) if is_chosen(name) => {
+                deleted::give_up(&context, name, health, &mut plan.effects)
+            }
+            Subject::Deleted(..) => {}
+        }
+    }
+    nodes.retain(|(node, draft)| slots::concern(node, draft));
     // Every stored pool counts as in use, since forgetting one is the controller's business.
-    let mut slots =
-        Slots::reconcile(&pass, &cases, snapshot.pools.values().map(|pool| pool.value.pool.as_str()), breaker.clone());
-    cases.retain(|case| only.is_none_or(|node| node == case.name));
-    cases.iter_mut().for_each(|case| case.call_off(by, &breaker));
-    queue::serve(&mut cases, &mut slots, &breaker);
-    cases.into_iter().for_each(|case| case.close(&mut Vec::new()));
-    slots.write();
-    let writes = pass.steps.take().into_iter();
-    writes.filter_map(|step| if let Effect::Write(write) = step { Some(*write) } else { None }).collect()
+    let pools = snapshot.pools.values().map(|pool| &pool.value.pool);
+    let mut slots = Slots::reconcile(&context, nodes.iter().map(|(node, _)| node), pools);
+    nodes.retain(|(node, _)| is_chosen(node.name));
+    for (node, draft) in &mut nodes {
+        call_off(node, draft, by);
+    }
+    // No node asks for a repair here, so this only gives back the slots that were claimed for one.
+    admission::admit_repairs(&mut nodes, &mut slots);
+    for (node, draft) in nodes {
+        draft.close(&node, &mut plan);
+    }
+    slots.write(&mut plan.effects);
+    let writes = plan.effects.into_iter();
+    writes.filter_map(|effect| if let Effect::Write(write) = effect { Some(*write) } else { None }).collect()
 }
 
-impl Case<'_> {
-    fn call_off(&mut self, by: &str, breaker: &BreakerState) {
-        let Some(mut repair) = self.spec.repair.take() else {
-            self.adopt_marks();
-            return;
-        };
-        if repair.released {
-            self.spec.repair = self.continue_repair(repair, breaker);
-            return;
-        }
-        let message = format!("{by} ran `nodemend cleanup`");
-        if repair.status.phase.is_active() {
-            self.finish(&mut repair, Phase::Cancelled, &format!("cancelled: {message}"));
-            // The reboot may go ahead all the same.
-            self.spec.cooldown_from = repair.ordered_at.map(|_| self.pass.now).or(self.spec.cooldown_from);
-        } else {
-            self.log(&mut repair, "CleanedUp", &message);
-        }
-        (repair.released, self.spec.reboot_order) = (true, None);
-        self.options.events.push(self.event("CleanedUp", message));
-        self.spec.repair = Some(repair);
+fn call_off(node: &NodeView, draft: &mut Draft, by: &str) {
+    let spec = &mut draft.spec;
+    let Some(repair) = spec.repair.as_deref_mut().filter(|repair| repair.stage != Stage::Releasing) else {
+        return repair::advance(node, draft);
+    };
+    let message = format!("{by} ran `nodemend cleanup`");
+    // A reboot that has been ordered may go ahead all the same.
+    if repair.ordered_at().is_some() || matches!(repair.stage, Stage::Unknown(_)) {
+        spec.cooldown_from = Some(node.now());
     }
+    if repair.status.phase.is_active() {
+        repair.end(node.now(), Ending::Cancelled, format!("cancelled: {message}"));
+    } else {
+        repair.log(node.now(), Transition::CleanedUp, &message);
+        repair.enter(Stage::Releasing);
+    }
+    spec.reboot_order = None;
+    spec.retry = false;
+    draft.options.events.push(node.event(Transition::CleanedUp, message));
 }

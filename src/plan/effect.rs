@@ -6,25 +6,29 @@ use jiff::Timestamp;
 
 use super::Key;
 use crate::api::{NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec};
-use crate::model::{Marks, Method, ProviderRequest, RepairStatus, Version, Wait};
+use crate::model::{
+    FaultName, LookupError, Marks, Method, NodeName, OperationStatus, PoolName, ProviderRequest, RepairStatus,
+    Transition, Uid, Version, Wait,
+};
+use crate::signals::silence::AlertmanagerView;
 
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// Independent of each other. A step that is still under way is listed again by the next plan.
+    /// These are independent of each other. An effect that is still under way is listed again by the next plan.
     pub effects: Vec<Effect>,
     /// Every open fault.
     pub faults: Vec<FaultState>,
     /// The nodes whose pods the planner needs to see.
-    pub watch_pods: BTreeSet<String>,
+    pub watch_pods: BTreeSet<NodeName>,
     /// When to plan again if nothing changes first.
     pub wake_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FaultState {
-    pub node: String,
-    pub pool: String,
-    pub fault: String,
+    pub node: NodeName,
+    pub pool: PoolName,
+    pub fault: FaultName,
     pub since: Timestamp,
     /// `None` while its node is being repaired.
     pub wait: Option<Wait>,
@@ -36,7 +40,7 @@ pub enum Effect {
     Evict {
         namespace: String,
         name: String,
-        uid: String,
+        uid: Uid,
         confirm: Preconditions,
     },
     AskAlertmanager,
@@ -44,7 +48,7 @@ pub enum Effect {
     AskCloud(Box<ProviderRequest>),
 }
 
-/// Objects to read afresh before a step. The step is dropped unless they are as the planner saw them.
+/// Objects to read afresh before an effect. The effect is dropped unless they are as the planner saw them.
 pub type Preconditions = Vec<(Key, Option<Version>)>;
 
 /// One compare-and-swap.
@@ -73,9 +77,9 @@ pub enum Change {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    pub node: String,
-    pub node_uid: String,
-    pub reason: String,
+    pub node: NodeName,
+    pub node_uid: Uid,
+    pub reason: Transition,
     pub message: String,
 }
 
@@ -85,13 +89,13 @@ impl Write {
     }
 }
 
-/// Steps in one lane run one at a time.
+/// Effects that have the same key run one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SerialKey {
     Object(Key),
-    Pod(String),
+    Pod(Uid),
     Alertmanager,
-    Cloud(String, Method),
+    Cloud(NodeName, Method),
 }
 
 /// One thing that an executor asks of the outside.
@@ -100,9 +104,17 @@ pub enum Request {
     Write { key: Key, version: Option<Version>, change: Box<Change> },
     Reboot(Box<ProviderRequest>),
     Publish(Event),
-    Evict { namespace: String, name: String, uid: String },
+    Evict { namespace: String, name: String, uid: Uid },
     AskAlertmanager,
     AskCloud(Box<ProviderRequest>),
+}
+
+/// What a request has found out, besides the objects that it read or wrote. `Snapshot::absorb` takes it in.
+pub enum Response {
+    Operation(Box<ProviderRequest>, OperationStatus),
+    Instance(Box<ProviderRequest>, Result<String, LookupError>),
+    Eviction { pod: Uid, refusal: Option<String> },
+    Alertmanager(AlertmanagerView),
 }
 
 impl Effect {

@@ -3,17 +3,22 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Index, Pass, Snapshot, Stop};
-use crate::api::{BreakerState, Repair};
+use super::context::Subject;
+use super::repair::deadline;
+use super::{Draft, Index, NodeView, PlanContext, Snapshot, evaluate};
+use crate::api::{NodeHealthSpec, OpenFault};
 use crate::model::text::clock;
-use crate::model::{Phase, Reason};
-use crate::policy::{OnTimeout, Policy};
+use crate::model::{FaultName, NodeName, Pace, PoolName, Reason, Repair, Stage};
+use crate::policy::{OnTimeout, Policy, PoolPolicy};
+
+/// Someone who has only the image has no repository, so this names the page and not its path.
+pub const RUNBOOK: &str = "\"A repair failed\" in nodemend's runbook";
 
 #[derive(Debug, Serialize)]
 pub struct Fault {
-    pub node: String,
-    pub pool: String,
-    pub fault: String,
+    pub node: NodeName,
+    pub pool: PoolName,
+    pub fault: FaultName,
     pub since: Timestamp,
     /// `None` while its node is being repaired.
     pub reason: Option<Reason>,
@@ -23,76 +28,106 @@ pub struct Fault {
 
 /// Every open fault, oldest first.
 pub fn faults(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Vec<Fault> {
-    let (pass, mut faults) = (Pass::new(policy, snapshot, now), Vec::new());
-    for mut case in pass.open_cases(index) {
-        for fault in case.spec.faults.clone() {
-            let message = match (fault.reason, &case.spec.repair) {
-                (None | Some(Reason::BelowThreshold), Some(repair)) => repair.status.message.clone(),
-                // This one message is not stored, as that would cost each fault a write.
-                (None | Some(Reason::BelowThreshold), None) => {
-                    match case.policy.fault(&fault.name).map(|_| case.weigh(&fault, &BreakerState::default())) {
-                        Some(Err(Stop::Wait(wait))) if wait.reason == Reason::BelowThreshold => wait.message,
-                        _ => "the controller has yet to decide; if this lasts, run `nodemend doctor`".into(),
-                    }
-                }
-                _ => fault.message.clone(),
-            };
-            let (node, pool, evidence) = (case.name.into(), case.node.pool.clone(), case.evidence_of(&fault.name));
-            faults.push(Fault {
-                node,
-                pool,
-                fault: fault.name,
-                since: fault.since,
-                reason: fault.reason,
-                message,
-                evidence,
-            });
-        }
+    let context = PlanContext::new(policy, snapshot, index, now);
+    let mut faults = Vec::new();
+    for subject in context.subjects() {
+        let Subject::Node(node @ NodeView { stored: Some(health), .. }) = subject else { continue };
+        faults.extend(health.spec.faults.iter().map(|fault| Fault {
+            node: node.name.clone(),
+            pool: node.facts.pool.clone(),
+            fault: fault.name.clone(),
+            since: fault.since,
+            reason: fault.reason,
+            message: message(&node, fault),
+            evidence: super::faults::evidence_of(&node, &health.spec, &fault.name),
+        }));
     }
     faults.sort_by_key(|fault| fault.since);
     faults
 }
 
-/// What happens next in a repair, and when.
-pub fn outlook(policy: &Policy, node: &str, repair: &Repair) -> String {
-    let (policy, status) = (policy.pool(&repair.pool), &repair.status);
-    let fails_at = clock(repair.ordered_at.unwrap_or(status.started_at) + policy.verify.timeout);
-    match (status.phase, repair.clear_since, repair.held_since) {
-        _ if repair.released => "its marks are being removed".into(),
-        (Phase::Draining, Some(since), _) => {
-            format!("if the fault stays clear, the repair is cancelled at {}", clock(since + policy.verify.stable_for))
-        }
-        (Phase::Draining, _, Some(since)) => {
-            format!("if it is still held at {}, the repair is cancelled", clock(since + policy.drain.max_timeout))
-        }
-        (Phase::Draining, ..) => format!(
-            "the reboot, once the pods have gone; at {} {}; `nodemend pause --node {node}` calls it off",
-            clock(repair.drain_deadline),
-            if policy.drain.on_timeout == OnTimeout::Fail {
-                "the repair fails"
-            } else {
-                "it goes ahead even if some remain"
-            },
-        ),
-        (Phase::Rebooting, ..) => {
-            let gives_up =
-                status.attempts.last().map_or(status.started_at, |last| last.at) + policy.reboot.method_timeout;
-            format!(
-                "with no new boot ID, any further method is tried at {}, and the repair fails at {fails_at}",
-                clock(gives_up)
-            )
-        }
-        (_, Some(since), _) => format!(
-            "the node has been well since {}; its marks go {} after that if a probe shows it, or else {}",
-            clock(since),
-            policy.verify.stable_for,
-            policy.verify.quiet_for
-        ),
-        (Phase::Verifying, ..) => format!("unless the node is Ready with no fault by {fails_at}, the repair fails"),
-        _ => {
-            format!("nothing until the node recovers or is deleted, or you run `nodemend retry {node}`; see {RUNBOOK}")
-        }
+fn message(node: &NodeView, fault: &OpenFault) -> String {
+    if fault.reason.is_some_and(|reason| reason != Reason::BelowThreshold) {
+        return fault.message.clone();
+    }
+    if let Some(repair) = node.stored_repair() {
+        return repair.status.message.clone();
+    }
+    // This one message is not stored, as that would cost each fault a write. So it is worked out again here.
+    let evaluated =
+        node.policy.fault(&fault.name).map(|_| evaluate::evaluate_fault(node, &mut Draft::open(node), fault));
+    match evaluated.and_then(|result| result.err()?.wait) {
+        Some(wait) if wait.reason == Reason::BelowThreshold => wait.message,
+        _ => "the controller has yet to decide; if this lasts, run `nodemend doctor`".into(),
     }
 }
 
-pub const RUNBOOK: &str = "docs/runbook.md#a-repair-failed";
+/// What happens next in a repair, and when.
+pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, repair: &Repair) -> String {
+    let policy = policy.pool(&repair.pool);
+    let verify = &policy.verify;
+    let clear = |since| {
+        format!(
+            "the node has been well since {}; its marks go {} after that if a probe shows it, or else {}",
+            clock(since),
+            verify.stable_for,
+            verify.quiet_for
+        )
+    };
+    match &repair.stage {
+        Stage::Unknown(_) => {
+            "nothing, as a later release began this repair; run that release, or `nodemend cleanup`".into()
+        }
+        Stage::Releasing => "its marks are being removed".into(),
+        _ if spec.node_deleted_at.is_some() => {
+            "its Node was deleted; if the machine registers again, it is marked again".into()
+        }
+        Stage::Marking { pace } | Stage::Draining { pace, .. } | Stage::Drained { pace } => {
+            describe_drain(policy, node, repair, *pace)
+        }
+        Stage::Rebooting { ordered_at } => {
+            let last_attempt = repair.status.attempts.last().map_or(*ordered_at, |last| last.at);
+            format!(
+                "with no new boot ID, any further method is tried at {}, and the repair fails at {}",
+                clock(last_attempt + policy.reboot.method_timeout),
+                clock(*ordered_at + verify.timeout)
+            )
+        }
+        Stage::Verifying { clear_since: Some(since), .. } => clear(*since),
+        Stage::Verifying { ordered_at, .. } => {
+            format!(
+                "unless the node is Ready with no fault by {}, the repair fails",
+                clock(*ordered_at + verify.timeout)
+            )
+        }
+        Stage::Failed(failure) if !failure.retry_waits_for.is_empty() => {
+            format!("the retry is waiting: {}", failure.retry_waits_for)
+        }
+        Stage::Failed(failure) => failure.clear_since.map_or_else(
+            || {
+                format!(
+                    "nothing until the node recovers or is deleted, or you run `nodemend retry {node}`; see {RUNBOOK}"
+                )
+            },
+            clear,
+        ),
+    }
+}
+
+fn describe_drain(policy: &PoolPolicy, node: &str, repair: &Repair, pace: Pace) -> String {
+    let Some(cancelled_at) = deadline::for_a_standstill(policy, pace) else {
+        let then = match policy.drain.on_timeout {
+            OnTimeout::Fail => "the repair fails",
+            OnTimeout::Continue => "it goes ahead even if some remain",
+        };
+        let at = clock(repair.drain_deadline);
+        return format!(
+            "the reboot, once the pods have gone; at {at} {then}; `nodemend pause --node {node}` calls it off"
+        );
+    };
+    let at = clock(cancelled_at.min(deadline::for_the_order(policy, repair)));
+    match pace {
+        Pace::Clear { .. } => format!("if the fault stays clear, the repair is cancelled at {at}"),
+        Pace::Held { .. } | Pace::Going => format!("if it is still held at {at}, the repair is cancelled"),
+    }
+}

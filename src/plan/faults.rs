@@ -1,145 +1,135 @@
-//! Which faults are open on a node, since when, and which of them have come to a reboot.
+//! Which faults are open on a node, since when, and which of them are silenced, disputed or stale.
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::Stop;
-use super::case::Case;
-use crate::api::{BreakerState, OpenFault, ProbeState, RestartProgress};
-use crate::model::text::clock;
-use crate::model::{Condition, Reason, Wait};
-use crate::signals::ledger::{self, Heard};
+use super::view::ANSWER_WITHIN;
+use super::{Draft, Effect, NodeView, witness};
+use crate::api::{NodeHealthSpec, OpenFault, ProbeState};
+use crate::model::fault::UNREACHABLE;
+use crate::model::time::Period;
+use crate::model::{FaultName, Phase};
+use crate::signals::ledger::{self, RENEW_AFTER};
 
-static NOTHING_HEARD: Heard = Heard::new();
+/// Alertmanager cannot be watched, so it is asked this often while its silences matter.
+pub const ASK_FOR_SILENCES_EVERY: Period = Period::seconds(10);
 
-impl<'a> Case<'a> {
-    pub fn heard(&self) -> &'a Heard {
-        self.pass.snapshot.heard.get(&self.node.uid).unwrap_or(&NOTHING_HEARD)
+/// Brings `spec.faults` into line with the sources.
+pub fn update(node: &NodeView, draft: &mut Draft) {
+    let spec = &mut draft.spec;
+    // Time alone never shows a recovery, so the alerts of a node with a repair do not expire.
+    if spec.repair.is_none() {
+        let expiry = |alert: &_| ledger::last_heard(alert, node.heard()) + node.context.policy.alerts.expire_after;
+        spec.alerts.retain(|alert| alert.ends_at.is_some() || !node.due(expiry(alert)));
     }
-
-    pub fn conditions(&self, fault: &str) -> impl Iterator<Item = &'a Condition> {
-        self.node.conditions.iter().filter(move |condition| condition.fault == fault)
+    let alerted = spec.alerts.iter().map(|alert| &alert.fault);
+    let probed = node.probes().iter().filter(|probe| probe.state == ProbeState::Faulty).map(|probe| &probe.fault);
+    let conditions = node.facts.conditions.iter().map(|condition| &condition.fault);
+    let mut names: Vec<_> = alerted.chain(probed).chain(conditions).collect();
+    names.sort_unstable();
+    names.dedup();
+    names.retain(|name| node.policy.fault(name).is_some());
+    spec.faults = names.into_iter().filter_map(|name| open_fault(node, spec, name)).collect();
+    ledger::sort_faults(spec);
+    if spec.faults.is_empty() && spec.repair.is_none() {
+        spec.retry = false;
     }
-
-    /// Brings `spec.faults` into line with the sources.
-    pub fn list_faults(&mut self) {
-        let (pass, heard) = (self.pass, self.heard());
-        // Time alone never shows a recovery (S14), so a repair's alerts do not expire.
-        if self.spec.repair.is_none() {
-            let expiry = |alert: &_| ledger::last_heard(alert, heard) + pass.policy.alerts.expire_after;
-            self.spec.alerts.retain(|alert| alert.ends_at.is_some() || !pass.due(expiry(alert)));
-        }
-        let alerted = self.spec.alerts.iter().map(|alert| &alert.fault);
-        let probed = self.probes().iter().filter(|probe| probe.state == ProbeState::Faulty).map(|probe| &probe.fault);
-        let mut named: Vec<_> = alerted.chain(probed).chain(self.node.conditions.iter().map(|it| &it.fault)).collect();
-        named.sort_unstable();
-        named.dedup();
-        let enabled = named.into_iter().filter(|name| self.policy.fault(name).is_some());
-        self.spec.faults = enabled.filter_map(|name| self.open_fault(name, heard)).collect();
-        ledger::sort_faults(&mut self.spec);
-        if self.spec.faults.is_empty() && self.spec.repair.is_none() {
-            self.spec.retry = false;
-        }
-    }
-
-    fn open_fault(&self, name: &str, heard: &Heard) -> Option<OpenFault> {
-        let (now, alerts) = (self.pass.now, &self.pass.policy.alerts);
-        let known = self.spec.fault(name);
-        let probed = self.probe(name).filter(|probe| probe.state == ProbeState::Faulty).map(|probe| probe.since);
-        let conditions = self.pass.policy.opens_on_condition(name).then(|| self.conditions(name).map(|c| c.since));
-        // These times come from the node's clock, so they count no more than an alert's `startsAt` does.
-        let opened_at = known.map_or(now, |fault| fault.opened_at);
-        let believable = |since: Timestamp| match known {
-            Some(known) if since > now => known.since,
-            _ => since.min(now).max(opened_at - alerts.max_backdate),
-        };
-        let from_node = probed.into_iter().chain(conditions.into_iter().flatten()).map(believable);
-        let since = from_node.chain(ledger::onset(&self.spec, name, heard, alerts, now)).min()?;
-        Some(match known {
-            Some(known) if since <= known.since => OpenFault { since, ..known.clone() },
-            // A later onset is a new run, which needs its own restart. A person's interruption stands.
-            Some(known) => OpenFault { interrupted: known.interrupted, opened_at, ..OpenFault::new(name, since, now) },
-            None => OpenFault::new(name, since, now),
-        })
-    }
-
-    pub fn reboot_worthy(&self) -> impl Iterator<Item = &OpenFault> {
-        self.spec.faults.iter().filter(|fault| self.policy.reboot_worthy(&fault.name))
-    }
-
-    /// What the sources say of the open faults, for the record.
-    pub fn evidence(&self) -> Vec<String> {
-        let of_fault = |name| self.evidence_of(name).into_iter().map(move |line| format!("{name}: {line}"));
-        self.spec.faults.iter().flat_map(|fault| of_fault(&fault.name)).collect()
-    }
-
-    pub fn evidence_of(&self, fault: &str) -> Vec<String> {
-        let alerts: BTreeSet<_> =
-            ledger::firing(&self.spec, fault).map(|alert| format!("alert {}", alert.summary)).collect();
-        let conditions = self.conditions(fault).map(|condition| format!("condition {}", condition.message));
-        let probe = self.probe(fault).map(|probe| format!("probe {} {}", probe.state, probe.message).trim_end().into());
-        alerts.into_iter().chain(conditions).chain(probe).collect()
-    }
-
-    /// For a node with no repair: restarts what is due, and lists in `due` the faults that call for a reboot.
-    pub fn weigh_faults(&mut self, breaker: &BreakerState) {
-        for fault in self.spec.faults.clone() {
-            match self.weigh(&fault, breaker) {
-                Ok(()) => self.due.push(fault),
-                Err(stop) => self.stop(&fault.name, stop),
-            }
+    for fault in &mut spec.faults {
+        note_dispute(node, fault);
+        if node.contradicts(&fault.name) && node.agent().is_some() && node.due(fault.opened_at + ANSWER_WITHIN) {
+            draft.needs.extend(witness::renew_dispute(node, fault));
         }
     }
+    note_silences(node, draft);
+}
 
-    pub fn weigh(&mut self, fault: &OpenFault, breaker: &BreakerState) -> Result<(), Stop> {
-        self.off_limits()?;
-        let (name, policy) = (&fault.name, &self.policy.faults[&fault.name]);
-        // A masked runtime takes the kubelet down with it, and a reboot would not bring either back.
-        let masked = self.probes().iter().filter(|probe| probe.restarts == Some(RestartProgress::Masked));
-        let related =
-            |other: &&String| *other == name || self.policy.reboot_worthy(name) && self.policy.reboot_worthy(other);
-        if let Some(other) = masked.map(|probe| &probe.fault).filter(related).min() {
-            let message = format!("the unit behind {other} is masked; `systemctl unmask` it to have the node healed");
-            return Err(Wait::new(Reason::Excluded, message).into());
-        }
-        let restart_at =
-            policy.restart_after.0.filter(|_| self.policy.restart.enabled).map(|after| fault.since + after);
-        let reboot_at = policy.reboot_after.0.map(|after| fault.since + after);
-        let rebooting = reboot_at.filter(|_| self.policy.reboot.enabled);
-        if let Some(at) = rebooting.filter(|_| !breaker.open) {
-            self.prepare(name, at);
-        }
-        if let Some(at) = restart_at {
-            below_threshold(self, at, || format!("a restart is due at {} (faults.{name}.restartAfter)", clock(at)))?;
-            self.may_act(fault)?;
-            let after_restart = self.restart(fault, breaker)?;
-            let more_to_try = after_restart.reason == Reason::RestartPending;
-            if reboot_at.is_none() || more_to_try && rebooting.is_none_or(|at| !self.pass.due(at)) {
-                return Err(after_restart.into());
-            }
-        }
-        let Some(at) = reboot_at else {
-            let message =
-                format!("no action is switched on for it; set restart.enabled to true, or faults.{name}.rebootAfter");
-            return Err(Wait::new(Reason::RebootDisabled, message).into());
-        };
-        let off = if rebooting.is_none() { ", but reboot.enabled is false" } else { "" };
-        below_threshold(self, at, || format!("a reboot is due at {} (faults.{name}.rebootAfter){off}", clock(at)))?;
-        if rebooting.is_none() {
-            return Err(Wait::new(
-                Reason::RebootDisabled,
-                format!("reboots are off; set pools.{}.reboot.enabled to true", self.node.pool),
-            )
-            .into());
-        }
-        Ok(self.may_act(fault)?)
+fn open_fault(node: &NodeView, spec: &NodeHealthSpec, name: &FaultName) -> Option<OpenFault> {
+    let (now, policy) = (node.now(), node.context.policy);
+    let known = spec.fault(name);
+    let opened_at = known.map_or(now, |fault| fault.opened_at);
+    let probed = node.probe_in(name, ProbeState::Faulty).map(|probe| probe.since);
+    let conditions = node.conditions(name).filter(|_| policy.opens_on_condition(name)).map(|condition| condition.since);
+    // These times come from the node's clock, so they count no more than an alert's `startsAt` does.
+    let believable = |since: Timestamp| match known {
+        Some(known) if since > now => known.since,
+        _ => since.min(now).max(opened_at - policy.alerts.max_backdate),
+    };
+    let from_node = probed.into_iter().chain(conditions).map(believable);
+    let since = from_node.chain(ledger::onset(spec, name, node.heard(), &policy.alerts, now)).min()?;
+    Some(match known {
+        Some(known) if since <= known.since => OpenFault { since, ..known.clone() },
+        // A later onset is a new run, which needs its own restart. A person's interruption stands.
+        Some(known) => OpenFault { interrupted: known.interrupted, opened_at, ..OpenFault::new(name, since, now) },
+        None => OpenFault::new(name, since, now),
+    })
+}
+
+/// The stored report may be from an agent that has died, so a dispute begins only with an answer.
+fn note_dispute(node: &NodeView, fault: &mut OpenFault) {
+    if node.contradicts(&fault.name) {
+        fault.disputed |= node.agent().is_some() && node.has_answered_since(fault.opened_at);
+        return;
+    }
+    if fault.disputed {
+        let now = node.now();
+        let first_failure = node.probe_in(&fault.name, ProbeState::Faulty).map_or(now, |probe| probe.since);
+        fault.disputed = false;
+        fault.disputed_until = Some(first_failure.clamp(now - node.context.policy.alerts.max_backdate, now));
     }
 }
 
-fn below_threshold(case: &Case, at: Timestamp, then: impl Fn() -> String) -> Result<(), Wait> {
-    if case.pass.due(at) {
-        return Ok(());
+fn note_silences(node: &NodeView, draft: &mut Draft) {
+    let (alerts, spec) = (&node.context.policy.alerts, &mut draft.spec);
+    let asking = !alerts.alertmanagers.is_empty();
+    let view = node.context.snapshot.alertmanager.as_ref();
+    let may_send = spec.repair.as_ref().is_some_and(|it| matches!(it.status.phase, Phase::Draining | Phase::Rebooting));
+    let silences_matter = !spec.faults.is_empty() || may_send || spec.retry;
+    if asking && silences_matter && view.is_none_or(|view| node.due(view.at + ASK_FOR_SILENCES_EVERY)) {
+        draft.effects.push(Effect::AskAlertmanager);
     }
-    Err(Wait::new(Reason::BelowThreshold, format!("if it lasts, {}", then())))
+    for fault in &mut spec.faults {
+        fault.silenced = match view {
+            _ if !asking => false,
+            Some(view) if view.error.is_none() => view.covers(alerts, node.name, &fault.name),
+            // While Alertmanager is away, what was last known stands.
+            _ => fault.silenced,
+        };
+    }
+}
+
+/// When the fault's thresholds begin to count. Time in which the agent disputed it does not count.
+pub fn counts_from(fault: &OpenFault) -> Timestamp {
+    fault.disputed_until.map_or(fault.since, |until| until.max(fault.since))
+}
+
+/// Whether no source has vouched for the fault in so long that it is probably left over from something else.
+pub fn is_stale(node: &NodeView, fault: &FaultName) -> bool {
+    // Nothing renews the condition of a silent node.
+    if *fault == UNREACHABLE || node.probe_in(fault, ProbeState::Faulty).is_some() {
+        return false;
+    }
+    // Another replica may be hearing the repeats, and it stores one only every `RENEW_AFTER`.
+    let fresh_for = node.context.policy.alerts.fresh_for;
+    let stale_after = RENEW_AFTER + fresh_for + fresh_for;
+    let alert = node.last_alert(fault).map(|at| at.max(node.listening_since()));
+    alert.max(node.last_heartbeat(fault)).is_some_and(|at| node.due(at + stale_after))
+}
+
+/// The open faults that can lead to a reboot, oldest first.
+pub fn reboot_worthy<'s>(node: &NodeView, spec: &'s NodeHealthSpec) -> impl Iterator<Item = &'s OpenFault> {
+    spec.faults.iter().filter(|fault| node.policy.reboot_worthy(&fault.name))
+}
+
+/// What the sources say of the open faults, for the record.
+pub fn evidence(node: &NodeView, spec: &NodeHealthSpec) -> Vec<String> {
+    let of_fault = |name| evidence_of(node, spec, name).into_iter().map(move |line| format!("{name}: {line}"));
+    spec.faults.iter().flat_map(|fault| of_fault(&fault.name)).collect()
+}
+
+pub fn evidence_of(node: &NodeView, spec: &NodeHealthSpec, fault: &FaultName) -> Vec<String> {
+    let alerts: BTreeSet<_> = ledger::firing(spec, fault).map(|alert| format!("alert {}", alert.summary)).collect();
+    let conditions = node.conditions(fault).map(|condition| format!("condition {}", condition.message));
+    let probe = node.probe(fault).map(|probe| format!("probe {} {}", probe.state, probe.message).trim_end().into());
+    alerts.into_iter().chain(conditions).chain(probe).collect()
 }

@@ -1,30 +1,36 @@
-//! Which nodes need thought. The controller keeps this up to date, so a pass costs nothing for a node that is well.
+//! Which nodes the planner has to look at. The controller keeps this up to date, so a node that is well costs nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Health, Snapshot};
 use crate::api::{AgentReport, ProbeState};
+use crate::model::{Node, NodeName, PoolName};
 use crate::policy::Policy;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Index {
-    /// Nodes with a fault, a repair or a report to record, and the names of those that are gone.
-    pub busy: BTreeSet<String>,
+    /// The nodes that have a fault, a repair or a report to record, and those that were deleted.
+    pub busy: BTreeSet<NodeName>,
+    /// The names that have a `NodeHealth` and no Node.
+    pub absent: BTreeSet<NodeName>,
     /// The pools in use, with their numbers of nodes.
-    pub pools: BTreeMap<String, usize>,
+    pub pools: BTreeMap<PoolName, usize>,
 }
 
 impl Index {
     pub fn of(policy: &Policy, snapshot: &Snapshot) -> Self {
         let mut index = Self::default();
-        let gone = snapshot.healths.keys().filter(|name| !snapshot.nodes.contains_key(*name));
-        snapshot.nodes.keys().chain(gone).for_each(|name| index.enter(policy, snapshot, name));
+        let deleted = snapshot.healths.keys().filter(|name| !snapshot.nodes.contains_key(*name));
+        for name in snapshot.nodes.keys().chain(deleted) {
+            index.enter(policy, snapshot, name);
+        }
         index
     }
 
     /// To be called before a Node or its `NodeHealth` changes.
     pub fn forget(&mut self, snapshot: &Snapshot, name: &str) {
         self.busy.remove(name);
+        self.absent.remove(name);
         let Some(pool) = snapshot.nodes.get(name).map(|node| &node.value.pool) else { return };
         match self.pools.get_mut(pool) {
             Some(nodes @ 2..) => *nodes -= 1,
@@ -35,14 +41,24 @@ impl Index {
     /// To be called afterwards.
     pub fn enter(&mut self, policy: &Policy, snapshot: &Snapshot, name: &str) {
         let health = snapshot.healths.get(name).map(|health| &health.value);
-        let busy = snapshot.nodes.get(name).map(|node| &node.value).map_or(health.is_some(), |node| {
-            *self.pools.entry(node.pool.clone()).or_default() += 1;
-            node.marks.repair.is_some()
-                || node.conditions.iter().any(|condition| policy.opens_on_condition(&condition.fault))
-                || health.is_some_and(|health| health.spec.node_uid != node.uid || !is_quiet(health))
-        });
-        self.busy.extend(busy.then(|| name.into()));
+        let Some(node) = snapshot.nodes.get(name).map(|node| &node.value) else {
+            if health.is_some() {
+                self.busy.insert(name.into());
+                self.absent.insert(name.into());
+            }
+            return;
+        };
+        *self.pools.entry(node.pool.clone()).or_default() += 1;
+        if is_busy(policy, node, health) {
+            self.busy.insert(name.into());
+        }
     }
+}
+
+fn is_busy(policy: &Policy, node: &Node, health: Option<&Health>) -> bool {
+    node.marks.any_is_ours()
+        || node.conditions.iter().any(|condition| policy.opens_on_condition(&condition.fault))
+        || health.is_some_and(|health| health.spec.node_uid != node.uid || !is_quiet(health))
 }
 
 fn is_quiet(Health { spec, agent, .. }: &Health) -> bool {

@@ -1,50 +1,53 @@
 //! The snapshot that the planner reads. Any part of it may be out of date; writes are conditional for that reason.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::gates;
-use super::silence::Silence;
+use super::pause::{self, Scope};
+use super::{Response, checks};
 use crate::api::{self, AgentReport, NodeHealthSpec, Pause, RepairClusterSpec, RepairPoolSpec};
-use crate::model::{
-    Lookup, LookupError, Method, Node, OperationStatus, Pod, ProviderRequest, RepairStatus, Reply, Table, Version,
-};
+use crate::model::{Lookup, Method, Node, NodeName, Pod, RepairId, RepairStatus, Reply, Table, Uid, Version};
 use crate::policy::Policy;
 use crate::signals::ledger::Heard;
+use crate::signals::silence::AlertmanagerView;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    pub nodes: Table<Node>,
-    pub healths: Table<Health>,
-    pub pools: Table<RepairPoolSpec>,
-    pub clusters: Table<RepairClusterSpec>,
-    pub records: Table<RecordState>,
+    pub nodes: Table<NodeName, Node>,
+    pub healths: Table<NodeName, Health>,
+    pub pools: Table<String, RepairPoolSpec>,
+    pub clusters: Table<String, RepairClusterSpec>,
+    pub records: Table<RepairId, RecordState>,
     /// The API server's `gitVersion`.
     pub version: String,
-    /// By node name, for the nodes whose pods the last plan asked for.
-    pub pods: BTreeMap<String, Vec<Pod>>,
-    /// Before this, alerts may have been sent and not taken: no controller ran, or it could not store them.
+    /// The pods of the nodes that the last plan asked about.
+    pub pods: BTreeMap<NodeName, Vec<Pod>>,
+    /// When this replica took the Lease.
+    pub leading_since: Timestamp,
+    /// When this replica last turned a notification away without reading which nodes it was about.
     pub listening_since: Timestamp,
-    /// By node UID.
-    pub heard: HashMap<String, Heard>,
-    /// The last answer to an eviction, by pod UID.
-    pub evictions: BTreeMap<String, Eviction>,
-    /// The latest word on the last reboot request, by node name.
-    pub replies: BTreeMap<String, Reply>,
-    /// What each cloud said of a faulty node's instance, by node name.
-    pub lookups: BTreeMap<String, BTreeMap<Method, Lookup>>,
+    /// When this replica last failed to store an alert, for the nodes that have a repair.
+    pub turned_away: BTreeMap<NodeName, Timestamp>,
+    pub heard: HashMap<NodeName, Heard>,
+    /// The last answer to each pod's eviction.
+    pub evictions: BTreeMap<Uid, Eviction>,
+    /// The latest word on each node's last reboot request.
+    pub replies: BTreeMap<NodeName, Reply>,
+    /// What each cloud said of a faulty node's instance.
+    pub lookups: BTreeMap<NodeName, BTreeMap<Method, Lookup>>,
     pub alertmanager: Option<AlertmanagerView>,
 }
 
 /// Names an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
-    Node(String),
-    Health(String),
+    Node(NodeName),
+    Health(NodeName),
+    /// By the name of the object, which need not be that of the pool.
     Pool(String),
     Cluster,
-    Record(String),
+    Record(RepairId),
 }
 
 impl Snapshot {
@@ -66,16 +69,11 @@ impl Snapshot {
         self.clusters.get(api::CLUSTER).map(|stored| &stored.value)
     }
 
-    /// The pauses in force, each with its scope and the name of its pool or node.
-    pub fn pauses(&self, now: Timestamp) -> impl Iterator<Item = (&'static str, &str, &Pause)> {
-        let cluster = self.cluster().and_then(|cluster| Some(("cluster", "", cluster.pause.as_ref()?)));
-        let pools =
-            self.pools.values().filter_map(|pool| Some(("pool", pool.value.pool.as_str(), pool.value.pause.as_ref()?)));
-        let nodes = self
-            .healths
-            .iter()
-            .filter_map(|(name, health)| Some(("node", name.as_str(), health.value.spec.pause.as_deref()?)));
-        cluster.into_iter().chain(pools).chain(nodes).filter(move |(.., pause)| pause.holds(now))
+    /// Every pause that is in force.
+    pub fn pauses(&self, now: Timestamp) -> impl Iterator<Item = (Scope<'_>, &Pause)> {
+        let pools = self.pools.values().map(|pool| &pool.value);
+        let nodes = self.healths.iter().map(|(name, health)| (name.as_str(), &health.value.spec));
+        pause::in_force(self.cluster(), pools, nodes, now)
     }
 
     /// What the node's agent has reported in the node's present boot.
@@ -88,7 +86,7 @@ impl Snapshot {
     pub fn agents(&self, policy: &Policy, now: Timestamp) -> impl Iterator<Item = (&str, Option<&AgentReport>)> {
         self.nodes.iter().filter(|(_, node)| node.value.ineligible.is_none()).filter_map(move |(name, node)| {
             let (report, started) =
-                (self.report(name), now >= gates::grace_ends(policy, &node.value, node.value.booted_at));
+                (self.report(name), now >= checks::startup_grace_ends(policy, &node.value, node.value.booted_at));
             (report.is_some() || started).then_some((name.as_str(), report))
         })
     }
@@ -97,7 +95,7 @@ impl Snapshot {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
     /// Of the `NodeHealth` itself.
-    pub uid: String,
+    pub uid: Uid,
     pub spec: NodeHealthSpec,
     pub agent: Option<AgentReport>,
 }
@@ -122,43 +120,38 @@ pub struct Eviction {
     pub refusal: Option<String>,
 }
 
-/// What the configured Alertmanagers said when last asked.
-#[derive(Clone, Debug, Default)]
-pub struct AlertmanagerView {
-    pub at: Timestamp,
-    /// Why none answered. The rest is then what was last known.
-    pub error: Option<String>,
-    /// Node and fault of each alert that a silence covers.
-    pub silenced: BTreeSet<(String, String)>,
-    pub silences: Vec<Silence>,
-}
-
 impl Key {
     pub fn name(&self) -> &str {
         match self {
-            Self::Node(name) | Self::Health(name) | Self::Pool(name) | Self::Record(name) => name,
+            Self::Node(name) | Self::Health(name) => name,
+            Self::Pool(name) => name,
+            Self::Record(name) => name,
             Self::Cluster => api::CLUSTER,
         }
     }
 }
 
 impl Snapshot {
-    /// The answer about an earlier request may come late, and must not replace that to a later one.
-    pub fn note_answer(&mut self, call: ProviderRequest, answer: OperationStatus, at: Timestamp) {
-        let (node, sent_at) = (call.target.node, call.attempt.sent_at);
-        if self.replies.get(&node).is_none_or(|known| known.sent_at <= sent_at) {
-            self.replies.insert(node, Reply { sent_at, at, answer });
+    /// Takes in what a request has found out at that time. The controller, the simulation and the tests all use this.
+    pub fn absorb(&mut self, response: Response, at: Timestamp) {
+        match response {
+            Response::Operation(request, answer) => {
+                let sent_at = request.attempt.sent_at;
+                // The answer about an earlier request may come late, and must not replace the answer to a later one.
+                if self.replies.get(&request.target.node).is_none_or(|known| known.sent_at <= sent_at) {
+                    self.replies.insert(request.target.node, Reply { sent_at, at, answer });
+                }
+            }
+            Response::Instance(request, instance) => {
+                let (target, method) = (request.target, request.attempt.method);
+                let lookups = self.lookups.entry(target.node.clone()).or_default();
+                let first_at = lookups.get(&method).filter(|old| old.target == target).map_or(at, |old| old.first_at);
+                lookups.insert(method, Lookup { target, first_at, at, instance });
+            }
+            Response::Eviction { pod, refusal } => {
+                self.evictions.insert(pod, Eviction { at, refusal });
+            }
+            Response::Alertmanager(view) => self.alertmanager = Some(AlertmanagerView { at, ..view }),
         }
-    }
-
-    pub fn note_lookup(
-        &mut self,
-        ProviderRequest { target, attempt }: ProviderRequest,
-        instance: Result<String, LookupError>,
-        at: Timestamp,
-    ) {
-        let lookups = self.lookups.entry(target.node.clone()).or_default();
-        let first_at = lookups.get(&attempt.method).filter(|old| old.target == target).map_or(at, |old| old.first_at);
-        lookups.insert(attempt.method, Lookup { target, first_at, at, instance });
     }
 }

@@ -1,4 +1,4 @@
-//! The least supported cluster version (S18).
+//! The least supported cluster version.
 
 /// CCE's least patch and revision for each minor version. Every later minor version qualifies.
 const CCE: [(u32, (u32, u32)); 7] =

@@ -9,11 +9,12 @@ use super::Policy;
 use super::load::resolve;
 use super::yaml::{Document, Kind, Mistake, is_respelling, typed};
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "dryRun",
     "startupGrace",
     "poolLabels",
     "unsupportedNodes",
+    "otherControllerSigns",
     "faults",
     "probes",
     "restart",

@@ -42,6 +42,17 @@ pub fn policy(policy: &Policy) -> Checked {
     }
     let percent = ["limits", "breaker", "percent"];
     require((0.0..=100.0).contains(&limits.breaker.percent), &percent, "is out of range; write 0 to 100")?;
+    for (index, sign) in policy.other_controller_signs.iter().enumerate() {
+        let key = sign.split('=').next().unwrap_or_default();
+        let stem = key.strip_suffix('*').unwrap_or(key);
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+        let fix = "write a taint's or an annotation's `key`, `key=value` or `prefix*`, with no effect and no spaces";
+        let valid = !stem.is_empty() && stem.chars().all(plain) && !sign.contains([' ', ':']);
+        let path = ["otherControllerSigns", &index.to_string()];
+        require(valid, &path, fix)?;
+        let ours = stem.starts_with("nodemend.io") || key != stem && "nodemend.io/".starts_with(stem);
+        require(!ours, &path, "matches nodemend's own marks; write a longer key")?;
+    }
     positive(policy.history.keep, &["history", "keep"])?;
     pool(&policy.base)?;
     policy.pools.iter().try_for_each(|(name, overridden)| under(&["pools", name], pool(overridden)))

@@ -20,7 +20,7 @@ pub use self::load::Watched;
 pub use self::selector::Selector;
 pub use self::window::Window;
 use crate::model::time::{Period, Threshold};
-use crate::model::{DrainMode, Method, fault};
+use crate::model::{DrainMode, FaultName, Method, PoolName, fault};
 
 /// Declares one section of the file, with each key's default beside it.
 macro_rules! section {
@@ -62,10 +62,14 @@ section! {
             "karpenter.sh/nodepool",
         ]),
         pub unsupported_nodes: UnsupportedNodes = UnsupportedNodes::default(),
+        /// Selects control-plane nodes, besides those with the labels that the common distributions use.
+        pub control_plane_nodes: Option<Selector> = None,
+        /// More taints and annotations by which other tools show that they are working on a node: `key`, `key=value` or `prefix*`.
+        pub other_controller_signs: Vec<String> = Vec::new(),
         pub alerts: Alerts = Alerts::default(),
         pub node_conditions: NodeConditions = NodeConditions::default(),
         /// By fault name. Keys merge over the built-in ones, and a new name adds a fault.
-        faults: BTreeMap<String, FaultPolicy> = BTreeMap::new(),
+        faults: BTreeMap<FaultName, FaultPolicy> = BTreeMap::new(),
         pub probes: Probes = Probes::default(),
         restart: Restart = Restart::default(),
         reboot: Reboot = Reboot::default(),
@@ -74,7 +78,7 @@ section! {
         pub limits: Limits = Limits::default(),
         pub history: History = History::default(),
         /// By pool name: overrides of `dryRun`, `faults`, `restart`, `reboot`, `drain` and `verify`.
-        pub pools: BTreeMap<String, PoolPolicy> = BTreeMap::new(),
+        pub pools: BTreeMap<PoolName, PoolPolicy> = BTreeMap::new(),
         #[serde(skip)]
         pub base: PoolPolicy = PoolPolicy::default(),
     }
@@ -84,7 +88,7 @@ section! {
     /// The part of the policy that a pool may override.
     PoolPolicy {
         pub dry_run: bool = false,
-        pub faults: BTreeMap<String, FaultPolicy> = BTreeMap::new(),
+        pub faults: BTreeMap<FaultName, FaultPolicy> = BTreeMap::new(),
         pub restart: Restart = Restart::default(),
         pub reboot: Reboot = Reboot::default(),
         pub drain: Drain = Drain::default(),
@@ -191,7 +195,7 @@ section! {
         pub cooldown: Period = Period::minutes(120),
         /// Make each reboot wait for an operator's approval.
         pub approval: bool = false,
-        /// While such a pod runs on a node, the node is not marked.
+        /// While such a pod runs on a node, the node is not marked, drained or rebooted.
         pub blocking_pods: Vec<BlockingPods> = Vec::new(),
         /// Reboot repairs start only inside one of these. With none, at any time.
         pub windows: Vec<Window> = Vec::new(),
@@ -233,6 +237,8 @@ section! {
         pub namespace: Option<String> = None,
         /// The pods' labels. Without it, any.
         pub selector: Option<Selector> = None,
+        /// The pods' annotations, written as a selector. Without it, any.
+        pub annotations: Option<Selector> = None,
     }
 }
 
@@ -276,7 +282,7 @@ section! {
         /// Failed reboot repairs in one pool in 24 hours, even if the nodes are gone.
         pub failures_per_pool_per_day: usize = 2,
         pub breaker: Breaker = Breaker::default(),
-        /// Reboot control-plane nodes: one at a time, only while all the others are Ready, and never a sole one.
+        /// Reboot control-plane nodes: one at a time, only if etcd keeps its quorum, and only while nobody is working on another.
         pub control_plane: bool = false,
         /// Also heal nodes that someone else cordoned. They stay cordoned.
         pub cordoned_nodes: bool = false,
@@ -326,10 +332,9 @@ impl PoolPolicy {
     }
 
     /// The fault that has this name or alias, in any letter case.
-    pub fn fault_called(&self, spelling: &str) -> Option<(&str, &FaultPolicy)> {
+    pub fn fault_called(&self, spelling: &str) -> Option<(&FaultName, &FaultPolicy)> {
         let alias = || self.spellings().find(|(_, known)| known.eq_ignore_ascii_case(spelling));
-        let found = self.faults.get_key_value(spelling).or_else(|| self.faults.get_key_value(alias()?.0));
-        found.map(|(name, policy)| (name.as_str(), policy))
+        self.faults.get_key_value(spelling).or_else(|| self.faults.get_key_value(alias()?.0))
     }
 
     fn spellings(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -24,7 +24,7 @@ impl Provider for Webhook {
 async fn post(endpoint: &Endpoint, target: &Target) -> Result<OperationStatus, OperationStatus> {
     let token = credentials(outbound::token(endpoint)).await?;
     let client = outbound::client().map_err(unsent)?;
-    let mut request = client.post(&endpoint.url).header("Idempotency-Key", &target.id).json(target);
+    let mut request = client.post(&endpoint.url).header("Idempotency-Key", target.id.as_str()).json(target);
     if let Some(token) = &token {
         request = request.bearer_auth(token);
     }

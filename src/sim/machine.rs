@@ -9,7 +9,7 @@ use super::agent::Agent;
 use super::{Seen, Sim};
 use crate::model::fault::{CRI, KUBELET, PLEG, UNREACHABLE};
 use crate::model::time::Period;
-use crate::model::{Condition, Node, Outcome, Pod, ProviderRequest};
+use crate::model::{BootId, Condition, FaultName, MachineId, Node, NodeName, Pod, RepairId};
 use crate::policy::Policy;
 
 /// How long the control plane takes to notice that a kubelet has stopped.
@@ -34,14 +34,22 @@ pub struct Fault {
 
 #[derive(Default)]
 pub struct Machine {
-    pub uid: String,
-    pub boot_id: String,
+    pub id: MachineId,
+    /// What its kubelet registers as.
+    pub registration: Node,
+    pub boot_id: BootId,
     pub booted_at: Option<Timestamp>,
     pub down: bool,
-    pub faults: BTreeMap<String, Fault>,
+    pub faults: BTreeMap<FaultName, Fault>,
     /// By fault: the `startsAt` of its alert.
-    pub firing: BTreeMap<String, Timestamp>,
+    pub firing: BTreeMap<FaultName, Timestamp>,
+    /// The first notification of each of its alerts has a `startsAt` that is this far ahead.
+    pub alerts_begin_ahead: Period,
+    /// Until then, its agent's probe for that fault passes and fails by turns.
+    pub flicker: Option<(FaultName, Timestamp)>,
     pub has_agent: bool,
+    /// Its agent is the first release's, which neither reports its abilities nor announces its steps.
+    pub agent_is_old: bool,
     /// A policy that its agent follows instead of the controller's.
     pub agents_policy: Option<Policy>,
     /// The agent, while it runs.
@@ -49,12 +57,9 @@ pub struct Machine {
     /// The pods that run here whenever the node takes pods.
     pub workload: Vec<Pod>,
     /// The idempotency keys that the reboot service has acted on.
-    pub rebooted_for: Vec<String>,
-    /// What others have put on the Node, and must find there in the end.
+    pub rebooted_for: Vec<RepairId>,
     #[cfg(test)]
-    pub foreign_taints: usize,
-    #[cfg(test)]
-    pub cordoned_by_hand: bool,
+    pub meddling: super::chaos::Meddling,
 }
 
 impl Machine {
@@ -73,31 +78,55 @@ impl Machine {
 
 impl Sim {
     /// A new machine joins, perhaps under the name of an earlier one.
-    pub(super) fn join(&mut self, name: &str, node: Node, machine: Machine) {
-        let uid = format!("{name}-{}", self.store.version);
-        *self.store.node(name) = Node { uid: uid.clone(), boot_id: uid.clone(), ready: true, ..node };
-        self.store.snapshot.pods.insert(name.into(), Vec::new());
-        self.machines.insert(name.into(), Machine { boot_id: uid.clone(), uid, ..machine });
+    pub(super) fn join(&mut self, name: &NodeName, registration: Node, machine: Machine) {
+        let serial = format!("{name}-{}", self.store.version);
+        let id = MachineId { provider_id: format!("sim://{serial}"), system_uuid: serial.clone() };
+        self.machines.insert(name.clone(), Machine { id, registration, boot_id: serial.into(), ..machine });
+        self.register(name);
         self.start_agent(name);
     }
 
+    fn register(&mut self, name: &NodeName) {
+        let machine = &self.machines[name];
+        let node = Node {
+            uid: format!("{name}-{}", self.store.version).into(),
+            machine: machine.id.clone(),
+            boot_id: machine.boot_id.clone(),
+            ready: machine.is_ready(),
+            // The machines that are there at the start joined long ago.
+            created_at: if self.store.snapshot.cluster().is_some() {
+                self.now
+            } else {
+                machine.registration.created_at
+            },
+            ..machine.registration.clone()
+        };
+        *self.store.node(name) = node;
+        self.store.snapshot.pods.insert(name.clone(), Vec::new());
+    }
+
     /// Something that happens later to the machine, unless it has left the cluster by then.
-    pub(super) fn later_on(&mut self, node: &str, at: Timestamp, happening: impl FnOnce(&mut Sim, &str) + 'static) {
-        let (node, uid) = (node.to_owned(), self.machines[node].uid.clone());
+    pub(super) fn later_on(
+        &mut self,
+        node: &NodeName,
+        at: Timestamp,
+        task: impl FnOnce(&mut Sim, &NodeName) + 'static,
+    ) {
+        let (node, serial) = (node.clone(), self.machines[node].id.system_uuid.clone());
         self.at(at, move |sim| {
-            if sim.machines.get(&node).is_some_and(|machine| machine.uid == uid) {
-                happening(sim, &node);
+            if sim.machines.get(&node).is_some_and(|machine| machine.id.system_uuid == serial) {
+                task(sim, &node);
             }
         });
     }
 
-    pub(super) fn machine(&mut self, node: &str) -> &mut Machine {
+    pub(super) fn machine(&mut self, node: &NodeName) -> &mut Machine {
         self.machines.get_mut(node).expect("the machine is in the cluster")
     }
 
     /// With `lasts`, the fault also ends by itself.
-    pub(super) fn break_down(&mut self, node: &str, name: &str, cure: Cure, lasts: Option<Period>) {
-        let (fault, name) = (Fault { since: self.now, cure }, name.to_owned());
+    pub(super) fn break_down(&mut self, node: &NodeName, name: &FaultName, cure: Cure, lasts: Option<Period>) {
+        let (fault, name) = (Fault { since: self.now, cure }, name.clone());
         if self.machine(node).faults.contains_key(&name) {
             return;
         }
@@ -112,95 +141,79 @@ impl Sim {
         if let Some(lasts) = lasts {
             self.later_on(node, self.now + lasts, move |sim, node| {
                 if sim.machine(node).faults.get(&name) == Some(&fault) {
-                    sim.mend(node, &name);
+                    sim.fix(node, &name);
                 }
             });
         }
     }
 
-    pub(super) fn mend(&mut self, node: &str, fault: &str) {
+    pub(super) fn fix(&mut self, node: &NodeName, fault: &FaultName) {
         self.machine(node).faults.remove(fault);
-        self.seen.push(Seen::Mended { node: node.into(), fault: fault.into() });
+        self.seen.push(Seen::Fixed { node: node.into(), fault: fault.into() });
         self.resolve(node, fault);
         self.changed(node);
     }
 
     /// Lets the kubelet, the agent and the control plane catch up with the machine.
-    fn changed(&mut self, node: &str) {
+    pub(super) fn changed(&mut self, node: &NodeName) {
+        if self.machine(node).kubelet_works() && !self.store.snapshot.nodes.contains_key(node) {
+            self.register(node);
+        }
         self.start_agent(node);
         self.report_status(node, false);
         self.later_on(node, self.now + NOT_READY_AFTER, |sim, node| sim.report_status(node, true));
     }
 
     /// Only a kubelet reports a boot ID, and a silent one is noticed only when it is `overdue`.
-    fn report_status(&mut self, name: &str, overdue: bool) {
-        let (now, machine, node) = (self.now, &self.machines[name], &self.store.snapshot.nodes[name].value);
+    fn report_status(&mut self, name: &NodeName, overdue: bool) {
+        let Some(node) = self.store.snapshot.nodes.get(name).map(|node| &node.value) else { return };
+        let (now, machine) = (self.now, &self.machines[name]);
         let ready = machine.is_ready() || node.ready && !overdue && !machine.kubelet_works();
         let boot_id = Some(machine.boot_id.clone()).filter(|id| machine.kubelet_works() && *id != node.boot_id);
         let silent = !ready && !machine.kubelet_works() && self.policy.pool(&node.pool).fault(UNREACHABLE).is_some();
         if ready != node.ready || boot_id.is_some() || silent == node.conditions.is_empty() {
             let node = self.store.node(name);
             let message = "the kubelet has stopped reporting".into();
-            node.conditions = Vec::from_iter(silent.then(|| Condition {
-                fault: UNREACHABLE.into(),
-                since: now,
-                heartbeat: now,
-                message,
-            }));
-            (node.ready, node.ready_changed_at) = (ready, Some(now));
+            let condition = Condition { fault: UNREACHABLE.into(), since: now, heartbeat: now, message };
+            node.conditions = if silent { vec![condition] } else { Vec::new() };
+            node.ready = ready;
+            node.ready_changed_at = Some(now);
             if let Some(boot_id) = boot_id {
-                (node.boot_id, node.booted_at) = (boot_id, Some(now));
+                node.boot_id = boot_id;
+                node.booted_at = Some(now);
             }
         }
         self.place_pods(name);
     }
 
-    /// An outside reboot method. By mishap it refuses, errs after acting, or accepts and does nothing.
-    pub(super) fn ask_for_reboot(&mut self, call: &ProviderRequest) -> Outcome {
-        let target = &call.target;
-        let (outcome, acts) = match if self.mishap() { self.below(5) } else { 5 } {
-            0 => (Outcome::Refused, false),
-            1 => (Outcome::Deferred, false),
-            2 => (Outcome::Unknown, true),
-            3 | 4 => (Outcome::Accepted, false),
-            _ => (Outcome::Accepted, true),
-        };
-        self.seen.push(Seen::RebootAsked(Box::new(call.clone()), outcome));
-        let Some(machine) = self.machines.get_mut(&target.node).filter(|machine| machine.uid == target.node_uid) else {
-            return Outcome::Refused;
-        };
-        if acts && (call.attempt.method.is_cloud() || !machine.rebooted_for.contains(&target.id)) {
-            machine.rebooted_for.push(target.id.clone());
-            self.reboot(&target.node);
-        } else if !acts && outcome == Outcome::Accepted {
-            // The shutdown hangs, after it has stopped the exporter.
-            self.resolve_all(&target.node);
-        }
-        outcome
-    }
-
-    pub(super) fn reboot(&mut self, node: &str) {
+    pub(super) fn go_down(&mut self, node: &NodeName) {
         if std::mem::replace(&mut self.machine(node).down, true) {
             return;
         }
-        self.seen.push(Seen::WentDown { node: node.into() });
+        self.seen.push(Seen::WentDown { node: node.clone() });
         self.machine(node).agent = None;
         self.resolve_all(node);
         self.changed(node);
-        // A quick boot never shows as NotReady.
-        let takes = if self.mishaps > 0 { Period::seconds(1 + self.below(200)) } else { BOOT_TAKES };
+        let slow_boots = self.slow_boots;
+        let takes = match slow_boots {
+            0 => BOOT_TAKES,
+            percent if self.below(100) < percent => Period::seconds(self.below(1200)),
+            // A quick boot never shows as NotReady.
+            _ => Period::seconds(1 + self.below(200)),
+        };
         self.later_on(node, self.now + takes, Self::boot);
     }
 
-    fn boot(&mut self, node: &str) {
+    fn boot(&mut self, node: &NodeName) {
         let (now, machine) = (self.now, self.machine(node));
-        (machine.down, machine.boot_id, machine.booted_at) =
-            (false, format!("boot-{}", now.as_millisecond()), Some(now));
+        machine.down = false;
+        machine.boot_id = format!("boot-{}", now.as_millisecond()).into();
+        machine.booted_at = Some(now);
         for (name, fault) in machine.faults.clone() {
             match fault.cure {
                 Cure::Nothing if name == UNREACHABLE => {}
                 Cure::Nothing => self.fire(node, &name),
-                Cure::Restart | Cure::Reboot => self.mend(node, &name),
+                Cure::Restart | Cure::Reboot => self.fix(node, &name),
             }
         }
         self.changed(node);

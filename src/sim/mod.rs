@@ -1,19 +1,21 @@
-//! A cluster on a virtual clock, around the real ledger, planner, step ordering and agent.
+//! A cluster on a virtual clock, around the real ledger, planner, order of requests and agent.
 //!
 //! `nodemend simulate` runs a scenario on it with nothing else going wrong. The tests in `chaos` make everything go wrong.
 
 mod agent;
 mod alerts;
 #[cfg(test)]
-mod chaos;
+pub(crate) mod chaos;
 mod machine;
+pub mod outside;
 mod pods;
+mod providers;
 mod replica;
 mod scenario;
 pub mod store;
 mod timeline;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -22,11 +24,11 @@ use self::replica::Replica;
 pub use self::scenario::Scenario;
 use self::store::Store;
 use crate::model::time::Period;
-use crate::model::{Outcome, Pod, ProviderRequest};
+use crate::model::{FaultName, NodeName, Outcome, Pod, ProviderRequest};
 use crate::plan::{Event, Key};
 use crate::policy::Policy;
 
-type Happening = Box<dyn FnOnce(&mut Sim)>;
+type Task = Box<dyn FnOnce(&mut Sim)>;
 
 /// What an observer is told of, right after it has happened.
 #[derive(Debug)]
@@ -35,25 +37,37 @@ enum Seen {
     Changed(Key),
     Published(Event),
     Broke {
-        node: String,
-        fault: String,
+        node: NodeName,
+        fault: FaultName,
     },
-    Mended {
-        node: String,
-        fault: String,
+    Fixed {
+        node: NodeName,
+        fault: FaultName,
     },
     Restarted {
-        node: String,
-        fault: String,
+        node: NodeName,
+        fault: FaultName,
     },
     PodDeleted {
-        node: String,
+        node: NodeName,
         pod: Pod,
     },
-    /// A controller has called an outside method, or an agent has taken a step of its ladder.
-    RebootAsked(Box<ProviderRequest>, Outcome),
+    /// A controller has called an outside method, or an agent has tried one of its ways to reboot.
+    RebootAsked {
+        request: Box<ProviderRequest>,
+        outcome: Outcome,
+        /// The machine goes down because of it, whatever the outcome says.
+        acts: bool,
+        was_down: bool,
+    },
+    /// Something about the machine has changed that the API server does not show.
+    MachineChanged {
+        node: NodeName,
+    },
+    /// Time has passed.
+    Tick,
     WentDown {
-        node: String,
+        node: NodeName,
     },
 }
 
@@ -61,15 +75,21 @@ enum Seen {
 struct Sim {
     policy: Policy,
     now: Timestamp,
-    agenda: BTreeMap<(Timestamp, u64), Happening>,
+    agenda: BTreeMap<(Timestamp, u64), Task>,
     scheduled: u64,
     seen: Vec<Seen>,
     store: Store,
-    machines: BTreeMap<String, Machine>,
+    machines: BTreeMap<NodeName, Machine>,
     replicas: [Replica; 2],
     random: u64,
     /// In percent: how often a request or a notification goes wrong.
     mishaps: u64,
+    /// In percent: how often a boot takes up to twenty minutes.
+    slow_boots: u64,
+    /// Until then, every outside reboot method answers "try again later".
+    providers_busy_until: Timestamp,
+    /// The nodes that an Alertmanager silence covers.
+    silenced: BTreeSet<NodeName>,
 }
 
 impl Sim {
@@ -88,29 +108,29 @@ impl Sim {
         (mixed ^ (mixed >> 31)) % bound
     }
 
-    fn mishap(&mut self) -> bool {
+    fn goes_wrong(&mut self) -> bool {
         self.below(100) < self.mishaps
     }
 
     /// A few milliseconds, or by mishap up to twenty seconds.
     fn lag(&mut self) -> Period {
-        let longest = if self.mishap() { 20_000 } else { 10 };
+        let longest = if self.goes_wrong() { 20_000 } else { 10 };
         Period::millis(self.below(longest))
     }
 
-    fn at(&mut self, at: Timestamp, happening: impl FnOnce(&mut Sim) + 'static) {
+    fn at(&mut self, at: Timestamp, task: impl FnOnce(&mut Sim) + 'static) {
         self.scheduled += 1;
-        self.agenda.insert((at.max(self.now), self.scheduled), Box::new(happening));
+        self.agenda.insert((at.max(self.now), self.scheduled), Box::new(task));
     }
 
-    fn soon(&mut self, happening: impl FnOnce(&mut Sim) + 'static) {
+    fn soon(&mut self, task: impl FnOnce(&mut Sim) + 'static) {
         let at = self.now + self.lag();
-        self.at(at, happening);
+        self.at(at, task);
     }
 
-    fn within(&mut self, seconds: u64, happening: impl FnOnce(&mut Sim) + 'static) {
+    fn within(&mut self, seconds: u64, task: impl FnOnce(&mut Sim) + 'static) {
         let at = self.now + Period::millis(self.below(seconds * 1000));
-        self.at(at, happening);
+        self.at(at, task);
     }
 
     fn run(&mut self, until: Timestamp, observer: &mut impl FnMut(&Sim, Seen)) {

@@ -1,15 +1,17 @@
 //! Two controllers that may both lead. By mishap their views lag, their requests fail in every way, and they crash.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::{Discriminant, discriminant};
 
 use jiff::Timestamp;
 
-use super::{Seen, Sim};
+use super::Sim;
+use super::outside::perform;
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
-use crate::model::{LookupError, OperationStatus, Outcome, Table, Version};
-use crate::plan::{self, AlertmanagerView, Change, Eviction, Key, Request, SerialKey, Snapshot};
+use crate::model::{NodeName, Table, Version};
+use crate::plan::{self, Change, Key, Request, SerialKey, Snapshot};
 use crate::signals::ledger::{self, Report};
 
 #[derive(Default)]
@@ -28,9 +30,9 @@ pub struct Replica {
 }
 
 fn copy(from: &Snapshot, to: &mut Snapshot, key: &Key) {
-    fn entry<T: Clone>(from: &Table<T>, to: &mut Table<T>, name: &str) {
+    fn entry<Name: Ord + Clone + Borrow<str>, T: Clone>(from: &Table<Name, T>, to: &mut Table<Name, T>, name: &str) {
         to.remove(name);
-        to.extend(from.get(name).map(|stored| (name.into(), stored.clone())));
+        to.extend(from.get_key_value(name).map(|(name, stored)| (name.clone(), stored.clone())));
     }
     match key {
         Key::Node(name) => entry(&from.nodes, &mut to.nodes, name),
@@ -50,7 +52,7 @@ impl Sim {
     }
 
     pub(super) fn start_replica(&mut self, index: usize) {
-        let view = Snapshot { listening_since: self.now, ..self.store.snapshot.clone() };
+        let view = Snapshot { leading_since: self.now, ..self.store.snapshot.clone() };
         let leading = index == 0 || self.mishaps > 0 && self.below(2) == 0;
         self.replicas[index] =
             Replica { life: self.replicas[index].life + 1, up: true, leading, view, ..Replica::default() };
@@ -58,11 +60,24 @@ impl Sim {
     }
 
     fn maybe_crash(&mut self, who: Who) {
-        if self.mishap() && self.below(3) == 0 && self.alive(who).is_some() {
-            self.replicas[who.0].up = false;
+        if self.goes_wrong() && self.below(3) == 0 && self.alive(who).is_some() {
             let longest = if self.below(4) == 0 { 1200 } else { 20 };
-            self.within(longest, move |sim| sim.start_replica(who.0));
+            self.stop_replica(who.0, longest);
         }
+    }
+
+    /// It starts again within that many seconds.
+    pub(super) fn stop_replica(&mut self, index: usize, seconds: u64) {
+        if std::mem::take(&mut self.replicas[index].up) {
+            self.within(seconds, move |sim| sim.start_replica(index));
+        }
+    }
+
+    /// Since when a controller has led without a break, if one leads.
+    #[cfg(test)]
+    pub(super) fn led_since(&self) -> Option<Timestamp> {
+        let leaders = self.replicas.iter().filter(|replica| replica.up && replica.leading);
+        leaders.map(|replica| replica.view.leading_since).min()
     }
 
     pub(super) fn tell_replicas(&mut self, key: &Key) {
@@ -105,14 +120,18 @@ impl Sim {
     }
 
     /// A replica's webhook. It retries a write that loses a race, so it is modelled as reading the truth.
-    pub(super) fn receive(&mut self, node: &str, report: Report) {
+    /// Returns whether any replica was there to answer.
+    pub(super) fn receive(&mut self, node: &NodeName, report: Report) -> bool {
         let first = self.below(2) as usize;
-        let Some(index) = [first, 1 - first].into_iter().find(|index| self.replicas[*index].up) else { return };
-        let Some(facts) = self.store.snapshot.nodes.get(node).map(|node| &node.value) else { return };
+        let Some(index) = [first, 1 - first].into_iter().find(|index| self.replicas[*index].up) else { return false };
+        let Some(facts) = self.store.snapshot.nodes.get(node).map(|node| &node.value) else { return true };
         let stored = self.store.snapshot.healths.get(node).map(|health| &health.value.spec);
         let mut spec = stored.cloned().unwrap_or_else(|| NodeHealthSpec::blank(facts));
-        if spec.node_uid == facts.uid && self.policy.pool(&facts.pool).fault(&report.fault).is_some() {
-            let heard = self.replicas[index].view.heard.entry(facts.uid.clone()).or_default();
+        if spec.node_uid != facts.uid {
+            return false;
+        }
+        if self.policy.pool(&facts.pool).fault(&report.fault).is_some() {
+            let heard = self.replicas[index].view.heard.entry(node.clone()).or_default();
             ledger::record(&mut spec, heard, &[report], &self.policy.alerts, self.now);
             let awaited = spec.awaits_witness();
             if stored != Some(&spec) {
@@ -121,6 +140,7 @@ impl Sim {
                 self.wake(index, self.now);
             }
         }
+        true
     }
 
     pub(super) fn wake_replicas(&mut self) {
@@ -134,23 +154,23 @@ impl Sim {
             let who = (index, replica.life);
             self.at(at, move |sim| {
                 if sim.alive(who).is_some_and(|replica| replica.wake_at.take_if(|planned| *planned == at).is_some()) {
-                    sim.think(who);
+                    sim.run_planner(who);
                 }
             });
         }
     }
 
-    fn think(&mut self, who: Who) {
+    fn run_planner(&mut self, who: Who) {
         let (replica, pods) = (&mut self.replicas[who.0], &mut self.store.snapshot.pods);
-        let planner = if replica.leading { plan::plan } else { plan::follow };
+        let planner = if replica.leading { plan::plan } else { plan::replica::follow };
         // Pods are seen as they are, with no lag.
         std::mem::swap(&mut replica.view.pods, pods);
         let plan = planner(&self.policy, &replica.view, self.now);
         std::mem::swap(&mut replica.view.pods, pods);
-        for step in plan.effects {
-            let lane = step.serial_key();
-            if self.replicas[who.0].busy.insert(lane.clone()) {
-                self.carry_on(who, lane, step.requests().into_iter(), true);
+        for effect in plan.effects {
+            let key = effect.serial_key();
+            if self.replicas[who.0].busy.insert(key.clone()) {
+                self.carry_on(who, key, effect.requests().into_iter(), true);
             }
         }
         if let Some(at) = plan.wake_at {
@@ -158,72 +178,49 @@ impl Sim {
         }
     }
 
-    /// Sends the step's next request. One that has been sent lands even if its sender crashes.
-    fn carry_on(&mut self, who: Who, lane: SerialKey, mut requests: std::vec::IntoIter<Request>, all_well: bool) {
+    /// Sends the effect's next request. One that has been sent lands even if its sender crashes.
+    fn carry_on(&mut self, who: Who, key: SerialKey, mut requests: std::vec::IntoIter<Request>, all_well: bool) {
         let Some(replica) = self.alive(who) else { return };
         let Some(request) = requests.next().filter(|_| all_well) else {
-            replica.busy.remove(&lane);
+            replica.busy.remove(&key);
             return self.wake(who.0, self.now + Period::millis(1));
         };
         match request {
-            Request::Confirm(confirm) if confirm.is_empty() => self.carry_on(who, lane, requests, true),
-            Request::Publish(event) => {
-                self.seen.push(Seen::Published(event));
-                self.carry_on(who, lane, requests, true);
+            Request::Confirm(confirm) if confirm.is_empty() => self.carry_on(who, key, requests, true),
+            Request::Publish(_) => {
+                self.land(who, request);
+                self.carry_on(who, key, requests, true);
             }
             request => self.soon(move |sim| {
                 let all_well = sim.land(who, request);
-                sim.carry_on(who, lane, requests, all_well);
+                sim.carry_on(who, key, requests, all_well);
             }),
         }
     }
 
     /// Returns whether the replica learns that the request has succeeded.
     fn land(&mut self, who: Who, request: Request) -> bool {
-        let now = self.now;
-        match request {
-            Request::Confirm(confirm) => {
-                confirm.iter().for_each(|(key, _)| self.read(who, key.clone())(self));
-                return self.store.confirms(&confirm);
-            }
-            Request::Write { key, version, change } => {
-                let written = !self.mishap() && self.store.write(&key, version, &change);
-                self.maybe_crash(who);
-                // A write may succeed and still report a failure.
-                let answered = !self.mishap();
-                if answered {
-                    self.read(who, key)(self);
-                }
-                return written && answered;
-            }
-            Request::Reboot(call) => {
-                let answer = OperationStatus::new(self.ask_for_reboot(&call), "");
-                self.maybe_crash(who);
-                self.alive(who)
-                    .into_iter()
-                    .for_each(|replica| replica.view.note_answer((*call).clone(), answer.clone(), now));
-            }
-            Request::AskCloud(call) if call.is_lookup() => {
-                let instance = if self.mishap() {
-                    Err(LookupError::Other("no reply".into()))
-                } else {
-                    Ok(call.target.node.clone())
-                };
-                self.replicas[who.0].view.note_lookup(*call, instance, now);
-            }
-            Request::AskCloud(call) => {
-                let down = self.machines.get(&call.target.node).is_some_and(|machine| machine.down);
-                let outcome = if down { Outcome::Accepted } else { call.attempt.outcome };
-                self.replicas[who.0].view.note_answer(*call, OperationStatus::new(outcome, ""), now);
-            }
-            Request::Evict { uid, .. } => {
-                let eviction = Eviction { at: now, refusal: self.evict(&uid) };
-                self.alive(who).map(|replica| replica.view.evictions.insert(uid, eviction));
-            }
-            Request::AskAlertmanager => {
-                self.replicas[who.0].view.alertmanager = Some(AlertmanagerView { at: now, ..Default::default() });
-            }
-            Request::Publish(_) => {}
+        let (is_write, is_reboot) = (matches!(request, Request::Write { .. }), matches!(request, Request::Reboot(_)));
+        let objects: Vec<Key> = match &request {
+            Request::Confirm(preconditions) => preconditions.iter().map(|(key, _)| key.clone()).collect(),
+            Request::Write { key, .. } => vec![key.clone()],
+            _ => Vec::new(),
+        };
+        let is_lost = is_write && self.goes_wrong();
+        let result = if is_lost { None } else { perform(self, request).ok() };
+        if is_write || is_reboot {
+            self.maybe_crash(who);
+        }
+        // A write may succeed and still report a failure.
+        if is_write && self.goes_wrong() {
+            return false;
+        }
+        for key in objects {
+            self.read(who, key)(self);
+        }
+        let (now, Some(response)) = (self.now, result) else { return false };
+        if let (Some(response), Some(replica)) = (response, self.alive(who)) {
+            replica.view.absorb(response, now);
         }
         true
     }

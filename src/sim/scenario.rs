@@ -11,7 +11,7 @@ use super::Sim;
 use super::machine::{Cure, Machine};
 use super::timeline::Timeline;
 use crate::model::time::Period;
-use crate::model::{Node, Pod};
+use crate::model::{FaultName, Node, Pod};
 use crate::policy::Policy;
 use crate::policy::yaml::{Document, Mistake, nearest, typed};
 
@@ -120,7 +120,7 @@ impl Scenario {
                 };
                 let faults = &policy.pool(pool).faults;
                 if policy.pool(pool).fault_called(&trouble.fault).is_none() {
-                    let names = || faults.keys().map(String::as_str);
+                    let names = || faults.keys().map(FaultName::as_str);
                     let fix = nearest(&trouble.fault, names()).map(|meant| format!("did you mean `{meant}`?"));
                     let fix = fix.unwrap_or_else(|| format!("use one of {}", names().collect::<Vec<_>>().join(", ")));
                     return mistake("fault", format!("the policy has no fault `{}`; {fix}", trouble.fault));
@@ -137,14 +137,19 @@ impl Scenario {
         for (name, pool) in self.nodes() {
             let machine =
                 Machine { has_agent: self.pools[pool].agent, workload: vec![app.clone()], ..Machine::default() };
-            sim.join(&name, Node { pool: pool.into(), ..Node::default() }, machine);
+            sim.join(&name.into(), Node { pool: pool.into(), ..Node::default() }, machine);
         }
         sim.start_replica(0);
         for trouble in &self.faults {
             for (node, pool) in trouble.nodes.iter().flat_map(|name| self.named(name)) {
-                let fault = sim.policy.pool(pool).fault_called(&trouble.fault).map_or("", |(name, _)| name).to_owned();
+                let fault = sim
+                    .policy
+                    .pool(pool)
+                    .fault_called(&trouble.fault)
+                    .map(|(name, _)| name.clone())
+                    .unwrap_or_default();
                 let (cure, lasts) = (trouble.cured_by, trouble.lasts);
-                sim.later_on(&node, self.start + trouble.at, move |sim, node| {
+                sim.later_on(&node.into(), self.start + trouble.at, move |sim, node| {
                     sim.break_down(node, &fault, cure, lasts)
                 });
             }

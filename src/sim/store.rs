@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::{NodeHealthSpec, NodeRepairSpec};
-use crate::model::{Node, RepairStatus, Table, Version, Versioned};
+use crate::model::{Node, RepairId, RepairStatus, Table, Version, Versioned};
 use crate::plan::{Change, Health, Key, Preconditions, RecordState, Snapshot};
 
 #[derive(Default)]
@@ -11,10 +11,12 @@ pub struct Store {
     /// The truth. A controller's snapshot is a copy of its tables.
     pub snapshot: Snapshot,
     /// Each record as last written, in order of creation.
-    pub records: Vec<(String, NodeRepairSpec, RepairStatus)>,
+    pub records: Vec<(RepairId, NodeRepairSpec, RepairStatus)>,
     pub version: Version,
     /// What the watches have yet to be told of.
     pub changed: Vec<Key>,
+    /// Each `NodeHealth` is encoded and decoded again, as by a real API server. That is slow.
+    pub through_json: bool,
     /// Deleted, but kept by their finalizer.
     terminating: BTreeSet<Key>,
 }
@@ -40,16 +42,16 @@ impl Store {
             Change::Marks { to, .. } => touch(&mut snapshot.nodes, name, version).marks = to,
             Change::Health(spec) => {
                 let health = touch(&mut snapshot.healths, name, version);
-                health.spec = spec;
+                health.spec = if self.through_json { encode_and_decode(&spec) } else { spec };
                 if health.uid.is_empty() {
-                    health.uid = format!("health-{version}");
+                    health.uid = format!("health-{version}").into();
                 }
             }
             Change::Pool(spec) => *touch(&mut snapshot.pools, name, version) = spec,
             Change::Cluster(spec) => *touch(&mut snapshot.clusters, name, version) = spec,
             Change::Record(spec, status) => {
                 *touch(&mut snapshot.records, name, version) = RecordState::from(&status);
-                match self.records.iter_mut().find(|(known, ..)| known == name) {
+                match self.records.iter_mut().find(|(known, ..)| *known == name) {
                     Some((_, _, known)) => *known = status,
                     None => self.records.push((name.into(), spec, status)),
                 }
@@ -105,7 +107,19 @@ impl Store {
     }
 }
 
-fn touch<'a, T: Default>(table: &'a mut Table<T>, name: &str, version: Version) -> &'a mut T {
+fn encode_and_decode(spec: &NodeHealthSpec) -> NodeHealthSpec {
+    let decoded = serde_json::to_vec(spec).and_then(|json| serde_json::from_slice::<NodeHealthSpec>(&json));
+    let decoded = decoded.expect("a spec can be stored");
+    let stage = |spec: &NodeHealthSpec| spec.repair.as_ref().map(|repair| repair.stage.clone());
+    assert_eq!(stage(&decoded), stage(spec), "the stored form loses a part of the stage");
+    decoded
+}
+
+fn touch<'a, 'n, Name: Ord + From<&'n str>, T: Default>(
+    table: &'a mut Table<Name, T>,
+    name: &'n str,
+    version: Version,
+) -> &'a mut T {
     let stored: &mut Versioned<T> = table.entry(name.into()).or_default();
     stored.version = version;
     &mut stored.value

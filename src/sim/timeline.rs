@@ -7,19 +7,25 @@ use jiff::Timestamp;
 
 use super::{Seen, Sim};
 use crate::model::time::Period;
-use crate::model::{Action, Phase};
+use crate::model::{Action, NodeName, Phase, Transition};
 use crate::plan::Key;
 
 #[derive(Default)]
 pub struct Timeline {
     start: Timestamp,
-    /// Time, node and what happened.
-    lines: Vec<(Timestamp, String, String)>,
+    lines: Vec<Line>,
     restarts: usize,
     reboots: usize,
     /// The nodes that are faulty, down or marked, and since when.
-    out: BTreeMap<String, Timestamp>,
+    out: BTreeMap<NodeName, Timestamp>,
     lost: std::time::Duration,
+}
+
+struct Line {
+    at: Timestamp,
+    node: NodeName,
+    text: String,
+    is_wait: bool,
 }
 
 impl Timeline {
@@ -28,9 +34,10 @@ impl Timeline {
     }
 
     pub fn note(&mut self, sim: &Sim, seen: Seen) {
+        let is_wait = matches!(&seen, Seen::Published(event) if event.reason == Transition::Waiting);
         let (node, text) = match seen {
             Seen::Broke { node, fault } => (node, Some(format!("{fault} begins"))),
-            Seen::Mended { node, fault } => (node, Some(format!("{fault} is over"))),
+            Seen::Fixed { node, fault } => (node, Some(format!("{fault} is over"))),
             Seen::Published(event) => (event.node, Some(event.message)),
             Seen::Restarted { node, .. } => {
                 self.restarts += 1;
@@ -41,7 +48,7 @@ impl Timeline {
                 (node, Some("the machine reboots".into()))
             }
             Seen::Changed(Key::Node(node)) => (node, None),
-            Seen::Changed(_) | Seen::PodDeleted { .. } | Seen::RebootAsked(..) => return,
+            _ => return,
         };
         let machine = &sim.machines[&node];
         if machine.down || !machine.faults.is_empty() || sim.store.snapshot.nodes[&node].value.marks.state.is_some() {
@@ -49,19 +56,18 @@ impl Timeline {
         } else if let Some(since) = self.out.remove(&node) {
             self.lost += Period::between(since, sim.now).std();
         }
-        self.lines.extend(text.map(|text| (sim.now, node, text)));
+        self.lines.extend(text.map(|text| Line { at: sim.now, node, text, is_wait }));
     }
 
     pub fn finish(self, sim: &Sim) -> String {
         let mut text = String::new();
-        let width = self.lines.iter().map(|(_, node, _)| node.len()).max().unwrap_or(0);
-        // A wait that ends within the second, such as for the agent's answer, tells nothing.
-        let fleeting = |index: usize| {
-            let (at, node, what) = &self.lines[index];
-            let mut soon = self.lines[index + 1..].iter().take_while(|(later, ..)| *later < *at + Period::seconds(1));
-            what.contains(" waits as ") && soon.any(|(_, other, _)| other == node)
-        };
-        for (_, (at, node, what)) in self.lines.iter().enumerate().filter(|(index, _)| !fleeting(*index)) {
+        let width = self.lines.iter().map(|line| line.node.len()).max().unwrap_or(0);
+        for (index, Line { at, node, text: what, is_wait }) in self.lines.iter().enumerate() {
+            // A wait that ends within the second, such as for the agent's answer, tells nothing.
+            let mut soon = self.lines[index + 1..].iter().take_while(|later| later.at < *at + Period::seconds(1));
+            if *is_wait && soon.any(|later| later.node == *node) {
+                continue;
+            }
             let seconds = Period::between(self.start, *at).std().as_secs();
             writeln!(text, "{}:{:02}:{:02}  {node:width$}  {what}", seconds / 3600, seconds / 60 % 60, seconds % 60)
                 .ok();
@@ -70,7 +76,7 @@ impl Timeline {
         let records = || sim.store.records.iter().filter(|(_, spec, _)| spec.action == Action::Reboot);
         let failed = records().filter(|(.., status)| status.phase == Phase::Failed).count();
         let lost = self.out.values().fold(self.lost, |sum, since| sum + Period::between(*since, sim.now).std());
-        let out = self.out.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let out = self.out.keys().map(NodeName::as_str).collect::<Vec<_>>().join(", ");
         let totals = [
             ("Restarts", self.restarts.to_string()),
             ("Reboots", self.reboots.to_string()),

@@ -126,7 +126,7 @@ fn alertmanager_config(controller: &Controller) -> String {
         ("group_interval", "1s"),
         ("repeat_interval", "5s"),
     ] {
-        let setting = regex_lite::Regex::new(&format!(r"(?m)^([ -]*{key}:) .*$")).unwrap();
+        let setting = regex::Regex::new(&format!(r"(?m)^([ -]*{key}:) .*$")).unwrap();
         assert_eq!(setting.find_iter(&config).count(), 1, "{key} in the example");
         config = setting.replace(&config, format!("$1 {value}")).into_owned();
     }

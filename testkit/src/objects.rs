@@ -107,7 +107,7 @@ impl Api {
 
     /// Waits until a fault of the node waits for `reason`, and returns that fault.
     pub async fn wait_reason(&self, node: &str, reason: &str) -> Value {
-        wait_for(&format!("{node} to wait as {reason}"), async || {
+        wait_for(&format!("{node} to wait with the reason {reason}"), async || {
             let mut faults = self.faults(node).await.into_iter();
             faults.find(|fault| fault["reason"] == reason)
         })

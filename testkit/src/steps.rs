@@ -31,8 +31,12 @@ impl Lab {
 
     /// Waits until a fault of the node waits for `reason`. Fails at once if the node is marked instead.
     pub async fn wait_held_back(&self, node: &str, reason: &str) {
-        wait_until(&format!("{node} to wait as {reason}"), async || {
-            assert_eq!(self.marks(node).await, Marks::default(), "{node} was marked, and should wait as {reason}");
+        wait_until(&format!("{node} to wait with the reason {reason}"), async || {
+            assert_eq!(
+                self.marks(node).await,
+                Marks::default(),
+                "{node} was marked, and should wait with the reason {reason}"
+            );
             self.faults(node).await.iter().any(|fault| fault["reason"] == reason)
         })
         .await;

@@ -11,7 +11,6 @@ use testkit::{
 
 use crate::READ_ONLY;
 
-/// S12, S13, S14
 #[tokio::test]
 async fn failed_repair_blocks_its_pool_until_the_node_recovers() {
     let lab = Lab::start(json!({"pools": {"a": {"verify": {"timeout": "5s"}}}})).await;
@@ -48,7 +47,6 @@ async fn failed_repair_blocks_its_pool_until_the_node_recovers() {
     assert_eq!(doomed.reboots(), 1);
 }
 
-/// S15, S16
 #[tokio::test]
 async fn nodes_of_a_pool_take_turns_and_then_cool_down() {
     let lab = Lab::start(json!({})).await;
@@ -70,7 +68,6 @@ async fn nodes_of_a_pool_take_turns_and_then_cool_down() {
     assert_eq!(first.reboots(), 1);
 }
 
-/// S17
 #[tokio::test]
 async fn bare_metal_and_excluded_nodes_are_tracked_but_left_alone() {
     let lab = Lab::start(json!({})).await;

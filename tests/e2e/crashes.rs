@@ -79,7 +79,8 @@ async fn a_kill_after_any_write_still_ends_in_one_reboot_and_a_clean_node() {
         if !repair_with_a_kill(&mut lab, &proxy, &node, rule).await {
             break;
         }
-        wait_until("the node to be forgotten", async || lab.get(HEALTHS, &node).await.is_null()).await;
+        let is_noted = async || lab.get(HEALTHS, &node).await["spec"]["nodeDeletedAt"].is_string();
+        wait_until("the node's deletion to be noted", is_noted).await;
         last += 1;
     }
     println!("killed after each of {} writes", last - 1);

@@ -55,11 +55,10 @@ async fn report_as_agent(lab: &Lab, node: &str) {
 
 async fn shown(lab: &Lab, args: &str) -> String {
     let shown = String::from_utf8(run(lab.command(args), "").await.stdout).unwrap();
-    let varies = regex_lite::Regex::new(r"v1\.\d\d\.\S+|\d{4}-\d\d-\d\d [\d:]{8}").unwrap();
+    let varies = regex::Regex::new(r"v1\.\d\d\.\S+|\d{4}-\d\d-\d\d [\d:]{8}").unwrap();
     varies.replace_all(&shown, "…").into_owned()
 }
 
-/// S18, S19
 #[tokio::test]
 async fn doctor_finds_each_break_and_nothing_once_it_is_mended() {
     let mut lab = Lab::start(json!({})).await;
@@ -109,7 +108,7 @@ async fn doctor_finds_each_break_and_nothing_once_it_is_mended() {
         "pool A, which no node is in",
         "cannot connect",
         "names no EC2 instance",
-        "wait as Unconfirmed",
+        "are left Unconfirmed",
         "[1] does not answer",
     ];
     finds(&lab, &broken).await;

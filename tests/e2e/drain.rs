@@ -34,7 +34,6 @@ async fn busy_node(drain: Value) -> Lab {
     lab
 }
 
-/// S8, S9
 #[tokio::test]
 async fn evict_mode_honours_a_budget_until_the_time_is_up() {
     let lab = busy_node(json!({"minTimeout": "10s", "maxTimeout": "10s"})).await;
@@ -54,13 +53,13 @@ async fn evict_mode_honours_a_budget_until_the_time_is_up() {
     assert!(reason.contains("quorum"), "{reason}");
 }
 
-/// S8
 #[tokio::test]
 async fn taint_mode_removes_pods_despite_a_budget_but_not_tolerating_ones() {
     let lab = busy_node(json!({"mode": "taint"})).await;
     lab.break_disk("worker").await;
     lab.wait_reboot("worker").await;
-    assert_eq!(lab.marks("worker").await, Marks::new("repairing", "NoExecute"));
+    // The drain is over, so the taint has stopped evicting.
+    lab.wait_marks("worker", Marks::new("repairing", "NoSchedule")).await;
     assert_eq!(lab.pods_on("worker").await, ["logger"]);
     assert!(lab.is_untouched("logger").await);
 
@@ -92,24 +91,24 @@ async fn a_pod_that_another_pod_owns_is_evicted_only_after_its_owner_has_gone() 
     let lab = Lab::start(json!({})).await;
     lab.fleet.add("worker", "a").await;
     // The finalizer keeps the owner terminating for as long as the test needs.
-    let mut owner = pod_on("worker", "vm");
+    let mut owner = pod_on("worker", "virtual-machine");
     owner["metadata"]["finalizers"] = json!(["example.com/shutting-down"]);
     let uid = &lab.create(PODS, owner).await["metadata"]["uid"];
     let mut disk = pod_on("worker", "disk");
     disk["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "v1", "kind": "Pod", "name": "vm", "uid": uid, "controller": true}]);
+        json!([{"apiVersion": "v1", "kind": "Pod", "name": "virtual-machine", "uid": uid, "controller": true}]);
     lab.create(PODS, disk).await;
     // This pod's eviction shows that the controller has planned again since it evicted the owner.
     lab.run_pod("worker", "later", tolerate_for(2)).await;
 
     lab.break_disk("worker").await;
     wait_until("the other pods to be evicted", async || {
-        !lab.is_untouched("vm").await && lab.get(PODS, "later").await.is_null()
+        !lab.is_untouched("virtual-machine").await && lab.get(PODS, "later").await.is_null()
     })
     .await;
     assert!(lab.is_untouched("disk").await, "the pod was evicted while its owner was still there");
 
-    lab.patch(PODS, "vm", json!({"metadata": {"finalizers": null}})).await;
+    lab.patch(PODS, "virtual-machine", json!({"metadata": {"finalizers": null}})).await;
     lab.wait_reboot("worker").await;
     assert_eq!(lab.pods_on("worker").await, Vec::<String>::new());
 }

@@ -89,7 +89,6 @@ async fn alert_gets_503_while_the_api_server_is_down_and_is_taken_later() {
     assert!(faults.iter().any(|fault| fault["name"] == READ_ONLY));
 }
 
-/// S4
 #[tokio::test]
 async fn onset_survives_a_kill_and_repeats_but_not_a_recovery() {
     let mut lab = patient_lab().await;

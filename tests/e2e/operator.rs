@@ -47,7 +47,7 @@ impl Desk {
     async fn run(&mut self, args: &str) {
         let output = run(self.lab.command(args), "").await;
         let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        let said = regex_lite::Regex::new(r"\d{4}-\d\d-\d\d [\d:]{8}").unwrap().replace_all(&said, "TIME");
+        let said = regex::Regex::new(r"\d{4}-\d\d-\d\d [\d:]{8}").unwrap().replace_all(&said, "TIME");
         self.shown += &format!("$ nodemend {args}\n{said}[exit {}]\n", output.status.code().unwrap());
     }
 
@@ -69,7 +69,6 @@ impl Desk {
     }
 }
 
-/// S13, S14
 #[tokio::test]
 async fn the_command_that_an_explanation_names_ends_the_wait_and_leaves_an_event() {
     let lab = Lab::start(json!({"reboot": {"approval": true}})).await;

@@ -5,7 +5,6 @@ use testkit::Lab;
 
 const TYPO: &str = "dryRun: false\nreboot:\n  enabeld: true\n";
 
-/// S5
 #[tokio::test]
 async fn edit_takes_effect_and_a_bad_one_keeps_the_last_good_policy() {
     let mut lab = Lab::start(json!({"reboot": {"enabled": false}})).await;

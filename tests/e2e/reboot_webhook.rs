@@ -9,7 +9,6 @@ use testkit::{
 
 use crate::READ_ONLY;
 
-/// S10
 #[tokio::test]
 async fn request_names_the_machine_and_comes_again_unchanged_after_a_5xx() {
     let lab = Lab::start(json!({})).await;

@@ -12,7 +12,6 @@ use testkit::{
 
 use crate::READ_ONLY;
 
-/// S4, S10, S11, S19
 #[tokio::test]
 async fn npd_metrics_lead_to_a_repair_of_the_broken_node_only() {
     let lab = Lab::start(json!({})).await;
@@ -44,7 +43,6 @@ async fn npd_metrics_lead_to_a_repair_of_the_broken_node_only() {
     stdout_of(check, &controller.metrics().await).await;
 }
 
-/// S7, S11
 #[tokio::test]
 async fn node_is_marked_during_the_repair_and_as_before_afterwards() {
     let lab = Lab::start(json!({})).await;
@@ -69,7 +67,6 @@ async fn node_is_marked_during_the_repair_and_as_before_afterwards() {
     lab.wait_events("worker", &steps).await;
 }
 
-/// S6
 #[tokio::test]
 async fn without_an_agent_the_restart_is_skipped_and_the_reboot_follows() {
     let lab = Lab::start(json!({})).await;

@@ -10,7 +10,7 @@ use nodemend::policy::Policy;
 use nodemend::signals::intake::host_of;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use regex_lite::Regex;
+use regex::Regex;
 
 use crate::cases;
 

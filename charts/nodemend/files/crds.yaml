@@ -32,6 +32,10 @@ spec:
     - jsonPath: .spec.cooldownFrom
       name: Last repair
       type: date
+    - jsonPath: .spec.repair.stage
+      name: Stage
+      priority: 1
+      type: string
     - jsonPath: .spec.faults[0].message
       name: Why
       priority: 1
@@ -137,6 +141,16 @@ spec:
                 items:
                   description: A fault that some source reports.
                   properties:
+                    disputed:
+                      description: The agent has answered that it finds the node healthy.
+                      type: boolean
+                    disputedUntil:
+                      description: >-
+                        When the last such dispute ended. The thresholds count from no earlier than
+                        this.
+                      format: date-time
+                      nullable: true
+                      type: string
                     interrupted:
                       description: >-
                         A person interrupted this fault's repair, so it waits until it ends or is
@@ -210,6 +224,26 @@ spec:
                   - since
                   type: object
                 type: array
+              machine:
+                description: >-
+                  The machine behind the Node, stored from its first reboot repair on. If its
+                  Node is deleted and it registers again, it keeps its repair and its limits.
+                nullable: true
+                properties:
+                  providerId:
+                    description: The Node's `spec.providerID`.
+                    type: string
+                  systemUuid:
+                    description: The Node's `status.nodeInfo.systemUUID`.
+                    type: string
+                type: object
+              nodeDeletedAt:
+                description: >-
+                  When the Node was found to be deleted. This object is then kept for as long as
+                  the machine has a repair or a limit.
+                format: date-time
+                nullable: true
+                type: string
               nodeUid:
                 description: The UID of the Node. A new machine under the same name inherits nothing.
                 type: string
@@ -280,6 +314,10 @@ spec:
                 description: The reboot repair that is under way, or that failed and still holds the node.
                 nullable: true
                 properties:
+                  added:
+                    description: A copy of the Node's annotation `nodemend.io/added`, in case the Node loses it.
+                    nullable: true
+                    type: string
                   bootId:
                     description: The boot that it is to end.
                     type: string
@@ -339,9 +377,38 @@ spec:
                   pool:
                     description: The pool that it began in.
                     type: string
+                  recentPods:
+                    description: >-
+                      The UIDs of the pods that were there at the mark, but are too young to prove it
+                      by their age. No other young pod is evicted.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  registeredAgain:
+                    description: The Node has registered again since the drain, so no further reboot is sent.
+                    type: boolean
                   released:
                     description: The repair is done with the node, and its marks are to be removed.
                     type: boolean
+                  retryBootId:
+                    description: >-
+                      The boot that an operator's retry is to end. If the node boots before the retry
+                      begins, the retry lapses.
+                    type: string
+                  retryOf:
+                    description: >-
+                      The failed repair whose marks it takes over, if an operator asked for it with
+                      `nodemend retry`.
+                    nullable: true
+                    type: string
+                  retryWaitsFor:
+                    description: Why the retry that an operator asked for has not begun.
+                    type: string
+                  stage:
+                    description: "`Marking`, `Draining`, `Drained`, `Rebooting`, `Verifying`, `Failed` or `Releasing`. A controller that finds a stage that it does not know leaves the repair as it is."
+                    nullable: true
+                    type: string
                   status:
                     description: What the record shows.
                     properties:
@@ -1103,6 +1170,11 @@ spec:
                   open: false
                 description: Stops repairs when too many nodes look faulty at once.
                 properties:
+                  changedAt:
+                    description: When `open` or `faults` last changed.
+                    format: date-time
+                    nullable: true
+                    type: string
                   closedAt:
                     description: When it last closed. Only a witness from after this counts.
                     format: date-time
@@ -1182,7 +1254,7 @@ spec:
                       description: What was checked.
                       type: string
                     fix:
-                      description: How to mend it.
+                      description: How to fix it.
                       type: string
                     level:
                       description: A `Note` is something to know, or that could not be checked.

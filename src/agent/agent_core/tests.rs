@@ -41,7 +41,7 @@ impl Rig {
         let expires_at = START + Period::minutes(5);
         let order = RebootOrder { repair, fault, node_uid, boot_id, expires_at, announce_steps };
         self.health().spec.reboot_order = Some(Box::new(order));
-        self.health().spec.repair = Some(Box::new(crate::api::Repair { id: "repair".into(), ..Default::default() }));
+        self.health().spec.repair = Some(Box::new(crate::model::Repair { id: "repair".into(), ..Default::default() }));
     }
 
     /// Decides once, and stores the report.

@@ -26,7 +26,7 @@ struct Rig {
 impl Rig {
     fn new(policy: &str) -> Self {
         let discovered = [(KUBELET, "kubelet"), (CRI, "containerd")].map(|(fault, unit)| {
-            (fault.to_owned(), Discovered { component: Some(Component::Unit(unit.into())), ..Discovered::default() })
+            (fault.into(), Discovered { component: Some(Component::Unit(unit.into())), ..Discovered::default() })
         });
         Self {
             restart_tracker: RestartTracker::new(Memory { discovered: discovered.into(), ..Memory::default() }),
@@ -104,7 +104,7 @@ impl Rig {
 }
 
 #[test]
-fn s2_only_three_failures_in_a_row_make_a_fault_which_dates_from_the_first() {
+fn only_three_failures_in_a_row_make_a_fault_which_dates_from_the_first() {
     let mut rig = Rig::new("faults: {KubeletProblem: {restartAfter: 1ms}}");
     rig.until(10)
         .set(KUBELET, Verdict::Fail)
@@ -119,7 +119,7 @@ fn s2_only_three_failures_in_a_row_make_a_fault_which_dates_from_the_first() {
 }
 
 #[test]
-fn s3_the_restart_comes_at_the_threshold_with_its_evidence_and_is_seen_to_heal() {
+fn the_restart_comes_at_the_threshold_with_its_evidence_and_is_seen_to_heal() {
     let mut rig = Rig::new("");
     rig.set(KUBELET, Verdict::Fail).until(60).set(KUBELET, Verdict::Pass).until(600);
     assert_eq!(rig.restarts(), [(50, "kubelet")]);
@@ -132,7 +132,7 @@ fn s3_the_restart_comes_at_the_threshold_with_its_evidence_and_is_seen_to_heal()
 }
 
 #[test]
-fn s6_s13_restarts_stop_at_the_limit_and_say_how_far_they_have_come() {
+fn restarts_stop_at_the_limit_and_say_how_far_they_have_come() {
     let mut rig = Rig::new("");
     rig.set(KUBELET, Verdict::Fail);
     let progress = [110, 120, 230, 240].map(|seconds| rig.until(seconds).probe(KUBELET).restarts);

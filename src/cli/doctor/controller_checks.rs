@@ -31,7 +31,7 @@ impl<'a> ControllerChecks<'a> {
     pub fn new(policy: &'a Policy, snapshot: &Snapshot) -> Self {
         let mut groups: Vec<Group> = Vec::new();
         let mut nodes: Vec<_> = snapshot.nodes.iter().filter(|(_, node)| node.value.ineligible.is_none()).collect();
-        nodes.sort_by_key(|(_, node)| (node.value.control_plane, !node.value.ready));
+        nodes.sort_by_key(|(_, node)| (node.value.role.is_control_plane(), !node.value.ready));
         for (name, node) in nodes {
             let (pool, settings) = (&node.value.pool, &policy.pool(&node.value.pool).reboot);
             let index = groups.iter().position(|group| group.settings == settings).unwrap_or_else(|| {
@@ -45,8 +45,8 @@ impl<'a> ControllerChecks<'a> {
             });
             let group = &mut groups[index];
             group.has_agent |= snapshot.report(name).is_some();
-            if !group.pools.contains(pool) {
-                group.pools.push(pool.clone());
+            if !group.pools.iter().any(|known| *pool == **known) {
+                group.pools.push(pool.to_string());
             }
         }
         Self { policy, groups }
@@ -92,12 +92,7 @@ impl Group<'_> {
         let level = if self.settings.enabled { Level::Problem } else { Level::Note };
         match result {
             Ok(message) => ok(&check, format!("in {pools}: {message}")),
-            Err(why) => finding(
-                level,
-                &check,
-                format!("in {pools}: {why}"),
-                "mend that, or change reboot.methods (docs/reboot-methods.md)",
-            ),
+            Err(why) => finding(level, &check, format!("in {pools}: {why}"), "fix that, or change reboot.methods"),
         }
     }
 }

@@ -130,7 +130,7 @@ pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Resul
             findings.extend(nodes::abilities(reading));
             findings.extend(controller(reading).await);
         }
-        Err(error) => findings.push(problem("controller", format!("{error:#}"), "install the chart (docs/install.md)")),
+        Err(error) => findings.push(problem("controller", format!("{error:#}"), "install nodemend's Helm chart")),
     }
     match alertmanager {
         Some(url) => findings.extend(route::check(&Endpoint { url, token_file: None }, "--alertmanager", policy).await),
@@ -144,7 +144,6 @@ pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Resul
     Ok(Diagnosis { problems: findings.iter().filter(|finding| finding.level == Level::Problem).count(), findings })
 }
 
-/// S18
 fn cluster_version(version: &str, policy: &Policy) -> Finding {
     match support(version) {
         Support::Supported => ok("version", format!("Kubernetes {version} is supported")),
@@ -185,7 +184,7 @@ async fn controller(reading: &Reading) -> Vec<Finding> {
             if reading.policy.node_conditions.enabled { Level::Note } else { Level::Problem },
             "notifications",
             "none has ever arrived",
-            "check the route and token (docs/alerts.md), then prove them: `amtool alert add NodemendTest nodemend=fault`",
+            "check Alertmanager's route and token, then prove them: `amtool alert add NodemendTest nodemend=fault`",
         ),
     });
     match tokio::time::timeout(CHECKUP_TAKES, checkup(&reading.client)).await {

@@ -50,7 +50,7 @@ pub fn agents(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
         note(
             "probes",
             format!("{fault} cannot be told on {}: {why}", some_of(nodes)),
-            format!("see faults.{fault} and docs/agent.md#probes"),
+            format!("see faults.{fault}, and \"Probes\" in the agent's docs"),
         )
     });
     [reported].into_iter().chain(blind).collect()
@@ -74,7 +74,7 @@ pub fn abilities(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
     }
     let finding = |(what, (why, nodes)): (String, (&str, Vec<&str>))| {
         let message = format!("the agent on {} cannot {what}: {}", some_of(nodes), clip(why, 300));
-        problem("agents", message, "see docs/agent.md#what-the-agent-can-do")
+        problem("agents", message, "see \"What the agent can do\" in the agent's docs")
     };
     unable.into_iter().map(finding).collect()
 }

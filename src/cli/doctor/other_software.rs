@@ -1,4 +1,4 @@
-//! Checks the other programs on the nodes: node-problem-detector (S19), and anything else that repairs them.
+//! Checks the other programs on the nodes: node-problem-detector, and anything else that repairs them.
 
 use kube::Client;
 use serde_json::Value;
@@ -85,7 +85,7 @@ pub async fn detector(client: &Client, workloads: &[Workload]) -> Vec<Finding> {
         });
     }
     if findings.is_empty() {
-        let fix = "install it (docs/install.md#node-problem-detector); until then only the agent finds faults";
+        let fix = "install it; until then only the agent finds faults";
         findings.push(problem("NPD", "node-problem-detector is not installed", fix));
     }
     findings

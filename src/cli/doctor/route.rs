@@ -67,7 +67,7 @@ fn judge(config: &Value, policy: &Policy) -> Vec<Finding> {
         // A repeat goes out at the first flush after its time.
         let (delay, gap, fresh_for) = (*wait.max(interval), repeat.std() + interval.std(), policy.alerts.fresh_for);
         let trouble = if gap >= fresh_for.std() {
-            format!("repeats every {repeat}, in steps of {interval}, so faults outlast alerts.freshFor ({fresh_for}) and wait as Unconfirmed")
+            format!("repeats every {repeat}, in steps of {interval}, so faults outlast alerts.freshFor ({fresh_for}) and are left Unconfirmed")
         } else if delay > soonest {
             format!("holds a new fault for up to {delay}, and the shortest threshold is {soonest}")
         } else if webhooks(receiver).iter().any(|hook| hook["send_resolved"] == false) {
@@ -95,7 +95,7 @@ mod tests {
             ("", quick, "{}", "is quick enough"),
             (quick, "", "{}", "is quick enough"),
             ("", "group_interval: 10s", "{}", "repeats every 4h0m0s"),
-            (quick, "repeat_interval: 80s", "{}", "wait as Unconfirmed"),
+            (quick, "repeat_interval: 80s", "{}", "are left Unconfirmed"),
             (quick, "group_wait: 1m", "{}", "for up to 1m0s, and the shortest threshold is 50s"),
             (quick, "", "{send_resolved: false}", "send_resolved off"),
             (quick, "", "", "no route to nodemend"),

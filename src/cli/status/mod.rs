@@ -10,9 +10,9 @@ use serde::Serialize;
 pub use self::page::page;
 use crate::api::{ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe};
 use crate::model::text::some_of;
-use crate::model::{Attempt, RepairStatus};
+use crate::model::{Attempt, NodeName, PoolName, RepairStatus};
 use crate::plan::explain::{self, Fault};
-use crate::plan::{Index, Snapshot, gates};
+use crate::plan::{Index, Snapshot, checks, pause};
 use crate::policy::Policy;
 
 /// How many records are shown, besides the repairs that still hold a node.
@@ -37,6 +37,8 @@ pub struct Status {
 pub struct Paused {
     pub scope: &'static str,
     pub name: String,
+    #[serde(skip)]
+    description: String,
     #[serde(flatten)]
     pub pause: Pause,
 }
@@ -44,7 +46,7 @@ pub struct Paused {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pool {
-    pub name: String,
+    pub name: PoolName,
     /// Not counted for an explanation, which reads one node.
     #[serde(skip_serializing_if = "crate::model::is_default")]
     pub nodes: usize,
@@ -52,8 +54,8 @@ pub struct Pool {
     pub reboots: bool,
     pub dry_run: bool,
     pub paused: bool,
-    pub repairing: Option<String>,
-    pub blocked_by: Vec<String>,
+    pub repairing: Option<NodeName>,
+    pub blocked_by: Vec<NodeName>,
     /// It has had as many failures in a day as are allowed.
     pub limit_reached: bool,
 }
@@ -95,18 +97,18 @@ pub fn warnings(controller: Option<&ControllerStatus>, is_led: Option<bool>) -> 
 }
 
 fn pools(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Vec<Pool> {
-    let pool = |(name, nodes): (&str, usize)| {
+    let pool = |(name, nodes): (&PoolName, usize)| {
         let allowed = policy.limits.failures_per_pool_per_day;
         let (policy, spec) = (policy.pool(name), snapshot.pool(name).cloned().unwrap_or_default());
-        let pauses = [spec.pause.as_ref(), snapshot.cluster().and_then(|cluster| cluster.pause.as_ref())];
+        let paused = pause::in_force(snapshot.cluster(), [&spec], [], now).next().is_some();
         Pool {
             name: name.into(),
             nodes,
             restarts: policy.restart.enabled,
             reboots: policy.reboot.enabled,
             dry_run: policy.dry_run,
-            paused: pauses.into_iter().flatten().any(|pause| pause.holds(now)),
-            limit_reached: gates::used_up_until(spec.failures.iter().map(|it| it.at), allowed)
+            paused,
+            limit_reached: checks::limit_reached_until(spec.failures.iter().map(|it| it.at), allowed)
                 .is_some_and(|end| now < end),
             repairing: spec.slot.map(|slot| slot.node),
             blocked_by: spec.blocks.into_iter().map(|block| block.node).collect(),
@@ -118,15 +120,21 @@ fn pools(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) ->
 }
 
 fn pauses(snapshot: &Snapshot, now: Timestamp) -> Vec<Paused> {
-    snapshot.pauses(now).map(|(scope, name, pause)| Paused { scope, name: name.into(), pause: pause.clone() }).collect()
+    let show = |(scope, pause): (pause::Scope, &Pause)| Paused {
+        scope: scope.kind(),
+        name: scope.name().into(),
+        description: scope.describe(pause),
+        pause: pause.clone(),
+    };
+    snapshot.pauses(now).map(show).collect()
 }
 
 fn repairs(policy: &Policy, snapshot: &Snapshot, records: Vec<NodeRepair>) -> Vec<Repair> {
     let holding = snapshot.healths.iter().filter_map(|(node, health)| {
         let repair = health.value.spec.repair.as_deref()?;
-        let spec = repair.record_spec(node, &health.value.spec.node_uid);
-        let next = Some(explain::outlook(policy, node, repair));
-        Some(Repair { name: repair.id.clone(), spec, status: repair.status.clone(), next })
+        let spec = NodeRepairSpec::of_reboot(node, &health.value.spec.node_uid, repair);
+        let next = Some(explain::describe_next_step(policy, node, &health.value.spec, repair));
+        Some(Repair { name: repair.id.to_string(), spec, status: repair.status.clone(), next })
     });
     let mut repairs: Vec<_> = holding.collect();
     for record in records {
@@ -192,7 +200,7 @@ impl Explanation {
         let index = &Index::of(policy, snapshot);
         let pool = pools(policy, snapshot, index, now).pop().map(|pool| Pool { nodes: 0, ..pool });
         let mut pauses = pauses(snapshot, now);
-        pauses.retain(|pause| pause.scope != "pool" || pool.as_ref().is_some_and(|pool| pool.name == pause.name));
+        pauses.retain(|pause| pause.scope != "pool" || pool.as_ref().is_some_and(|pool| *pool.name == pause.name));
         Self {
             at: now,
             warnings,
@@ -209,7 +217,7 @@ impl Explanation {
 
 impl std::fmt::Display for Paused {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&gates::describe_pause(self.scope, &self.name, &self.pause))
+        f.write_str(&self.description)
     }
 }
 

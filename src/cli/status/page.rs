@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::terminal::waits_as;
+use super::terminal::waiting_for;
 use super::{Pool, Repair, Status};
 use crate::model::text::{age, clip, clock};
 use crate::model::{Phase, Reason};
@@ -77,7 +77,7 @@ fn fault(fault: &Fault, status: &Status) -> Markup {
     };
     html! {
         article {
-            h3 { (fault.node) span.badge.(tone) { (waits_as(fault)) } }
+            h3 { (fault.node) span.badge.(tone) { (waiting_for(fault)) } }
             p.faint { (fault.fault) " for " (age(fault.since, status.at)) ", in pool " (fault.pool) }
             p { (prose(&fault.message)) }
             @for line in &fault.evidence { p.evidence.faint { (clip(line, 1000)) } }

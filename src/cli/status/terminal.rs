@@ -4,6 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 
 use super::{Explanation, Repair, Status};
 use crate::api::ProbeState;
+use crate::model::KERNEL_LOG;
 use crate::model::text::{age, clip, clock, table};
 use crate::plan::explain::Fault;
 
@@ -34,7 +35,7 @@ fn indented(f: &mut Formatter, rows: impl IntoIterator<Item = (impl Into<String>
     table(rows.into_iter().map(|(head, text)| [head.into(), text])).lines().try_for_each(|line| writeln!(f, "  {line}"))
 }
 
-pub fn waits_as(fault: &Fault) -> String {
+pub fn waiting_for(fault: &Fault) -> String {
     fault.reason.map_or("being repaired".into(), |reason| reason.to_string())
 }
 
@@ -44,7 +45,7 @@ impl Display for Status {
         notices(f, self.notices())?;
         let pools = self.pools.iter().map(|pool| {
             [
-                pool.name.clone(),
+                pool.name.to_string(),
                 pool.nodes.to_string(),
                 pool.mode(pool.restarts).into(),
                 pool.mode(pool.reboots).into(),
@@ -52,13 +53,15 @@ impl Display for Status {
             ]
         });
         section(f, ["POOL", "NODES", "RESTARTS", "REBOOTS", "STATE"], pools)?;
-        let faults =
-            self.faults.iter().map(|it| [it.node.clone(), it.fault.clone(), age(it.since, self.at), waits_as(it)]);
-        section(f, ["NODE", "FAULT", "FOR", "WAITS AS"], faults)?;
+        let faults = self
+            .faults
+            .iter()
+            .map(|it| [it.node.to_string(), it.fault.to_string(), age(it.since, self.at), waiting_for(it)]);
+        section(f, ["NODE", "FAULT", "FOR", "WAITING"], faults)?;
         let repairs = self.repairs.iter().take(ROWS).map(|Repair { spec, status, .. }| {
             [
-                spec.node.clone(),
-                spec.fault.clone(),
+                spec.node.to_string(),
+                spec.fault.to_string(),
                 spec.action.to_string(),
                 age(status.started_at, self.at),
                 status.phase.to_string(),
@@ -99,8 +102,8 @@ impl Display for Explanation {
         for fault in &self.faults {
             writeln!(f, "\n{} has lasted {}, since {}", fault.fault, age(fault.since, self.at), clock(fault.since))?;
             let evidence = fault.evidence.iter().map(|line| ("Evidence", line.clone()));
-            let head = if fault.reason.is_some() { "Waits as" } else { "Now" };
-            indented(f, evidence.chain([(head, format!("{}: {}", waits_as(fault), fault.message))]))?;
+            let head = if fault.reason.is_some() { "Waiting" } else { "Now" };
+            indented(f, evidence.chain([(head, format!("{}: {}", waiting_for(fault), fault.message))]))?;
         }
         for repair @ Repair { name, spec, status, .. } in &self.repairs {
             let ago = age(status.started_at, self.at);
@@ -109,7 +112,7 @@ impl Display for Explanation {
             let evidence = status
                 .evidence
                 .iter()
-                .filter(|line| !line.starts_with("kernel: "))
+                .filter(|line| !line.starts_with(KERNEL_LOG))
                 .map(|line| ("Evidence".into(), line.clone()));
             let steps =
                 status.steps.iter().map(|step| (step.at.strftime("%H:%M:%S").to_string(), step.message.clone()));

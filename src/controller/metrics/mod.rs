@@ -16,21 +16,22 @@ use super::Context;
 use super::cache::Cache;
 use crate::api::NodeRepairSpec;
 use crate::model::time::Period;
-use crate::model::{Action, Phase, RepairStatus};
+use crate::model::{Action, FaultName, Phase, PoolName, RepairStatus, Transition};
 use crate::plan::Snapshot;
+use crate::plan::pause::Scope;
 use crate::policy::PoolPolicy;
 
 const RESULTS: [&str; 6] = ["taken", "ignored", "truncated", "malformed", "unauthorized", "unavailable"];
 /// Each timed step, with the entries of a repair's timeline that begin and end it.
-const STEPS: [(&str, &str, &str); 3] = [
-    ("drain", "Marked", "Drained"),
-    ("reboot", "RebootOrdered", "Rebooted"),
-    ("verify", "Rebooted", "RepairSucceeded"),
+const STEPS: [(&str, Transition, Transition); 3] = [
+    ("drain", Transition::Marked, Transition::Drained),
+    ("reboot", Transition::RebootOrdered, Transition::Rebooted),
+    ("verify", Transition::Rebooted, Transition::RepairSucceeded),
 ];
 const BUCKETS: [f64; 11] = [1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 900.0, 1800.0, 3600.0];
 
 /// Pool, fault, action and outcome.
-type Outcomes = BTreeMap<(String, String, Action, Phase), u64>;
+type Outcomes = BTreeMap<(PoolName, FaultName, Action, Phase), u64>;
 
 pub struct Metrics {
     registry: Registry,
@@ -102,12 +103,11 @@ impl Metrics {
         let seconds = |from, to| Period::between(from, to).std().as_secs_f64();
         if status.phase == Phase::Succeeded {
             self.recovery
-                .with_label_values(&[&spec.fault, action_label(spec.action)])
+                .with_label_values(&[spec.fault.as_str(), action_label(spec.action)])
                 .observe(seconds(status.fault_since, ended_at));
         }
-        let time_of = |name| status.steps.iter().find(|step| step.name == name).map(|step| step.at);
         for (step, from, to) in STEPS {
-            if let (Some(from), Some(to)) = (time_of(from), time_of(to)) {
+            if let (Some(from), Some(to)) = (status.time_of(&from), status.time_of(&to)) {
                 self.steps.with_label_values(&[step]).observe(seconds(from, to));
             }
         }
@@ -119,7 +119,7 @@ fn action_label(action: Action) -> &'static str {
 }
 
 /// The actions that the policy has for each enabled fault.
-fn actions(policy: &PoolPolicy) -> impl Iterator<Item = (&String, Action)> {
+fn actions(policy: &PoolPolicy) -> impl Iterator<Item = (&FaultName, Action)> {
     policy.faults.iter().filter(|(_, fault)| fault.enabled).flat_map(|(name, fault)| {
         let restart = fault.restart_after.0.map(|_| (name, Action::Restart));
         restart.into_iter().chain(fault.reboot_after.0.map(|_| (name, Action::Reboot)))
@@ -156,7 +156,7 @@ fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
     let mut total = Family::new(["action", "fault", "outcome", "pool"]);
     for pool in cache.snapshot.pools.values().map(|pool| &pool.value.pool) {
         for (fault, action) in actions(cache.policy.pool(pool)) {
-            metrics.recovery.with_label_values(&[fault, action_label(action)]);
+            metrics.recovery.with_label_values(&[fault.as_str(), action_label(action)]);
             let called_off = if action == Action::Restart { Phase::Skipped } else { Phase::Cancelled };
             for phase in [Phase::Succeeded, Phase::Failed, called_off, Phase::DryRun] {
                 total.add([action_label(action), fault, outcome_label(phase), pool], 0);
@@ -202,8 +202,8 @@ fn cluster_gauges(cache: &Cache, page: &mut String) {
     let (snapshot, now) = (&cache.snapshot, crate::model::time::now());
     let (mut breaker, mut pauses, mut agents) = (Family::new([]), Family::new(["scope"]), Family::new(["state"]));
     breaker.add([], snapshot.cluster().is_some_and(|cluster| cluster.breaker.open).into());
-    ["cluster", "pool", "node"].into_iter().for_each(|scope| pauses.add([scope], 0));
-    snapshot.pauses(now).for_each(|(scope, ..)| pauses.add([scope], 1));
+    Scope::KINDS.into_iter().for_each(|scope| pauses.add([scope], 0));
+    snapshot.pauses(now).for_each(|(scope, _)| pauses.add([scope.kind()], 1));
     ["reporting", "missing"].into_iter().for_each(|state| agents.add([state], 0));
     for (_, report) in snapshot.agents(&cache.policy, now) {
         agents.add([if report.is_some() { "reporting" } else { "missing" }], 1);

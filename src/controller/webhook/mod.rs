@@ -5,12 +5,13 @@ mod sort;
 mod store;
 mod tokens;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tracing::warn;
@@ -19,7 +20,7 @@ pub use self::body::MemoryBudget;
 use self::body::{Refusal, try_again};
 pub use self::tokens::Tokens;
 use super::Context;
-use crate::model::time;
+use crate::model::{NodeName, time};
 use crate::signals::intake::{MAX_ALERTS, Notification};
 
 /// What an alert takes up once it has been read, at most.
@@ -58,10 +59,7 @@ pub async fn receive(
             warn!(status = status.as_u16(), error, "a notification was refused");
             let result = match *status {
                 StatusCode::UNAUTHORIZED => "unauthorized",
-                StatusCode::SERVICE_UNAVAILABLE => {
-                    context.cache().snapshot.listening_since = time::now();
-                    "unavailable"
-                }
+                StatusCode::SERVICE_UNAVAILABLE => "unavailable",
                 _ => "malformed",
             };
             context.metrics.count_alerts(result, 1);
@@ -70,14 +68,27 @@ pub async fn receive(
     result.map(Json).map_err(|(status, error)| (status, Json(json!({"error": error}))))
 }
 
+/// Notes that a notification was turned away unread. It may have been about any node.
+fn unread(context: &Context, refusal: Refusal) -> Refusal {
+    if refusal.0 == StatusCode::SERVICE_UNAVAILABLE {
+        context.cache().snapshot.listening_since = time::now();
+    }
+    refusal
+}
+
+fn has_repair(context: &Context, node: &NodeName) -> bool {
+    context.cache().snapshot.healths.get(node).is_some_and(|health| health.value.spec.repair.is_some())
+}
+
 async fn take(context: &Context, request: Request) -> Result<Receipt, Refusal> {
     if !context.tokens.admit(request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok())) {
         return Err((StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong".into()));
     }
     if !context.cache().ready() {
-        return Err(try_again("the cluster has not been read yet"));
+        return Err(unread(context, try_again("the cluster has not been read yet")));
     }
-    let (body, _held) = context.memory_budget.read(request.into_body()).await?;
+    let (body, _held) =
+        context.memory_budget.read(request.into_body()).await.map_err(|refusal| unread(context, refusal))?;
     let notification = Notification::parse(&body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
     if notification.count() > MAX_ALERTS {
         return Err((
@@ -85,7 +96,10 @@ async fn take(context: &Context, request: Request) -> Result<Receipt, Refusal> {
             format!("it has over {MAX_ALERTS} alerts; group them more finely"),
         ));
     }
-    let _also_held = context.memory_budget.take(notification.count() * BYTES_PER_ALERT)?;
+    let _also_held = context
+        .memory_budget
+        .take(notification.count() * BYTES_PER_ALERT)
+        .map_err(|refusal| unread(context, refusal))?;
     if let left_out @ 1.. = notification.truncated() {
         warn!(left_out, "a notification was truncated; raise the receiver's max_alerts");
         context.metrics.count_alerts("truncated", left_out.into());
@@ -94,10 +108,20 @@ async fn take(context: &Context, request: Request) -> Result<Receipt, Refusal> {
     let now = time::now();
     let sorted = sort::sort(context, &notification, now).await;
     let mut receipt = Receipt { taken: sorted.repeats, ignored: sorted.ignored, ..Receipt::default() };
+    let mut unstored: BTreeSet<_> = sorted.by_node.keys().filter(|node| has_repair(context, node)).cloned().collect();
     let mut stores = stream::iter(sorted.by_node)
-        .map(|(node, reports)| store::store(context, node, reports, now))
+        .map(async |(node, reports)| (store::store(context, &node, reports, now).await, node))
         .buffer_unordered(WRITES_AT_ONCE);
-    while let Some(part) = stores.try_next().await.map_err(try_again)? {
+    while let Some((result, node)) = stores.next().await {
+        let part = match result {
+            Ok(part) => part,
+            Err(error) => {
+                // Only these nodes may have missed an alert, so only their quiet is in doubt.
+                context.cache().snapshot.turned_away.extend(unstored.into_iter().map(|node| (node, time::now())));
+                return Err(try_again(error));
+            }
+        };
+        unstored.remove(&node);
         receipt.taken += part.taken;
         receipt.ignored.extend(part.ignored);
     }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::Ignored;
 use crate::controller::Context;
 use crate::controller::cache::Cache;
+use crate::model::NodeName;
 use crate::model::ids::is_node_name;
 use crate::model::text::clip;
 use crate::plan::Key;
@@ -25,9 +26,9 @@ pub struct Sorted {
     pub repeats: usize,
     /// One of those is the witness that a fault waits for.
     awaited: bool,
-    pub by_node: BTreeMap<String, Vec<Report>>,
+    pub by_node: BTreeMap<NodeName, Vec<Report>>,
     pub ignored: Vec<Ignored>,
-    unknown: BTreeSet<String>,
+    unknown: BTreeSet<NodeName>,
 }
 
 pub async fn sort(context: &Context, notification: &Notification<'_>, now: Timestamp) -> Sorted {
@@ -66,7 +67,7 @@ impl Sorted {
             Err(miss) => return self.miss(alert, miss),
         };
         // A repeat does not overtake an earlier report on its node.
-        if let (Some(health), Some(heard)) = (snapshot.healths.get(name), snapshot.heard.get_mut(&node.uid))
+        if let (Some(health), Some(heard)) = (snapshot.healths.get(name), snapshot.heard.get_mut(name))
             && health.value.spec.node_uid == node.uid
             && !self.by_node.contains_key(name)
             && let Some(known) = ledger::repeated(&health.value.spec, fault, &alert.key, alert.starts_at, alert.ends_at)
@@ -84,7 +85,7 @@ impl Sorted {
             && is_node_name(name)
             && self.unknown.len() < MAX_LOOKUPS
         {
-            self.unknown.insert(name.clone());
+            self.unknown.insert(name.as_str().into());
         }
         self.ignored.push(Ignored { alert: clip(alert.labels.name(), 100), reason: miss.reason() });
     }

@@ -9,19 +9,24 @@ use crate::api::NodeHealthSpec;
 use crate::controller::Context;
 use crate::k8s;
 use crate::k8s::write::{self, Sink};
-use crate::model::Version;
+use crate::model::{NodeName, Version};
 use crate::plan::Key;
 use crate::signals::ledger::{self, Report};
 
 const TRIES: u32 = 10;
 
-pub async fn store(context: &Context, node: String, reports: Vec<Report>, now: Timestamp) -> Result<Receipt, String> {
+pub async fn store(
+    context: &Context,
+    node: &NodeName,
+    reports: Vec<Report>,
+    now: Timestamp,
+) -> Result<Receipt, String> {
     let unstored = |error| format!("cannot store the alerts of {node}: {}", k8s::describe(&error));
     for tries in 0..TRIES {
-        let stale = match enter(context, &node, &reports, now) {
+        let stale = match enter(context, node, &reports, now) {
             Some((receipt, None)) => return Ok(receipt),
             Some((receipt, Some((version, spec)))) => {
-                match write::health(&context.client, (&node, version), &spec).await {
+                match write::health(&context.client, (node, version), &spec).await {
                     Ok(stored) => {
                         context.absorb(stored);
                         return Ok(receipt);
@@ -35,13 +40,13 @@ pub async fn store(context: &Context, node: String, reports: Vec<Report>, now: T
         tokio::time::sleep(Duration::from_millis(10) * tries * tries).await;
         context.refresh(&stale).await.map_err(unstored)?;
     }
-    Err(format!("cannot store the alerts of {node}: its NodeHealth keeps changing, or is still an earlier machine's"))
+    Err(format!("cannot store the alerts of {node}: its NodeHealth keeps changing, or is still an earlier Node's"))
 }
 
 type Pending = Option<(Option<Version>, NodeHealthSpec)>;
 
 /// Runs the ledger, and returns what has to be written. `None` while the record of an earlier machine is in the way.
-fn enter(context: &Context, node: &str, reports: &[Report], now: Timestamp) -> Option<(Receipt, Pending)> {
+fn enter(context: &Context, node: &NodeName, reports: &[Report], now: Timestamp) -> Option<(Receipt, Pending)> {
     let cache = &mut *context.cache();
     let mut receipt = Receipt::default();
     let ignore = |report: &Report, reason: &str| Ignored { alert: report.summary.clone(), reason: reason.into() };
@@ -54,7 +59,7 @@ fn enter(context: &Context, node: &str, reports: &[Report], now: Timestamp) -> O
     if spec.node_uid != facts.uid {
         return None;
     }
-    let heard = cache.snapshot.heard.entry(facts.uid.clone()).or_default();
+    let heard = cache.snapshot.heard.entry(node.clone()).or_default();
     for (report, result) in reports.iter().zip(ledger::record(&mut spec, heard, reports, &cache.policy.alerts, now)) {
         match result {
             Ok(()) => receipt.taken += 1,
@@ -62,7 +67,7 @@ fn enter(context: &Context, node: &str, reports: &[Report], now: Timestamp) -> O
         }
     }
     if heard.is_empty() {
-        cache.snapshot.heard.remove(&facts.uid);
+        cache.snapshot.heard.remove(node);
     }
     if spec.awaits_witness() {
         context.wake.notify_one();

@@ -78,7 +78,7 @@ fn a_dispute_lasts_only_while_the_agent_lives() {
     let mut bench = readonly("");
     bench.probe("a1", READONLY, ProbeState::Healthy);
     bench.until(200).live_agents.clear();
-    assert_eq!(bench.until(1000).reboots(), [(150 + 90 + 30, "a1")]);
+    assert_eq!(bench.until(1000).reboots(), [(150 + 90 + 30 + 180, "a1")]);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn a_dispute_during_the_drain_stops_the_evictions() {
     bench.protected.insert("db".into());
     bench.until(200).probe("a1", READONLY, ProbeState::Healthy);
     bench.protected.clear();
-    assert_eq!(bench.until(2000).repair("a1").message, "cancelled: it waited as Disputed for 30m0s");
+    assert_eq!(bench.until(2000).repair("a1").message, "cancelled: it was held for 30m0s: Disputed");
     assert!(bench.evicted.is_empty() && bench.reboots.is_empty());
 }
 
@@ -164,7 +164,7 @@ fn the_agents_restarts_are_recorded_and_acknowledged_once_they_have_ended() {
         report(&mut bench).restarts = vec![restart.clone()];
         let [record] = bench.until(1).records("a1", Action::Restart)[..] else { panic!("one record") };
         assert_eq!((record.phase, &record.evidence), (restart.phase, &restart.evidence));
-        assert_eq!(record.steps.iter().map(|step| step.name.as_str()).collect::<Vec<_>>(), steps);
+        assert_eq!(record.steps.iter().map(|step| step.name.to_string()).collect::<Vec<_>>(), steps);
         assert_eq!(bench.spec("a1").recorded_restart, acknowledged);
     }
 }
@@ -229,5 +229,5 @@ fn the_last_report_of_an_agent_that_has_died_disputes_nothing() {
     bench.fire("a1", KUBELET);
     bench.until(2000);
     assert!(bench.events.iter().all(|event| !event.message.contains("Disputed")), "{:?}", bench.events);
-    assert_eq!(bench.records("a1", Action::Restart)[0].started_at, START + Period::seconds(1080));
+    assert_eq!(bench.records("a1", Action::Restart)[0].started_at, START + Period::seconds(1060));
 }

@@ -101,7 +101,7 @@ fn a_cloud_that_does_not_know_the_node_is_passed_over_at_once() {
 }
 
 #[test]
-fn s17_a_hypernode_that_only_the_cloud_knows_of_is_rebooted_by_no_method() {
+fn a_hypernode_that_only_the_cloud_knows_of_is_rebooted_by_no_method() {
     let mut bench = through("webhook, huawei");
     bench.instance = Err(LookupError::Hypernode);
     assert_eq!((bench.until(9000).reason("a1"), bench.marked()), (Some(Reason::Hypernode), vec![]));
@@ -122,11 +122,8 @@ fn a_late_answer_about_an_earlier_request_replaces_no_later_one() {
     let mut snapshot = Snapshot::default();
     for (sent, message) in [(1, "later"), (0, "earlier")] {
         let attempt = Attempt { sent_at: START + Period::seconds(sent), ..Attempt::default() };
-        snapshot.note_answer(
-            ProviderRequest { target: Target::default(), attempt },
-            OperationStatus::new(Outcome::Accepted, message),
-            START,
-        );
+        let request = Box::new(ProviderRequest { target: Target::default(), attempt });
+        snapshot.absorb(Response::Operation(request, OperationStatus::new(Outcome::Accepted, message)), START);
     }
     assert_eq!(snapshot.replies[""].answer.message, "later");
 }

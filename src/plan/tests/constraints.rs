@@ -2,21 +2,21 @@ use super::*;
 use crate::model::fault::{CNI, KUBELET, READONLY};
 
 #[test]
-fn s13_a_failed_repair_is_not_tried_again() {
+fn a_failed_repair_is_not_tried_again() {
     let mut bench = failed("");
     assert_eq!(bench.until(3 * 86_400).reboots(), [(180, "a1")]);
     assert_eq!(bench.reason("a1"), Some(Reason::RepairFailed));
 }
 
 #[test]
-fn s13_retry_allows_exactly_one_more() {
+fn retry_allows_exactly_one_more() {
     let mut bench = failed("");
     bench.store.health("a1").spec.retry = true;
     assert_eq!(bench.until(86_400).reboots(), [(180, "a1"), (1080, "a1")]);
 }
 
 #[test]
-fn s14_a_failed_repair_blocks_its_pool_and_no_other_and_restarts_go_on() {
+fn a_failed_repair_blocks_its_pool_and_no_other_and_restarts_go_on() {
     let mut bench = failed("");
     [("a2", READONLY), ("b1", READONLY), ("a3", CNI)].into_iter().for_each(|(node, fault)| bench.fire(node, fault));
     assert_eq!(bench.until(86_400).reboots(), [(180, "a1"), (1260, "b1")]);
@@ -25,11 +25,11 @@ fn s14_a_failed_repair_blocks_its_pool_and_no_other_and_restarts_go_on() {
 }
 
 #[test]
-fn s14_the_block_ends_with_a_recovery_a_deletion_or_an_unblock() {
+fn the_block_ends_with_a_recovery_a_deletion_or_an_unblock() {
     let fixes: [(Edit, u64, &[&str]); 3] = [
         (|bench| bench.resolve("a1", READONLY), 2300, &["a2"]),
         (|bench| bench.store.force_delete(&Key::Node("a1".into())), 2000, &["a2"]),
-        (|bench| bench.store.health("a1").spec.repair.as_mut().unwrap().unblocked = true, 2000, &["a1", "a2"]),
+        (|bench| bench.unblock("a"), 2000, &["a1", "a2"]),
     ];
     for (fix, at, marked) in fixes {
         let mut bench = failed("");
@@ -41,7 +41,7 @@ fn s14_the_block_ends_with_a_recovery_a_deletion_or_an_unblock() {
 }
 
 #[test]
-fn s14_time_alone_never_ends_the_block_even_if_the_alert_goes_unheard() {
+fn time_alone_never_ends_the_block_even_if_the_alert_goes_unheard() {
     let mut bench = failed("");
     bench.firing.clear();
     bench.fire("a2", READONLY);
@@ -49,7 +49,7 @@ fn s14_time_alone_never_ends_the_block_even_if_the_alert_goes_unheard() {
 }
 
 #[test]
-fn s15_a_pool_repairs_one_node_at_a_time_oldest_fault_first() {
+fn a_pool_repairs_one_node_at_a_time_oldest_fault_first() {
     let mut bench = Bench::rebooting("limits: {breaker: {nodes: 9}}");
     for (at, node) in [(0, "a3"), (1, "a2"), (2, "a1"), (3, "b1")] {
         bench.until(at).fire(node, READONLY);
@@ -62,7 +62,7 @@ fn s15_a_pool_repairs_one_node_at_a_time_oldest_fault_first() {
 }
 
 #[test]
-fn s15_a_repair_keeps_the_pool_that_it_began_in() {
+fn a_repair_keeps_the_pool_that_it_began_in() {
     let mut bench = readonly("");
     bench.until(200).node("a1").pool = "b".into();
     bench.fire("a2", READONLY);
@@ -70,7 +70,7 @@ fn s15_a_repair_keeps_the_pool_that_it_began_in() {
 }
 
 #[test]
-fn s16_a_node_is_not_rebooted_again_for_two_hours_but_is_restarted() {
+fn a_node_is_not_rebooted_again_for_two_hours_but_is_restarted() {
     let mut bench = readonly("");
     bench.until(240).cure("a1", READONLY);
     bench.until(600).fire("a1", KUBELET);
@@ -80,7 +80,7 @@ fn s16_a_node_is_not_rebooted_again_for_two_hours_but_is_restarted() {
 }
 
 #[test]
-fn s17_bare_metal_and_hypernodes_are_tracked_and_never_healed() {
+fn bare_metal_and_hypernodes_are_tracked_and_never_healed() {
     for reason in [Reason::BareMetal, Reason::Hypernode, Reason::Excluded] {
         let mut bench = Bench::rebooting("");
         bench.node("a1").ineligible = Some(reason);
@@ -91,7 +91,7 @@ fn s17_bare_metal_and_hypernodes_are_tracked_and_never_healed() {
 }
 
 #[test]
-fn s18_reboots_wait_below_the_least_version() {
+fn reboots_wait_below_the_least_version() {
     let enough = "v1.30.0 v1.30.2-eks-1552ad0 v1.31.0+k3s1 v1.30.1-rc.0 v1.30.14-r100 v1.30.15-r0 v1.31.14-r60 v1.31.14-r100 \
                   v1.32.13-r30 v1.33.12-r10 v1.34.8-r10 v1.35.5-r10 v1.36.2-r0 v1.37.0-r0 v2.0.0 custom";
     let too_old = "v1.29.99 v1.9.0 v1.25.5-r20-25.1.31.1 v1.30.4-r0-30.0.12.3 v1.30.14-r99 v1.31.14-r59 v1.32.13-r29 \

@@ -11,7 +11,7 @@ fn effect<'a>(bench: &'a Bench, node: &str) -> Option<&'a str> {
 }
 
 #[test]
-fn s7_the_node_is_marked_before_any_pod_is_evicted() {
+fn the_node_is_marked_before_any_pod_is_evicted() {
     let mut bench = readonly("");
     bench.pod("a1", "web");
     bench.until(179).now = START + Period::seconds(180);
@@ -24,7 +24,7 @@ fn s7_the_node_is_marked_before_any_pod_is_evicted() {
 }
 
 #[test]
-fn s8_pods_that_tolerate_the_taint_are_left_alone() {
+fn pods_that_tolerate_the_taint_are_left_alone() {
     let mut bench = readonly("");
     bench.pod("a1", "plain");
     bench.pod("a1", "daemon").stays = true;
@@ -43,7 +43,7 @@ fn s8_pods_that_tolerate_the_taint_are_left_alone() {
 }
 
 #[test]
-fn s8_taint_mode_leaves_the_deleting_to_kubernetes() {
+fn taint_mode_leaves_the_deleting_to_kubernetes() {
     let mut bench = readonly("drain: {mode: taint}");
     bench.pod("a1", "web");
     assert_eq!(effect(bench.until(200), "a1"), Some("NoExecute"));
@@ -53,7 +53,7 @@ fn s8_taint_mode_leaves_the_deleting_to_kubernetes() {
 }
 
 #[test]
-fn s9_the_drain_gets_the_longest_grace_period_within_ten_and_thirty_minutes() {
+fn the_drain_gets_the_longest_grace_period_within_ten_and_thirty_minutes() {
     for (grace, allowed) in [(0, 600), (600, 600), (601, 601), (1800, 1800), (1801, 1800)] {
         let mut bench = readonly("");
         bench.pod("a1", "db").grace = Period::seconds(grace);
@@ -99,7 +99,7 @@ fn a_fault_that_returns_during_the_drain_must_last_its_threshold_again() {
 }
 
 #[test]
-fn s9_a_pod_that_arrives_just_before_the_mark_gets_its_grace_period_too() {
+fn a_pod_that_arrives_just_before_the_mark_gets_its_grace_period_too() {
     let mut bench = draining("");
     bench.pod("a1", "late").grace = Period::minutes(20);
     assert_eq!(bench.until(2000).reboots(), [(180 + 1200, "a1")]);
@@ -107,7 +107,7 @@ fn s9_a_pod_that_arrives_just_before_the_mark_gets_its_grace_period_too() {
 }
 
 #[test]
-fn s6_another_fault_takes_over_a_repair_only_if_it_has_had_its_restart() {
+fn another_fault_takes_over_a_repair_only_if_it_has_had_its_restart() {
     let cases: [(&str, &str, Edit, usize); 5] = [
         ("", fault::KUBELET, |_| {}, 0),
         ("", fault::SYSTEMD, |_| {}, 1),
@@ -125,6 +125,6 @@ fn s6_another_fault_takes_over_a_repair_only_if_it_has_had_its_restart() {
         bench.fire("a1", other);
         edit(&mut bench);
         bench.resolve("a1", fault::READONLY);
-        assert_eq!(bench.until(900).reboots.len(), reboots, "case {index}");
+        assert_eq!(bench.until(1000).reboots.len(), reboots, "case {index}");
     }
 }

@@ -65,7 +65,7 @@ fn story(reason: Reason) -> (Edit, Edit) {
                 b.reply = Some(Outcome::Refused);
                 after(b, "a2");
             },
-            |b| b.store.health("a2").spec.repair.as_mut().unwrap().unblocked = true,
+            |b| b.unblock("a"),
         ),
         Reason::Cooldown => (|b| b.store.health("a1").spec.cooldown_from = Some(START), retry),
         Reason::RebootLimitReached => (|b| b.store.health("a1").spec.disruptions = vec![START; 3], retry),
@@ -87,10 +87,9 @@ fn story(reason: Reason) -> (Edit, Edit) {
             (|b| b.node("a1").ineligible = Some(Reason::Hypernode), |b| b.node("a1").ineligible = None)
         }
         Reason::Excluded => (|b| b.node("a1").ineligible = Some(Reason::Excluded), |b| b.node("a1").ineligible = None),
-        Reason::ControlPlane => (
-            |b| ["a1", "b1"].into_iter().for_each(|node| b.node(node).control_plane = true),
-            |b| set_policy(b, "limits: {controlPlane: true}"),
-        ),
+        Reason::ControlPlane => {
+            (|b| b.make_control_plane(&["a1", "b1", "b2"]), |b| set_policy(b, "limits: {controlPlane: true}"))
+        }
         Reason::Cordoned => {
             (|b| b.node("a1").marks.holds = [Hold::Cordon].into(), |b| b.node("a1").marks.holds.clear())
         }
@@ -106,7 +105,7 @@ fn story(reason: Reason) -> (Edit, Edit) {
             (|b| b.store.snapshot.version = "v1.29.1".into(), |b| set_policy(b, "enforceMinVersion: false"))
         }
         Reason::OtherController => {
-            (|b| b.node("a1").taken_by = Some("karpenter.sh/disrupted"), |b| b.node("a1").taken_by = None)
+            (|b| b.node("a1").taken_by = Some("karpenter.sh/disrupted".into()), |b| b.node("a1").taken_by = None)
         }
         Reason::Paused => (
             |b| b.store.health("a1").spec.pause = Some(Box::new(Pause { by: "ada".into(), ..Pause::default() })),
@@ -155,7 +154,7 @@ fn each_reasons_explanation_leads_to_the_action_that_ends_the_wait() {
 }
 
 fn records(bench: &Bench) -> Vec<NodeRepair> {
-    let record = |(name, spec, status): &(String, NodeRepairSpec, RepairStatus)| NodeRepair {
+    let record = |(name, spec, status): &(RepairId, NodeRepairSpec, RepairStatus)| NodeRepair {
         status: Some(status.clone()),
         ..NodeRepair::new(name, spec.clone())
     };

@@ -109,7 +109,7 @@ fn a_breaker_that_opens_during_the_drain_holds_that_reboot_too() {
     bench.pod("a1", "web");
     bench.until(190);
     ["a2", "a3", "b1"].into_iter().for_each(|node| bench.fire(node, READONLY));
-    assert_eq!(bench.until(2000).repair("a1").message, "cancelled: it waited as BreakerOpen for 30m0s");
+    assert_eq!(bench.until(2000).repair("a1").message, "cancelled: it was held for 30m0s: BreakerOpen");
     assert!(bench.reboots.is_empty());
 }
 
@@ -147,10 +147,10 @@ fn a_control_plane_node_is_rebooted_only_if_allowed_and_if_the_others_can_spare_
         [("", 2, true, 0), (allowed, 0, true, 0), (allowed, 2, false, 0), (allowed, 2, true, 1)]
     {
         let mut bench = readonly(policy);
-        ["a1", "b1", "b2"][..=peers].iter().for_each(|node| bench.node(node).control_plane = true);
+        bench.make_control_plane(&["a1", "b1", "b2"][..=peers]);
         bench.node("b2").ready = ready;
         let waiting = if peers > 0 { "b1" } else { "a1" };
-        bench.fire(waiting, READONLY);
+        bench.until(200).fire(waiting, READONLY);
         assert_eq!((bench.until(600).reboots.len(), bench.reason(waiting)), (rebooted, Some(Reason::ControlPlane)));
     }
 }
@@ -209,7 +209,7 @@ fn the_daily_limits_count_exactly_one_day() {
 
     let failure = |age| Failure {
         node: "a2".into(),
-        repair: format!("{age}"),
+        repair: format!("{age}").into(),
         fault: "F".into(),
         at: START + Period::seconds(1080) - age,
     };
@@ -221,10 +221,13 @@ fn the_daily_limits_count_exactly_one_day() {
 fn of_two_control_plane_nodes_that_are_due_together_one_starts_and_a_worker_holds_neither() {
     let mut bench = readonly("limits: {controlPlane: true, breaker: {nodes: 5}}");
     bench.join("c1");
-    ["b1", "b2", "c1"].iter().for_each(|node| bench.node(node).control_plane = true);
+    bench.make_control_plane(&["a2", "a3", "b1", "b2", "c1"]);
     ["b1", "c1"].iter().for_each(|node| bench.fire(node, READONLY));
     bench.poised_at(180).one_pass();
     assert_eq!(bench.message("c1"), "another control-plane node is being repaired");
     assert_eq!(bench.until(200).marked(), ["a1", "b1"]);
-    assert_eq!(bench.message("c1"), "control-plane node b1 must be Ready and unmarked first");
+    assert_eq!(
+        bench.message("c1"),
+        "control-plane node b1 must first be Ready, uncordoned, and left alone by every tool"
+    );
 }

@@ -3,15 +3,23 @@
 mod agent;
 mod cloud;
 mod constraints;
+mod control_plane;
+mod deadlines;
+mod doubts;
 mod drain;
 mod explain;
 mod limits;
+mod machines;
 mod onsets;
+mod other_releases;
 mod people;
+mod pods;
 mod races;
 mod reboot;
 mod records;
 mod restart;
+mod retry;
+mod sends;
 mod unreachable;
 mod verify;
 mod witness;
@@ -20,11 +28,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::api::*;
-use crate::model::Reason;
 use crate::model::fault;
 use crate::model::time::Period;
 use crate::model::*;
 use crate::signals::ledger::{self, Report};
+use crate::signals::silence::AlertmanagerView;
+use crate::sim::chaos::first_release;
+use crate::sim::outside::{Outside, perform};
 use crate::sim::store::Store;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -51,9 +61,9 @@ struct Bench {
     progress: Option<OperationStatus>,
     cloud_asked: Vec<u64>,
     /// Seconds and node.
-    reboots: Vec<(u64, String)>,
+    reboots: Vec<(u64, NodeName)>,
     /// Seconds and pod.
-    evicted: Vec<(u64, String)>,
+    evicted: Vec<(u64, Uid)>,
     events: Vec<Event>,
     writes: usize,
 }
@@ -77,6 +87,7 @@ impl Bench {
             events: Vec::new(),
             writes: 0,
         };
+        bench.store.through_json = true;
         bench.store.snapshot.version = "v1.34.1".into();
         ["a1", "a2", "a3", "b1", "b2"].into_iter().for_each(|name| bench.join(name));
         bench
@@ -88,7 +99,7 @@ impl Bench {
     }
 
     fn join(&mut self, name: &str) {
-        let uid = format!("{name}-{}", self.seconds());
+        let uid = format!("{name}-{}", self.store.version).into();
         *self.node(name) = Node { uid, pool: name[..1].into(), boot_id: "boot".into(), ready: true, ..Node::default() };
         self.store.snapshot.pods.insert(name.into(), Vec::new());
     }
@@ -125,7 +136,7 @@ impl Bench {
             self.store.health(node);
         }
         let mut spec = self.spec(node).clone();
-        let heard = self.store.snapshot.heard.entry(spec.node_uid.clone()).or_default();
+        let heard = self.store.snapshot.heard.entry(node.into()).or_default();
         ledger::record(&mut spec, heard, &[report], &self.policy.alerts, self.now);
         if spec != *self.spec(node) {
             self.store.health(node).spec = spec;
@@ -146,7 +157,55 @@ impl Bench {
     fn boot(&mut self, name: &str) {
         let now = self.now;
         let node = self.node(name);
-        (node.boot_id, node.booted_at, node.ready) = (format!("boot-{now}"), Some(now), true);
+        (node.boot_id, node.booted_at, node.ready) = (format!("boot-{now}").into(), Some(now), true);
+    }
+
+    fn identify(&mut self, name: &str, provider_id: &str, system_uuid: &str) {
+        self.node(name).machine = MachineId { provider_id: provider_id.into(), system_uuid: system_uuid.into() };
+    }
+
+    fn make_control_plane(&mut self, names: &[&str]) {
+        names.iter().for_each(|name| self.node(name).role = Role::ControlPlane);
+    }
+
+    /// The controller learns of it at once.
+    fn silence(&mut self, node: &str, fault: &str) {
+        self.store.snapshot.alertmanager.get_or_insert_default().silenced.insert((node.into(), fault.into()));
+    }
+
+    fn lift_silences(&mut self) {
+        self.store.snapshot.alertmanager.get_or_insert_default().silenced.clear();
+    }
+
+    /// No controller runs until then, and the new one has only what is stored.
+    fn restart_controller_at(&mut self, seconds: u64) {
+        self.now = START + Period::seconds(seconds);
+        let snapshot = &mut self.store.snapshot;
+        snapshot.leading_since = self.now;
+        snapshot.evictions.clear();
+        snapshot.heard.clear();
+        self.repeat_alerts();
+    }
+
+    fn unblock(&mut self, pool: &str) {
+        for block in self.store.snapshot.pool(pool).unwrap().blocks.clone() {
+            let write = commands::unblock(&self.store.snapshot, &block).unwrap();
+            self.take(Effect::Write(Box::new(write)));
+        }
+    }
+
+    /// As `nodemend cleanup` does.
+    fn clean_up(&mut self) {
+        for _ in 0..10 {
+            let writes = clean_up(&self.policy, &self.store.snapshot, self.now, None, "ada");
+            writes.into_iter().for_each(|write| self.take(Effect::Write(Box::new(write))));
+        }
+    }
+
+    fn repeat_alerts(&mut self) {
+        for ((node, fault), since) in self.firing.clone() {
+            self.notify(&node, &fault, since, None);
+        }
     }
 
     /// Boots the node, which cures the fault.
@@ -179,7 +238,7 @@ impl Bench {
         for _ in 0..100 {
             for name in self.live_agents.clone() {
                 let nonce = self.spec(&name).ask.as_ref().map_or(0, |ask| ask.nonce);
-                if self.store.snapshot.healths[&name].value.agent.as_ref().unwrap().nonce != nonce {
+                if self.store.snapshot.healths[name.as_str()].value.agent.as_ref().unwrap().nonce != nonce {
                     self.store.health(&name).agent.as_mut().unwrap().nonce = nonce;
                 }
             }
@@ -215,48 +274,17 @@ impl Bench {
         steps.into_iter().for_each(|step| self.take(step));
     }
 
-    fn take(&mut self, step: Effect) {
-        let (now, seconds) = (self.now, self.seconds());
-        match step {
-            Effect::Write(write)
-                if self.store.confirms(&write.confirm)
-                    && self.store.write(&write.key, write.version, &write.change) =>
-            {
-                self.writes += 1;
-                self.events.extend(write.events);
-                if let Some(call) = write.then {
-                    self.reboots.push((seconds, call.target.node.clone()));
-                    if let Some(outcome) = self.reply {
-                        let answer =
-                            OperationStatus { job: self.job.clone(), ..OperationStatus::new(outcome, "its reply") };
-                        self.store.snapshot.note_answer(*call, answer, now);
-                    }
-                }
+    fn take(&mut self, effect: Effect) {
+        for request in effect.requests() {
+            let is_write = matches!(request, Request::Write { .. });
+            let Ok(response) = perform(self, request) else { return };
+            self.writes += usize::from(is_write);
+            if let Some(response) = response {
+                self.store.snapshot.absorb(response, self.now);
             }
-            Effect::AskCloud(call) => {
-                self.cloud_asked.push(seconds);
-                if call.is_lookup() {
-                    self.store.snapshot.note_lookup(*call, self.instance.clone(), now);
-                } else {
-                    let answer = self
-                        .progress
-                        .clone()
-                        .unwrap_or(OperationStatus::new(call.attempt.outcome, &call.attempt.message));
-                    self.store.snapshot.note_answer(*call, OperationStatus { job: self.job.clone(), ..answer }, now);
-                }
+            for key in std::mem::take(&mut self.store.changed) {
+                first_release::assert_readable(&self.store, &key);
             }
-            Effect::Write(_) => {}
-            Effect::Evict { confirm, .. } if !self.store.confirms(&confirm) => {}
-            Effect::Evict { uid, .. } => {
-                let refusal = self.protected.contains(&uid).then(|| "budget db".to_owned());
-                if refusal.is_none() {
-                    let pod = self.store.snapshot.pods.values_mut().flatten().find(|pod| pod.uid == uid).unwrap();
-                    pod.deleted_by = Some(now + pod.grace);
-                    self.evicted.push((seconds, uid.clone()));
-                }
-                self.store.snapshot.evictions.insert(uid, Eviction { at: now, refusal });
-            }
-            Effect::AskAlertmanager => self.store.snapshot.alertmanager.get_or_insert_default().at = now,
         }
     }
 
@@ -280,10 +308,7 @@ impl Bench {
                 .for_each(|(_, pods)| pods.retain(|pod| pod.deleted_by.is_none_or(|at| at > self.now)));
             let writes = self.writes;
             if self.now == repeat {
-                self.firing
-                    .clone()
-                    .into_iter()
-                    .for_each(|((node, fault), since)| self.notify(&node, &fault, since, None));
+                self.repeat_alerts();
             }
             if [wake_at, stop].contains(&Some(self.now)) || self.writes != writes {
                 wake_at = self.settle().wake_at;
@@ -310,7 +335,7 @@ impl Bench {
     }
 
     fn marked(&self) -> Vec<&str> {
-        self.store.snapshot.nodes.keys().map(String::as_str).filter(|node| self.marks(node).state.is_some()).collect()
+        self.store.snapshot.nodes.keys().map(NodeName::as_str).filter(|node| self.marks(node).state.is_some()).collect()
     }
 
     fn records(&self, node: &str, action: Action) -> Vec<&RepairStatus> {
@@ -329,6 +354,47 @@ impl Bench {
 
     fn evicted(&self) -> Vec<(u64, &str)> {
         self.evicted.iter().map(|(at, pod)| (*at, pod.as_str())).collect()
+    }
+}
+
+impl Outside for Bench {
+    fn store(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
+    fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
+        self.reboots.push((self.seconds(), request.target.node.clone()));
+        Some(OperationStatus { job: self.job.clone(), ..OperationStatus::new(self.reply?, "its reply") })
+    }
+
+    fn locate(&mut self, _: &ProviderRequest) -> Result<String, LookupError> {
+        self.cloud_asked.push(self.seconds());
+        self.instance.clone()
+    }
+
+    fn poll(&mut self, request: &ProviderRequest) -> OperationStatus {
+        self.cloud_asked.push(self.seconds());
+        let no_news = OperationStatus::new(request.attempt.outcome, &request.attempt.message);
+        OperationStatus { job: self.job.clone(), ..self.progress.clone().unwrap_or(no_news) }
+    }
+
+    fn evict(&mut self, uid: &Uid) -> Option<String> {
+        if self.protected.contains(uid.as_str()) {
+            return Some("budget db".into());
+        }
+        self.evicted.push((self.seconds(), uid.clone()));
+        let pod = self.store.snapshot.pods.values_mut().flatten().find(|pod| pod.uid == *uid).unwrap();
+        pod.deleted_by = Some(self.now + pod.grace);
+        None
+    }
+
+    /// Alertmanager goes on saying what the test has put in the snapshot.
+    fn ask_alertmanager(&mut self) -> AlertmanagerView {
+        self.store.snapshot.alertmanager.clone().unwrap_or_default()
+    }
+
+    fn publish(&mut self, event: Event) {
+        self.events.push(event);
     }
 }
 

@@ -1,6 +1,8 @@
+use serde_json::{Value, json};
+
 use super::*;
 use crate::model::fault::{KUBELET, READONLY};
-use crate::plan::silence::{Matcher, Silence};
+use crate::signals::silence::active_silences;
 
 #[test]
 fn a_cordoned_node_waits_or_is_healed_and_stays_cordoned() {
@@ -56,7 +58,7 @@ fn autoscalers_are_kept_away_until_the_repair_ends_even_if_it_fails() {
 #[test]
 fn another_controller_a_pause_or_the_policy_calls_off_a_drain_and_holds_the_fault() {
     let edits: [(Edit, Reason); 7] = [
-        (|bench| bench.node("a1").taken_by = Some("kured"), Reason::OtherController),
+        (|bench| bench.node("a1").taken_by = Some("kured".into()), Reason::OtherController),
         (|bench| bench.node("a1").ineligible = Some(Reason::Excluded), Reason::Excluded),
         (|bench| bench.store.health("a1").spec.pause = Some(Box::default()), Reason::Paused),
         (|bench| bench.store.snapshot.pools.get_mut("a").unwrap().value.pause = Some(Pause::default()), Reason::Paused),
@@ -118,12 +120,12 @@ fn deleting_any_object_in_mid_repair_starts_no_second_node_and_strands_none() {
 
 #[test]
 fn a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowing() {
-    let matcher = |label: &str, pattern, equal| Matcher {
-        label: label.into(),
-        pattern: regex_lite::Regex::new(pattern).unwrap(),
-        equal,
+    let matcher =
+        |name: &str, value: &str, equal: bool| json!({"name": name, "value": value, "isRegex": true, "isEqual": equal});
+    let silence = |matchers: Vec<Value>| {
+        let listed = json!([{"status": {"state": "active"}, "matchers": matchers}]).to_string();
+        AlertmanagerView { silences: active_silences(listed.as_bytes()).unwrap(), ..AlertmanagerView::default() }
     };
-    let silence = |matchers| AlertmanagerView { silences: vec![Silence(matchers)], ..AlertmanagerView::default() };
     for (view, held) in [
         (silence(vec![matcher("node", "^a1$", true), matcher("alertname", "^Kubelet.*$", true)]), true),
         (silence(vec![matcher("node", "^a1$", true), matcher("fault", "^KubeletProblem$", false)]), false),

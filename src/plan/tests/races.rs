@@ -46,9 +46,9 @@ fn an_eviction_and_a_reboot_each_wait_for_a_fresh_read() {
     assert_eq!(confirms(&evict), [health("a1"), node("a1")]);
     assert!(matches!(evict.requests()[..], [Request::Confirm(_), Request::Evict { .. }]));
 
-    for (control_plane, peers) in [(false, vec![]), (true, vec![node("b1")])] {
+    for (control_plane, peers) in [(false, vec![]), (true, vec![node("b1"), node("b2")])] {
         let mut bench = readonly("limits: {controlPlane: true}");
-        (bench.node("a1").control_plane, bench.node("b1").control_plane) = (control_plane, true);
+        bench.make_control_plane(&["b1", "b2", "a1"][..2 + usize::from(control_plane)]);
         let order = bench.poised_at(180).next_step(|step| written(step).is_some_and(|write| write.then.is_some()));
         assert_eq!(confirms(&order), [vec![node("a1")], peers, vec![Key::Pool("a".into()), Key::Cluster]].concat());
         let requests = order.requests();
@@ -174,7 +174,7 @@ fn marks_with_no_node_health_are_adopted_as_a_failure_and_hold_the_pool_meanwhil
     bench.one_pass();
     assert_eq!(bench.reason("a2"), Some(Reason::PoolBusy));
     let (now, repair) = (bench.now, bench.until(381).spec("a1").repair.clone().unwrap());
-    assert_eq!((repair.pool.as_str(), repair.fault.as_str(), repair.marked_at), ("a", "Unknown", Some(now)));
+    assert_eq!((repair.pool.as_str(), repair.fault.as_str(), repair.marks.seen_at), ("a", "Unknown", Some(now)));
     let record = bench.repair("a1");
     assert_eq!((record.phase, record.fault_since, record.started_at), (Phase::Failed, now, now));
     assert_eq!(bench.reason("a2"), Some(Reason::PoolBlocked));
@@ -196,7 +196,7 @@ fn a_failure_is_counted_by_its_pool_even_if_it_is_retried_or_its_node_deleted_at
 #[test]
 fn a_follower_writes_only_to_answer_for_an_alert_that_it_has_heard() {
     let mut bench = readonly("");
-    let follow = |bench: &Bench| follow(&bench.policy, &bench.store.snapshot, bench.now).effects;
+    let follow = |bench: &Bench| replica::follow(&bench.policy, &bench.store.snapshot, bench.now).effects;
     assert_eq!(follow(bench.until(100)), []);
     bench.store.health("a1").spec.ask = Some(Ask { nonce: 1, at: bench.now, since: bench.now });
     follow(&bench).into_iter().for_each(|step| bench.take(step));
@@ -214,8 +214,28 @@ fn the_reply_to_an_earlier_request_is_not_taken_for_a_later_ones() {
 }
 
 #[test]
-fn s14_a_block_is_lifted_without_waiting_for_the_marks_to_go() {
+fn a_block_is_lifted_without_waiting_for_the_marks_to_go() {
     let mut bench = failed("");
     bench.store.health("a1").spec.retry = true;
     assert_eq!(bench.passes_without(node("a1")).store.snapshot.pool("a").unwrap().blocks, []);
+}
+
+#[test]
+fn a_repair_that_never_marked_its_node_leaves_a_persons_cordon() {
+    let mut bench = readonly("");
+    bench.poised_at(180).passes_without(node("a1")).resolve("a1", READONLY);
+    while bench.marks("a1").repair.is_none() {
+        bench.passes_without(node("a1")).one_pass();
+    }
+    bench.node("a1").marks.holds.insert(Hold::Cordon);
+    assert_eq!(bench.until(200).marks("a1"), &Marks { holds: [Hold::Cordon].into(), ..Marks::default() });
+}
+
+#[test]
+fn a_mark_that_was_timed_by_a_faster_clock_does_not_stop_the_reboot() {
+    let mut bench = draining("");
+    bench.reply = Some(Outcome::Deferred);
+    let repair = bench.until(780).store.health("a1").spec.repair.as_mut().unwrap();
+    repair.marks.seen_at = Some(START + Period::seconds(790));
+    assert_eq!(bench.until(781).reboots(), [(780, "a1"), (781, "a1")]);
 }

@@ -14,7 +14,7 @@ fn a_repair_is_told_step_by_step_and_a_wait_once() {
     bench.until(240).cure("a1", READONLY);
     let told: Vec<_> =
         bench.until(539).events.iter().map(|e| format!("{} {}: {}", e.node, e.reason, e.message)).collect();
-    let busy = "a2 Waiting: ReadonlyFilesystemProblem waits as PoolBusy: a1 is being repaired, and a pool repairs one node at a time; see `nodemend explain a1`";
+    let busy = "a2 Waiting: ReadonlyFilesystemProblem is waiting: PoolBusy: a1 is being repaired, and a pool repairs one node at a time; see `nodemend explain a1`";
     let steps = [
         "a1 Marked: marked for repair of ReadonlyFilesystemProblem; pods to evict: 1",
         "a1 Drained: the node is drained",
@@ -42,7 +42,7 @@ fn a_repair_begins_with_its_deadline_its_pods_and_a_message() {
         (repair.drain_deadline, repair.status.message.as_str()),
         (START + Period::seconds(780), "marking the node")
     );
-    assert_eq!((repair.status.pods.len(), repair.mark_version), (1, bench.store.snapshot.nodes["a1"].version));
+    assert_eq!((repair.status.pods.len(), repair.marks.node_version), (1, bench.store.snapshot.nodes["a1"].version));
 }
 
 #[test]
@@ -64,9 +64,9 @@ fn an_action_that_is_not_taken_is_recorded_with_its_times_and_evidence() {
         bench.until(100);
         let [record] = bench.records("a1", Action::Restart)[..] else { panic!("one record") };
         assert_eq!((record.fault_since, record.started_at, record.ended_at), (START, due, Some(due)));
-        assert_eq!((record.steps[0].name.as_str(), &record.steps[0].message), (step, &record.message));
+        assert_eq!((record.steps[0].name.to_string().as_str(), &record.steps[0].message), (step, &record.message));
         assert_eq!(record.evidence, ["CNIProblem: alert CNIProblem"]);
-        assert!(record.message.contains("agent") && bench.events[0].reason == step, "{record:?}");
+        assert!(record.message.contains("agent") && bench.events[0].reason.to_string() == step, "{record:?}");
     }
 }
 

@@ -25,7 +25,7 @@ fn each_fault_gets_the_actions_of_its_row_at_their_thresholds() {
 }
 
 #[test]
-fn s4_repeats_keep_the_clock_and_a_recovery_restarts_it() {
+fn repeats_keep_the_clock_and_a_recovery_restarts_it() {
     let mut bench = readonly("");
     bench.until(170).resolve("a1", READONLY);
     bench.until(175).fire("a1", READONLY);
@@ -33,7 +33,7 @@ fn s4_repeats_keep_the_clock_and_a_recovery_restarts_it() {
 }
 
 #[test]
-fn s5_reboots_are_off_unless_switched_on_for_the_pool() {
+fn reboots_are_off_unless_switched_on_for_the_pool() {
     let mut bench = Bench::new(&format!("pools:\n  b:\n    {REBOOTS}"));
     bench.fire("a1", READONLY);
     bench.fire("b1", READONLY);
@@ -42,7 +42,7 @@ fn s5_reboots_are_off_unless_switched_on_for_the_pool() {
 }
 
 #[test]
-fn s6_the_reboot_waits_for_the_restart_to_fail() {
+fn the_reboot_waits_for_the_restart_to_fail() {
     let mut bench = Bench::rebooting("");
     bench.probe("a1", KUBELET, ProbeState::Faulty);
     assert_eq!(bench.until(400).reason("a1"), Some(Reason::RestartPending));
@@ -51,7 +51,7 @@ fn s6_the_reboot_waits_for_the_restart_to_fail() {
 }
 
 #[test]
-fn s6_with_no_agent_the_restart_is_recorded_as_skipped() {
+fn with_no_agent_the_restart_is_recorded_as_skipped() {
     let mut bench = Bench::rebooting("");
     bench.fire("a1", CNI);
     assert_eq!(bench.until(60).records("a1", Action::Restart)[0].phase, Phase::Skipped);
@@ -59,7 +59,7 @@ fn s6_with_no_agent_the_restart_is_recorded_as_skipped() {
 }
 
 #[test]
-fn s6_an_agent_that_dies_with_a_restart_pending_does_not_hold_the_reboot_for_good() {
+fn an_agent_that_dies_with_a_restart_pending_does_not_hold_the_reboot_for_good() {
     let mut bench = Bench::rebooting("");
     bench.probe("a1", KUBELET, ProbeState::Faulty);
     bench.fire("a1", KUBELET);

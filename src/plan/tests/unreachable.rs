@@ -43,7 +43,7 @@ fn an_agent_disputes_it_for_as_long_as_it_answers() {
     set_silent(&mut bench, "a1", true);
     assert_eq!(bench.until(500).reason("a1"), Some(Reason::Disputed));
     bench.live_agents.clear();
-    assert_eq!(bench.until(600).reboots(), [(540 + 30, "a1")]);
+    assert_eq!(bench.until(1000).reboots(), [(540 + 30 + 300, "a1")]);
 }
 
 #[test]
@@ -55,7 +55,9 @@ fn the_agent_is_never_its_method_even_if_it_comes_back() {
     let mut bench = watching("webhook, agent");
     set_silent(&mut bench, "a1", true);
     bench.until(400).probe("a1", CNI, ProbeState::Healthy);
-    assert_eq!(bench.until(700).repair("a1").attempts[1].outcome, Outcome::Skipped);
+    assert_eq!(bench.until(700).repair("a1").attempts.len(), 1);
+    bench.live_agents.clear();
+    assert_eq!(bench.until(1100).repair("a1").attempts[1].outcome, Outcome::Skipped);
 }
 
 #[test]

@@ -2,7 +2,7 @@ use super::*;
 use crate::model::fault::{CRI, KUBELET, PLEG, READONLY, SYSTEMD};
 
 #[test]
-fn s10_s11_a_rebooted_node_that_stays_quiet_gets_back_exactly_what_it_had() {
+fn a_rebooted_node_that_stays_quiet_gets_back_exactly_what_it_had() {
     let mut bench = readonly("");
     bench.node("a1").marks.taints.push(Taint { key: "gpu".into(), effect: "NoSchedule".into(), ..Taint::default() });
     bench.node("a1").marks.holds.insert(Hold::Karpenter);
@@ -10,7 +10,7 @@ fn s10_s11_a_rebooted_node_that_stays_quiet_gets_back_exactly_what_it_had() {
     bench.until(240).cure("a1", READONLY);
     assert_eq!(bench.until(539).repair("a1").phase, Phase::Verifying);
     let repair = bench.until(540).repair("a1");
-    let steps: Vec<_> = repair.steps.iter().map(|step| step.name.as_str()).collect();
+    let steps: Vec<_> = repair.steps.iter().map(|step| step.name.to_string()).collect();
     assert_eq!(steps, ["Marked", "Drained", "RebootOrdered", "Rebooted", "RepairSucceeded"]);
     assert!(repair.phase == Phase::Succeeded && repair.inferred);
     assert_eq!((bench.reboots(), bench.marks("a1")), (vec![(180, "a1")], &before));
@@ -18,7 +18,7 @@ fn s10_s11_a_rebooted_node_that_stays_quiet_gets_back_exactly_what_it_had() {
 }
 
 #[test]
-fn s11_probes_show_a_recovery_in_a_minute_except_for_pleg() {
+fn probes_show_a_recovery_in_a_minute_except_for_pleg() {
     for (fault, wait) in [(READONLY, 60), (PLEG, 300)] {
         let mut bench = Bench::rebooting("");
         bench.probe("a1", fault, ProbeState::Faulty);
@@ -31,7 +31,7 @@ fn s11_probes_show_a_recovery_in_a_minute_except_for_pleg() {
 }
 
 #[test]
-fn s11_a_node_that_is_not_ready_has_not_recovered() {
+fn a_node_that_is_not_ready_has_not_recovered() {
     let mut bench = readonly("");
     bench.until(240).cure("a1", READONLY);
     bench.node("a1").ready = false;
@@ -39,7 +39,7 @@ fn s11_a_node_that_is_not_ready_has_not_recovered() {
 }
 
 #[test]
-fn s12_a_node_that_has_not_recovered_in_fifteen_minutes_fails_and_stays_marked() {
+fn a_node_that_has_not_recovered_in_fifteen_minutes_fails_and_stays_marked() {
     for (fault, message) in [
         (READONLY, "auto repair for read-only filesystem failed: node not recovered in 15m0s"),
         (PLEG, "auto repair for kubelet PLEG failed: node not recovered in 15m0s"),
@@ -59,7 +59,7 @@ fn s12_a_node_that_has_not_recovered_in_fifteen_minutes_fails_and_stays_marked()
 }
 
 #[test]
-fn s12_a_wait_that_began_in_time_may_finish_late() {
+fn a_wait_that_began_in_time_may_finish_late() {
     let mut bench = readonly("");
     bench.until(1070).cure("a1", READONLY);
     assert_eq!(bench.until(1370).repair("a1").phase, Phase::Succeeded);
@@ -74,7 +74,7 @@ fn records_are_pruned_after_thirty_days() {
 }
 
 #[test]
-fn s11_quiet_while_no_controller_listened_shows_no_recovery() {
+fn quiet_while_no_controller_listened_shows_no_recovery() {
     let mut bench = readonly("");
     bench.until(240).cure("a1", READONLY);
     bench.until(250).now = START + Period::seconds(900);
@@ -84,7 +84,7 @@ fn s11_quiet_while_no_controller_listened_shows_no_recovery() {
 }
 
 #[test]
-fn s11_a_fault_that_only_the_agent_saw_is_not_over_until_the_agent_is_back() {
+fn a_fault_that_only_the_agent_saw_is_not_over_until_the_agent_is_back() {
     for (alerted, phase) in [(false, Phase::Failed), (true, Phase::Succeeded)] {
         let mut bench = if alerted { readonly("") } else { Bench::rebooting("") };
         bench.probe("a1", READONLY, ProbeState::Faulty);
@@ -99,7 +99,7 @@ fn s11_a_fault_that_only_the_agent_saw_is_not_over_until_the_agent_is_back() {
 }
 
 #[test]
-fn s11_the_wait_begins_again_after_a_blip_that_came_and_went_unseen() {
+fn the_wait_begins_again_after_a_blip_that_came_and_went_unseen() {
     fn blip(bench: &mut Bench, fault: &str) {
         bench.fire("a1", fault);
         bench.resolve("a1", fault);
@@ -124,7 +124,7 @@ fn s11_the_wait_begins_again_after_a_blip_that_came_and_went_unseen() {
 }
 
 #[test]
-fn s11_an_agent_that_found_another_fault_after_the_boot_and_fell_silent_shows_no_recovery() {
+fn an_agent_that_found_another_fault_after_the_boot_and_fell_silent_shows_no_recovery() {
     for (after_boot, phase) in [(true, Phase::Failed), (false, Phase::Succeeded)] {
         let mut bench = readonly("");
         bench.until(240).probe("a1", SYSTEMD, ProbeState::Faulty);
@@ -147,12 +147,12 @@ fn a_reply_that_comes_with_the_new_boot_id_is_still_recorded_and_an_empty_boot_i
     assert_eq!(bench.until(181).repair("a1").attempts[0].outcome, Outcome::Accepted);
 
     let mut bench = readonly("");
-    bench.until(200).node("a1").boot_id.clear();
+    bench.until(200).node("a1").boot_id = BootId::default();
     assert_eq!(bench.until(300).repair("a1").phase, Phase::Rebooting);
 }
 
 #[test]
-fn s12_a_repair_whose_requests_went_unanswered_fails_with_the_cause_or_else_as_not_recovered() {
+fn a_repair_whose_requests_went_unanswered_fails_with_the_cause_or_else_as_not_recovered() {
     for (booted, cause) in
         [(false, "no reboot method accepted (webhook: its reply)"), (true, "node not recovered in 1m0s")]
     {

@@ -100,7 +100,7 @@ fn asking_a_dead_agent_again_does_not_bring_its_report_back_to_life() {
     bench.firing.clear();
     bench.until(400).store.health("a1").spec.alerts[0].seen_at = START + Period::seconds(150);
     let ask = bench.until(401).spec("a1").ask.clone().unwrap();
-    assert_eq!((ask.at, ask.since), (START + Period::seconds(400), START + Period::seconds(150)));
+    assert_eq!((ask.at, ask.since), (START + Period::seconds(400), START + Period::seconds(30)));
     assert_eq!(bench.reason("a1"), Some(Reason::Unconfirmed));
 }
 

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 pub use self::notification::{Alert, MAX_ALERTS, Notification};
 use crate::model::text::clip;
-use crate::model::{Node, Table};
+use crate::model::{FaultName, Node, NodeName, Table};
 use crate::policy::{Policy, PoolPolicy};
 
 const FAULT_LABELS: [&str; 4] = ["fault", "type", "reason", "alertname"];
@@ -19,10 +19,10 @@ const NOT_ABOUT_A_NODE: [&str; 3] = ["DatasourceNoData", "DatasourceError", "Tes
 
 /// Node names by address, built on first use. An address that several nodes have names none of them.
 #[derive(Default)]
-pub struct Addresses(OnceLock<HashMap<String, Option<String>>>);
+pub struct Addresses(OnceLock<HashMap<String, Option<NodeName>>>);
 
 impl Addresses {
-    fn find<'a>(&'a self, nodes: &Table<Node>, host: &str) -> Option<&'a Option<String>> {
+    fn find<'a>(&'a self, nodes: &Table<NodeName, Node>, host: &str) -> Option<&'a Option<NodeName>> {
         let build = || {
             let mut index = HashMap::new();
             for (name, node) in nodes {
@@ -70,15 +70,15 @@ impl Miss {
 
 /// What an alert is about: a node, and one of its faults.
 pub struct Identified<'a> {
-    pub name: &'a str,
+    pub name: &'a NodeName,
     pub node: &'a Node,
-    pub fault: &'a str,
+    pub fault: &'a FaultName,
 }
 
 pub fn identify<'a>(
     alert: &Alert,
     policy: &'a Policy,
-    nodes: &'a Table<Node>,
+    nodes: &'a Table<NodeName, Node>,
     addresses: &Addresses,
 ) -> Result<Identified<'a>, Miss> {
     let kind = alert.labels.name();
@@ -104,13 +104,13 @@ pub fn identify<'a>(
 fn find_node<'a>(
     alert: &Alert,
     policy: &Policy,
-    nodes: &'a Table<Node>,
+    nodes: &'a Table<NodeName, Node>,
     addresses: &Addresses,
-) -> Result<(&'a str, &'a Node), Miss> {
+) -> Result<(&'a NodeName, &'a Node), Miss> {
     let labels = &policy.alerts.node_labels;
     let no_node = || Miss::Other(format!("it has none of the labels {} to name its node", labels.join(", ")));
     let host = host_of(labels.iter().find_map(|label| alert.labels.get(label)).ok_or_else(no_node)?);
-    let found = nodes.get_key_value(&host).map(Some).or_else(|| {
+    let found = nodes.get_key_value(host.as_str()).map(Some).or_else(|| {
         addresses.find(nodes, &host).map(|owner| owner.as_ref().and_then(|owner| nodes.get_key_value(owner)))
     });
     match found {

@@ -11,7 +11,7 @@ const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 fn read(body: &[u8]) -> Vec<Result<(String, Report), String>> {
     let node = |name: &str, addresses: &[&str]| {
         let addresses = addresses.iter().map(ToString::to_string).collect();
-        (name.to_owned(), Box::new(Versioned { version: 1, value: Node { addresses, ..Node::default() } }))
+        (name.into(), Box::new(Versioned { version: 1, value: Node { addresses, ..Node::default() } }))
     };
     let nodes = Table::from([
         node("worker-1", &["10.0.0.1", "fd00::a", "W1.example", "192.0.2.1"]),
@@ -21,7 +21,7 @@ fn read(body: &[u8]) -> Vec<Result<(String, Report), String>> {
         Policy::parse(b"faults: {PodIdentityAgentProblem: {enabled: false}, Gpu: {aliases: [XidError]}}").unwrap();
     let identify = |alert: Alert| {
         let found = identify(&alert, &policy, &nodes, &Addresses::default());
-        found.map(|it| (it.name.to_owned(), alert.report(it.fault))).map_err(Miss::reason)
+        found.map(|it| (it.name.to_string(), alert.report(it.fault))).map_err(Miss::reason)
     };
     Notification::parse(body).unwrap().alerts(NOW).map(|alert| alert.and_then(identify)).collect()
 }

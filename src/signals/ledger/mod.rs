@@ -1,4 +1,4 @@
-//! The ledger: turns alerts that repeat, double up, arrive late or change labels into one clock per node and fault (S4).
+//! The ledger: turns alerts that repeat, double up, arrive late or change labels into one clock per node and fault.
 //!
 //! Pure, like the planner. It works on a node's stored alerts and on what this replica has heard since.
 
@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::api::{Alert, NodeHealthSpec, OpenFault};
+use crate::model::FaultName;
 use crate::model::time::Period;
 use crate::policy::Alerts;
 
 /// A repeat is stored only this often, unless someone asks for a witness.
-const RENEW_AFTER: Period = Period::minutes(10);
+pub const RENEW_AFTER: Period = Period::minutes(10);
 /// How long a resolve outranks older firing notifications. It cannot be forever: Alertmanager also resolves an alert
 /// when it loses sight of Prometheus, and that alert comes back with its old `startsAt`.
 const RESOLVE_MEMORY: Period = Period::minutes(3);
@@ -21,7 +22,7 @@ pub const MAX_ALERTS_PER_FAULT: usize = 16;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub key: String,
-    pub fault: String,
+    pub fault: FaultName,
     pub summary: String,
     /// Without it, the report is taken to be about the occurrence that is already known.
     pub starts_at: Option<Timestamp>,
@@ -128,13 +129,17 @@ fn enter(
             heard.insert(report.key.clone(), now);
             return Ok(());
         }
-        (Some(known), Some(end)) if !covers(starts_at, end, known.starts_at) => {
+        // A start that was still in the future when the alert was last heard was a mistake, and proves no later occurrence.
+        (Some(known), Some(end)) if known.starts_at <= known.seen_at && !covers(starts_at, end, known.starts_at) => {
             return Err("it resolves an earlier occurrence");
         }
         (Some(known), Some(end)) if starts_at <= known.starts_at => {
             if known.ends_at.is_none() {
                 if last_heard(known, heard) + policy.fresh_for <= now {
                     known.since = now;
+                }
+                if known.starts_at > known.seen_at {
+                    known.starts_at = starts_at;
                 }
                 known.seen_at = now;
             }

@@ -37,7 +37,7 @@ impl Ledger {
 }
 
 #[test]
-fn s4_a_repeat_keeps_the_onset_and_changes_nothing_stored() {
+fn a_repeat_keeps_the_onset_and_changes_nothing_stored() {
     let mut ledger = Ledger::default();
     let stored = ledger.fire(5, "a", 0).spec.clone();
     assert_eq!(ledger.fire(35, "a", 0).fire(604, "a", 0).spec, stored);
@@ -46,7 +46,7 @@ fn s4_a_repeat_keeps_the_onset_and_changes_nothing_stored() {
 }
 
 #[test]
-fn s4_a_later_start_is_a_new_clock_even_if_the_resolve_was_lost() {
+fn a_later_start_is_a_new_clock_even_if_the_resolve_was_lost() {
     assert_eq!(Ledger::default().fire(0, "a", 0).fire(30, "a", 25).onset(), Some(at(25)));
 }
 

@@ -2,8 +2,10 @@
 //!
 //! `NODEMEND_SEEDS=7..8` replays one, and `NODEMEND_TRACE=1` prints what happens in it.
 
-mod checks;
-mod ending;
+mod cluster;
+pub(crate) mod first_release;
+mod people;
+mod rules;
 mod trouble;
 
 use std::collections::BTreeMap;
@@ -12,36 +14,42 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use jiff::Timestamp;
 
-use self::checks::Checks;
+pub use self::people::Meddling;
+use self::rules::Rules;
 use super::{Seen, Sim};
 use crate::model::Phase;
 use crate::model::time::Period;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const TROUBLE_LASTS: u64 = 3600;
-/// Longer than a crashed controller or a cut-off agent stays away.
-const RECOVER_FOR: Period = Period::minutes(21);
+/// Longer than any one piece of trouble lasts.
+const RECOVER_FOR: Period = Period::minutes(31);
 /// Long enough for every node to fail its repair in turn.
 const GIVE_UP_AFTER: Period = Period::minutes(12 * 60);
 
-fn run(seed: u64) -> Checks {
-    let (mut sim, mut checks) = (trouble::cluster(seed), Checks::default());
+/// Below this seed, each write is also encoded, and decoded with today's types and the first release's. That is slow.
+const ENCODED_SEEDS: u64 = 600;
+
+fn run(seed: u64) -> Rules {
+    let mut sim = cluster::of_seed(seed);
+    sim.store.through_json = seed < ENCODED_SEEDS;
+    let mut rules = Rules::new(&sim);
     let trace = std::env::var_os("NODEMEND_TRACE").is_some();
     let mut observer = |sim: &Sim, seen: Seen| {
         if trace {
             print(sim, &seen);
         }
         assert!(sim.scheduled < 1_000_000, "the controllers never settle");
-        checks.see(sim, &seen);
+        rules.see(sim, &seen);
     };
     sim.run(START + Period::seconds(TROUBLE_LASTS), &mut observer);
     sim.mishaps = 0;
     sim.run(sim.now + RECOVER_FOR, &mut observer);
-    while let Err(unfinished) = ending::is_settled(&sim) {
+    while let Err(unfinished) = rules::is_settled(&sim) {
         assert!(sim.now < START + GIVE_UP_AFTER, "{unfinished}");
         sim.run(sim.now + Period::seconds(127), &mut observer);
     }
-    checks
+    rules
 }
 
 fn print(sim: &Sim, seen: &Seen) {
@@ -67,9 +75,7 @@ fn the_rules_hold_whatever_goes_wrong() {
     let work = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < to) {
             match std::panic::catch_unwind(|| run(seed)) {
-                Ok(checks) => {
-                    checks.endings().for_each(|phase| *endings.lock().unwrap().entry(phase).or_default() += 1)
-                }
+                Ok(rules) => rules.endings().for_each(|phase| *endings.lock().unwrap().entry(phase).or_default() += 1),
                 Err(_) => {
                     eprintln!("seed {seed} failed; replay it with NODEMEND_SEEDS={seed}..{}", seed + 1);
                     failed.lock().unwrap().push(seed);

@@ -21,7 +21,7 @@ async fn blip(stage: &Stage) {
     machine.set(Condition::KubeletDown);
     stage.say("green-2: the kubelet stops");
     lab.wait_reason("green-2", "BelowThreshold").await;
-    stage.say("green-2: the alert arrives; KubeletProblem waits as BelowThreshold");
+    stage.say("green-2: the alert arrives; KubeletProblem is waiting (BelowThreshold)");
     machine.set(Condition::Healthy);
     wait_until("the fault to end", async || lab.faults("green-2").await.is_empty()).await;
     assert!(lab.repairs("green-2").await.is_empty());
@@ -60,7 +60,7 @@ async fn drain_and_reboot(stage: &Stage, node: &str, next: Option<&str>) {
     if let Some(next) = next {
         lab.wait_reason(next, "PoolBusy").await;
         assert_eq!(lab.marks(next).await, Marks::default());
-        stage.say(&format!("{next}: waits as PoolBusy, still schedulable"));
+        stage.say(&format!("{next}: is waiting (PoolBusy), still schedulable"));
     }
 
     machine.finish_boot();
@@ -95,7 +95,7 @@ async fn failed_repair(stage: &Stage) {
     lab.wait_reason("green-2", "PoolBlocked").await;
     assert_eq!(stage.machine("green-1").reboots(), 1);
     assert_eq!(stage.machine("green-2").reboots(), 0);
-    stage.say("green-2: waits as PoolBlocked until green-1 is fixed");
+    stage.say("green-2: is waiting (PoolBlocked) until green-1 is fixed");
 }
 
 async fn results(stage: &Stage) {

@@ -16,7 +16,7 @@ async fn check(host: &Host) -> (Option<i32>, String) {
     let mut check = nodemend();
     check.arg("check").arg("--host-root").arg(host.file(""));
     let output = process::run(check, "").await;
-    let ports = regex_lite::Regex::new(r"127\.0\.0\.1:\d+").unwrap();
+    let ports = regex::Regex::new(r"127\.0\.0\.1:\d+").unwrap();
     (output.status.code(), ports.replace_all(&String::from_utf8_lossy(&output.stdout), "HOST").into_owned())
 }
 

@@ -113,7 +113,6 @@ impl Drop for Rig {
     }
 }
 
-/// S1, S3
 #[tokio::test]
 async fn failed_unit_and_hung_container_are_restarted_and_recorded_and_then_nothing_is_written() {
     let rig = Rig::start(json!({"reboot": {"enabled": false}})).await;
@@ -150,7 +149,6 @@ async fn failed_unit_and_hung_container_are_restarted_and_recorded_and_then_noth
     assert!(metrics.contains("nodemend_agent_fault{fault=\"KubeletProblem\"} 0"), "{metrics}");
 }
 
-/// S6, S10, S11
 #[tokio::test]
 async fn restart_that_does_not_heal_leads_down_the_ladder_to_a_verified_reboot() {
     let mut rig =

@@ -18,7 +18,6 @@ use crate::READ_ONLY;
 const THROTTLED: &str = "<Response><Errors><Error><Code>RequestLimitExceeded</Code></Error></Errors></Response>";
 const INTERNAL: &str = "<Response><Errors><Error><Code>InternalError</Code></Error></Errors></Response>";
 
-/// S10
 #[tokio::test]
 async fn an_ec2_instance_is_rebooted_once_the_keys_are_right_and_each_failure_names_its_cause() {
     let mut lab = Lab::start(json!({"limits": {"breaker": {"nodes": 100}, "concurrentReboots": 100}})).await;

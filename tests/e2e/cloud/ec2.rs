@@ -31,7 +31,7 @@ pub struct Ec2 {
 }
 
 fn element(xml: &str, name: &str) -> String {
-    let pattern = regex_lite::Regex::new(&format!("<{name}>([^<]*)")).unwrap();
+    let pattern = regex::Regex::new(&format!("<{name}>([^<]*)")).unwrap();
     pattern.captures(xml).unwrap_or_else(|| panic!("no {name} in {xml}"))[1].into()
 }
 

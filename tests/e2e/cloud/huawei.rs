@@ -61,7 +61,6 @@ fn active(canned: &[Canned]) -> Server {
     Server { status: "ACTIVE", canned: canned.iter().copied().collect(), ..Server::default() }
 }
 
-/// S10
 #[tokio::test]
 async fn a_cce_node_gets_a_soft_reboot_and_then_a_hard_one_with_keys_that_are_rotated_meanwhile() {
     let (mut lab, ecs) = start().await;
@@ -107,7 +106,6 @@ async fn after_a_crash_the_instance_is_looked_at_and_the_request_is_not_sent_aga
     assert_eq!(ecs.account().servers[&id].asked, ["SOFT"]);
 }
 
-/// S17
 #[tokio::test]
 async fn each_failure_names_its_cause_and_no_key() {
     let (lab, ecs) = start().await;

@@ -5,7 +5,7 @@ mod page;
 
 use std::{collections::BTreeSet, fs};
 
-use regex_lite::Regex;
+use regex::Regex;
 use serde_json::Value;
 use testkit::{
     api::{items, text},

@@ -1,0 +1,173 @@
+//! Reads a Node. Most of one is images and managed fields, which are skipped without being parsed into memory.
+
+use k8s_openapi::api::core::v1;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::Resource;
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+use strum::IntoEnumIterator;
+
+use super::Kind;
+use crate::api::{ADDED_ANNOTATION, INSTANCE_ANNOTATION, REPAIR_ANNOTATION, STATE_LABEL};
+use crate::model::{Additions, Hold, Labels, MachineId, Marks, Node, NodeName, Table, Taint, Uid, time};
+use crate::plan::Snapshot;
+use crate::policy::Policy;
+use crate::signals::node::{self as signals, NodeCondition};
+
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = v1::Node)]
+#[serde(default)]
+pub struct NodeObject {
+    #[serde(deserialize_with = "slim_metadata")]
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    unschedulable: bool,
+    taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    addresses: Vec<Address>,
+    conditions: Vec<NodeCondition>,
+    node_info: Info,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    address: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Info {
+    #[serde(rename = "bootID")]
+    boot_id: String,
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
+}
+
+fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Slim {
+        name: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        creation_timestamp: Option<Time>,
+        deletion_timestamp: Option<Time>,
+        labels: Option<Labels>,
+        annotations: Option<Labels>,
+    }
+    let Slim { name, uid, resource_version, creation_timestamp, deletion_timestamp, labels, annotations } =
+        Slim::deserialize(deserializer)?;
+    let rest = ObjectMeta::default();
+    Ok(ObjectMeta { name, uid, resource_version, creation_timestamp, deletion_timestamp, labels, annotations, ..rest })
+}
+
+impl Kind for NodeObject {
+    type Name = NodeName;
+    type Facts = Node;
+
+    fn table(snapshot: &mut Snapshot) -> &mut Table<NodeName, Node> {
+        &mut snapshot.nodes
+    }
+
+    fn facts(self, policy: &Policy, before: Option<&Node>) -> Node {
+        let Self { metadata, spec, status } = self;
+        let labels = metadata.labels.unwrap_or_default();
+        let annotations = metadata.annotations.unwrap_or_default();
+        let uid = Uid::from(metadata.uid.unwrap_or_default());
+        let pool = signals::pool(policy, &labels);
+        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let Info { boot_id, system_uuid } = status.node_info;
+        let booted_at = before.filter(|before| before.uid == uid).and_then(|before| {
+            if *before.boot_id == boot_id || before.boot_id.is_empty() { before.booted_at } else { Some(time::now()) }
+        });
+        let being_deleted = metadata.deletion_timestamp.map(|_| "it is being deleted");
+        Node {
+            uid,
+            machine: MachineId { provider_id: spec.provider_id, system_uuid },
+            instance_id: annotations.get(INSTANCE_ANNOTATION).map(|id| id.trim().into()).unwrap_or_default(),
+            addresses: status.addresses.into_iter().map(|address| address.address).collect(),
+            created_at: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            boot_id: boot_id.into(),
+            booted_at,
+            ready: ready.is_some_and(|ready| ready.status == "True"),
+            ready_changed_at: ready.and_then(|ready| ready.last_transition_time),
+            role: signals::role(policy, &labels),
+            ineligible: signals::ineligibility(policy, &labels),
+            taken_by: being_deleted.or(signals::other_controller(policy, &annotations, &spec.taints)).map(Box::from),
+            conditions: status.conditions.iter().filter_map(|it| it.as_fault(policy.pool(&pool))).collect(),
+            marks: read_marks(&labels, &annotations, spec.unschedulable, spec.taints),
+            pool,
+        }
+    }
+}
+
+fn read_marks(labels: &Labels, annotations: &Labels, unschedulable: bool, taints: Vec<Taint>) -> Marks {
+    let mut marks = Marks {
+        added: annotations.get(ADDED_ANNOTATION).map(|list| Additions::parse(list)).unwrap_or_default(),
+        taints,
+        state: labels.get(STATE_LABEL).cloned(),
+        repair: annotations.get(REPAIR_ANNOTATION).map(|id| id.as_str().into()),
+        ..Marks::default()
+    };
+    if unschedulable {
+        marks.holds.insert(Hold::Cordon);
+    }
+    for hold in Hold::iter() {
+        let Some(value) = hold.annotation().and_then(|key| annotations.get(key)) else { continue };
+        if value == "true" {
+            marks.holds.insert(hold);
+        } else {
+            marks.other_values.insert(hold, value.clone());
+        }
+    }
+    marks
+}
+
+impl Hold {
+    /// The annotation that asks an autoscaler to leave the node alone.
+    fn annotation(self) -> Option<&'static str> {
+        match self {
+            Self::Cordon => None,
+            Self::ClusterAutoscaler => Some("cluster-autoscaler.kubernetes.io/scale-down-disabled"),
+            Self::Karpenter => Some("karpenter.sh/do-not-disrupt"),
+        }
+    }
+}
+
+/// A merge patch, in which `null` removes a key.
+pub fn marks_patch(from: &Marks, to: &Marks) -> Value {
+    let added = (!to.added.is_empty()).then(|| to.added.to_string());
+    let mut patch = json!({
+        "metadata": {
+            "labels": {STATE_LABEL: to.state},
+            "annotations": {REPAIR_ANNOTATION: to.repair, ADDED_ANNOTATION: added},
+        },
+        "spec": {"taints": to.taints},
+    });
+    for hold in from.holds.symmetric_difference(&to.holds) {
+        let wanted = to.holds.contains(hold);
+        match hold.annotation() {
+            Some(key) if wanted => patch["metadata"]["annotations"][key] = json!("true"),
+            Some(key) => patch["metadata"]["annotations"][key] = json!(to.other_values.get(hold)),
+            None => patch["spec"]["unschedulable"] = json!(wanted),
+        }
+    }
+    patch
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,56 @@
+//! The things that can happen to a repair or a fault. Events, metrics and `explain` all read these.
+
+use serde::{Deserialize, Serialize};
+
+/// Its name is the reason of an Event, and the name of a step in a `NodeRepair`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[serde(from = "String", into = "String")]
+pub enum Transition {
+    Waiting,
+    DryRun,
+
+    RestartOrdered,
+    Restarted,
+    RestartSucceeded,
+    RestartFailed,
+    RestartSkipped,
+
+    RetryAllowed,
+    Marked,
+    Drained,
+    RebootOrdered,
+    Rebooted,
+    RepairSucceeded,
+    RepairFailed,
+    RepairCancelled,
+    Recovered,
+
+    Paused,
+    Resumed,
+    Approved,
+    Unblocked,
+    RetryRequested,
+    CleanedUp,
+
+    /// A name that another release has stored.
+    #[strum(default)]
+    Other(String),
+}
+
+impl Transition {
+    pub fn is_warning(&self) -> bool {
+        matches!(self, Self::RestartFailed | Self::RepairFailed)
+    }
+}
+
+impl From<String> for Transition {
+    fn from(name: String) -> Self {
+        name.parse().unwrap_or(Self::Other(name))
+    }
+}
+
+impl From<Transition> for String {
+    fn from(transition: Transition) -> Self {
+        transition.to_string()
+    }
+}

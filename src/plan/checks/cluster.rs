@@ -1,0 +1,64 @@
+//! Checks on the cluster and its monitoring.
+
+use super::{Checkpoint, Question};
+use crate::model::Reason;
+use crate::plan::draft::Blocked;
+use crate::plan::faults::ASK_FOR_SILENCES_EVERY;
+use crate::plan::version::{self, Support};
+
+/// A restart is held by a silence on its own fault. A reboot is held by a silence on any fault of the node.
+pub(super) fn not_silenced(question: &Question) -> Result<(), Blocked> {
+    let Question { node, spec, .. } = question;
+    let alerts = &node.context.policy.alerts;
+    let silenced = match question.fault() {
+        Some(fault) if question.at == Checkpoint::Restart => fault.silenced,
+        _ => {
+            // The repair's own fault need not be open, and then only Alertmanager's last answer can tell.
+            let view = node.context.snapshot.alertmanager.as_ref().filter(|_| !alerts.alertmanagers.is_empty());
+            spec.faults.iter().any(|fault| fault.silenced)
+                || view.is_some_and(|view| view.covers(alerts, node.name, question.fault_name()))
+        }
+    };
+    if !silenced {
+        return Ok(());
+    }
+    let message =
+        "an Alertmanager silence covers it; find it in Alertmanager or with `amtool silence query`, and expire it";
+    Err(Blocked::because(Reason::Silenced, message))
+}
+
+pub(super) fn silences_known(&Question { node, .. }: &Question) -> Result<(), Blocked> {
+    if node.context.policy.alerts.alertmanagers.is_empty() {
+        return Ok(());
+    }
+    let too_old_after = ASK_FOR_SILENCES_EVERY + ASK_FOR_SILENCES_EVERY;
+    let recent = node.context.snapshot.alertmanager.as_ref().filter(|view| node.now() < view.at + too_old_after);
+    let Some(error) = &recent.ok_or_else(Blocked::for_a_moment)?.error else { return Ok(()) };
+    let message = format!("silences cannot be checked, as none of alerts.alertmanagers answers: {error}");
+    Err(Blocked::because(Reason::Silenced, message))
+}
+
+pub(super) fn version_supported(&Question { node, .. }: &Question) -> Result<(), Blocked> {
+    let running = &node.context.snapshot.version;
+    match version::support(running) {
+        Support::TooOld(least) if node.context.policy.enforce_min_version => {
+            let message = format!("the cluster is {running}; upgrade to {least}, or set enforceMinVersion to false");
+            Err(Blocked::because(Reason::UnsupportedVersion, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A breaker that is closing still holds until its closing is stored, because only later witnesses count.
+pub(super) fn breaker_closed(&Question { node, .. }: &Question) -> Result<(), Blocked> {
+    let context = node.context;
+    if !context.breaker.open && context.stored_breaker().is_none_or(|stored| !stored.open) {
+        return Ok(());
+    }
+    let limit = &context.policy.limits.breaker;
+    let message = format!(
+        "over {} nodes and {}% of all look faulty; check the network and the monitoring, and if the faults are real, raise limits.breaker.nodes to the number that `nodemend status` shows",
+        limit.nodes, limit.percent
+    );
+    Err(Blocked::because(Reason::BreakerOpen, message))
+}

@@ -1,0 +1,130 @@
+//! Checks that the node is nodemend's to act on. The agent applies the public ones too.
+
+use jiff::Timestamp;
+
+use super::Question;
+use crate::api::EXCLUDE_LABEL;
+use crate::model::text::clock;
+use crate::model::{Additions, Node, PoolName, Reason, Wait};
+use crate::plan::draft::Blocked;
+use crate::plan::repair::marks;
+use crate::plan::{NodeView, pause};
+use crate::policy::Policy;
+
+pub(super) fn marks_intact(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
+    let Some(repair) = repair else { return Ok(()) };
+    let marks = &node.facts.marks;
+    if repair.marks.lost_with_node {
+        return Err(Blocked::because(Reason::Paused, "the Node has registered again, and has not been drained since"));
+    }
+    if marks::are_owned_by(marks, repair) && marks.is_cordoned() && marks.has_taint() {
+        return Ok(());
+    }
+    Err(Blocked::because(Reason::Paused, "someone uncordoned the node or removed the taint"))
+}
+
+pub fn check_eligible(node: &Node) -> Result<(), Wait> {
+    let Some(reason) = node.ineligible else { return Ok(()) };
+    let never = |labels| format!("it is never healed, so fix it by hand; if that is wrong, see its label {labels}");
+    let message = match reason {
+        Reason::BareMetal => never("node.kubernetes.io/baremetal or its older form, and unsupportedNodes.bareMetal"),
+        Reason::Hypernode => never("volcano.sh/hypernode, and unsupportedNodes.hypernode"),
+        _ => format!("the node has opted out; remove its label {EXCLUDE_LABEL}"),
+    };
+    Err(Wait::new(reason, message))
+}
+
+pub(super) fn eligible(question: &Question) -> Result<(), Blocked> {
+    Ok(check_eligible(question.node.facts)?)
+}
+
+pub(super) fn unit_not_masked(question: &Question) -> Result<(), Blocked> {
+    let Some(masked) = question.node.masked_cause(question.fault_name()) else { return Ok(()) };
+    let message = format!("the unit behind {masked} is masked; `systemctl unmask` it to have the node healed");
+    Err(Blocked::because(Reason::Excluded, message))
+}
+
+pub(in crate::plan) fn check_reboots_on(node: &NodeView, pool: &PoolName) -> Result<(), Wait> {
+    if node.context.policy.pool(pool).reboot.enabled {
+        return Ok(());
+    }
+    Err(Wait::new(Reason::RebootDisabled, format!("reboots are off; set pools.{pool}.reboot.enabled to true")))
+}
+
+/// The node's present pool, and the one that its repair began in.
+fn pools<'a>(question: &Question<'a>) -> impl Iterator<Item = &'a PoolName> {
+    [&question.node.facts.pool].into_iter().chain(question.repair.map(|repair| &repair.pool))
+}
+
+pub(super) fn reboots_allowed(question: &Question) -> Result<(), Blocked> {
+    let Question { node, spec, repair, .. } = question;
+    // A dry run is admitted once for each fault, so that it is recorded only if every other check passes.
+    let is_rehearsal = repair.is_none() && spec.faults.iter().all(|fault| !fault.reboot_rehearsed);
+    for pool in pools(question) {
+        check_reboots_on(node, pool)?;
+        if node.context.policy.pool(pool).dry_run && !is_rehearsal {
+            return Err(Blocked::because(Reason::DryRun, "the node would have been rebooted; set dryRun to false"));
+        }
+    }
+    Ok(())
+}
+
+/// `added` is what nodemend has put on the node.
+pub fn check_no_other_owner(policy: &Policy, node: &Node, added: &Additions) -> Result<(), Wait> {
+    if let Some(sign) = &node.taken_by {
+        let message = format!(
+            "another controller is at work on the node ({sign}); let it finish, or if it has, remove that from the Node's taints, annotations or finalizers"
+        );
+        return Err(Wait::new(Reason::OtherController, message));
+    }
+    if node.marks.is_cordoned() && !added.has_cordon() && !policy.limits.cordoned_nodes {
+        return Err(Wait::new(Reason::Cordoned, "someone cordoned the node; uncordon it, or set limits.cordonedNodes"));
+    }
+    Ok(())
+}
+
+pub(super) fn no_other_owner(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
+    let added = repair.map(|repair| marks::additions(&node.facts.marks, repair)).unwrap_or_default();
+    Ok(check_no_other_owner(node.context.policy, node.facts, &added)?)
+}
+
+pub(super) fn not_paused(question: &Question) -> Result<(), Blocked> {
+    let Question { node, spec, .. } = question;
+    let snapshot = node.context.snapshot;
+    let pools = pools(question).filter_map(|pool| snapshot.pool(pool));
+    let Some((scope, pause)) =
+        pause::in_force(snapshot.cluster(), pools, [(node.name.as_str(), *spec)], node.now()).next()
+    else {
+        return Ok(());
+    };
+    if let Some(until) = pause.until {
+        node.due(until);
+    }
+    Err(Blocked::because(Reason::Paused, scope.describe(pause)))
+}
+
+pub(super) fn not_interrupted(question: &Question) -> Result<(), Blocked> {
+    if question.fault().is_none_or(|fault| !fault.interrupted) {
+        return Ok(());
+    }
+    let name = question.node.name;
+    let message =
+        format!("someone removed its repair's marks, so it is left to them; `nodemend resume --node {name}` ends that");
+    Err(Blocked::because(Reason::Paused, message))
+}
+
+/// When a node that has joined or booted is no longer left alone.
+pub fn startup_grace_ends(policy: &Policy, node: &Node, booted_at: Option<Timestamp>) -> Timestamp {
+    booted_at.map_or(node.created_at, |at| at.max(node.created_at)) + policy.startup_grace
+}
+
+pub(super) fn past_startup_grace(&Question { node, spec, .. }: &Question) -> Result<(), Blocked> {
+    // A node's clock may run ahead, and a boot in the future would hold it for good.
+    let reported = node.last_report().and_then(|report| report.booted_at).filter(|at| *at <= node.now());
+    let until = startup_grace_ends(node.context.policy, node.facts, reported.max(spec.booted_at));
+    if node.due(until) {
+        return Ok(());
+    }
+    let message = format!("the node has just joined or booted; startupGrace ends at {}", clock(until));
+    Err(Blocked::because(Reason::StartingUp, message))
+}

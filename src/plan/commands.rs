@@ -1,0 +1,97 @@
+//! What an operator's commands change. Each returns one write, or a message that says why it does not apply.
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+
+use super::pause::Scope;
+use super::{Change, Key, Snapshot, Write};
+use crate::api::{Failure, NodeHealthSpec, Pause, RepairPoolSpec, pool_object};
+use crate::model::text::some_of;
+use crate::model::{Reason, Stage};
+
+fn write(snapshot: &Snapshot, key: Key, change: Change) -> Write {
+    let version = snapshot.version_of(&key);
+    Write::plain(key, version, change)
+}
+
+fn edit_node(
+    snapshot: &Snapshot,
+    name: &str,
+    edit: impl FnOnce(&mut NodeHealthSpec) -> anyhow::Result<()>,
+) -> anyhow::Result<Write> {
+    let node = &snapshot.nodes.get(name).with_context(|| format!("there is no node {name}"))?.value;
+    let stored = snapshot.healths.get(name).map(|health| health.value.spec.clone());
+    let mut spec = stored.unwrap_or_else(|| NodeHealthSpec::blank(node));
+    ensure!(
+        spec.node_uid == node.uid,
+        "the NodeHealth of {name} is still an earlier Node's; try again once the controller has caught up"
+    );
+    edit(&mut spec)?;
+    Ok(write(snapshot, Key::Health(name.into()), Change::Health(spec)))
+}
+
+pub fn find_pool<'a>(snapshot: &'a Snapshot, name: &str) -> anyhow::Result<&'a RepairPoolSpec> {
+    ensure!(!snapshot.pools.is_empty(), "there is no pool {name}; the controller has not recorded any pool yet");
+    let known = || some_of(snapshot.pools.values().map(|pool| &pool.value.pool));
+    snapshot.pool(name).with_context(|| format!("there is no pool {name}; the pools are {}", known()))
+}
+
+/// With no pause, a node's faults are also taken back from whoever interrupted their repair.
+pub fn set_pause(snapshot: &Snapshot, scope: Scope, pause: Option<Pause>) -> anyhow::Result<Write> {
+    match scope {
+        Scope::Node(name) => edit_node(snapshot, name, |spec| {
+            for fault in &mut spec.faults {
+                fault.interrupted &= pause.is_some();
+            }
+            spec.pause = pause.map(Box::new);
+            Ok(())
+        }),
+        Scope::Pool(name) => {
+            let spec = RepairPoolSpec { pause, ..find_pool(snapshot, name)?.clone() };
+            Ok(write(snapshot, Key::Pool(pool_object(name)), Change::Pool(spec)))
+        }
+        Scope::Cluster => {
+            let mut spec = snapshot.cluster().cloned().unwrap_or_default();
+            spec.pause = pause;
+            Ok(write(snapshot, Key::Cluster, Change::Cluster(spec)))
+        }
+    }
+}
+
+pub fn unblock(snapshot: &Snapshot, block: &Failure) -> anyhow::Result<Write> {
+    edit_node(snapshot, &block.node, |spec| {
+        if let Some(repair) = spec.repair.as_mut().filter(|repair| repair.id == block.repair)
+            && let Stage::Failed(failure) = &mut repair.stage
+        {
+            failure.unblocked = true;
+        }
+        Ok(())
+    })
+}
+
+pub fn retry(snapshot: &Snapshot, node: &str) -> anyhow::Result<Write> {
+    edit_node(snapshot, node, |spec| {
+        let failed = spec.repair.as_ref().is_some_and(|repair| repair.failure().is_some());
+        let limited =
+            spec.faults.iter().any(|fault| matches!(fault.reason, Some(Reason::Cooldown | Reason::RebootLimitReached)));
+        ensure!(
+            failed || limited,
+            "{node} has no failed repair, and waits for no cooldown or daily limit; see `nodemend explain {node}`"
+        );
+        spec.retry = true;
+        if let Some(Stage::Failed(failure)) = spec.repair.as_mut().map(|repair| &mut repair.stage) {
+            failure.retry_boot.clone_from(&snapshot.nodes[node].value.boot_id);
+        }
+        Ok(())
+    })
+}
+
+pub fn approve(snapshot: &Snapshot, node: &str, now: Timestamp) -> anyhow::Result<Write> {
+    edit_node(snapshot, node, |spec| {
+        let youngest = spec.faults.iter().map(|fault| fault.since).max();
+        let youngest = youngest.with_context(|| format!("{node} has no open fault to approve a reboot for"))?;
+        // An approval covers the faults that began before it, and the operator's clock may be behind.
+        spec.approved_at = Some(youngest.max(now));
+        Ok(())
+    })
+}

@@ -1,0 +1,105 @@
+//! The inputs of one call of the planner, and its clock.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{Change, Effect, Event, Health, Index, Key, NodeView, Preconditions, Snapshot, Write};
+use crate::api::{BreakerState, NodeHealthSpec, Slot};
+use crate::model::{NodeName, ProviderRequest};
+use crate::policy::Policy;
+
+pub struct PlanContext<'a> {
+    pub policy: &'a Policy,
+    pub snapshot: &'a Snapshot,
+    pub index: &'a Index,
+    pub now: Timestamp,
+    /// The breaker's state as of this call. It may not be stored yet.
+    pub breaker: BreakerState,
+    /// Every stored slot.
+    pub claims: Vec<&'a Slot>,
+    /// What is kept of the machines whose Node is gone.
+    pub absent: Vec<&'a NodeHealthSpec>,
+    wake_at: Cell<Option<Timestamp>>,
+}
+
+/// Something that the planner has to look at.
+pub enum Subject<'a> {
+    Node(NodeView<'a>),
+    /// A `NodeHealth` whose Node was deleted. Another Node may have its name by now.
+    Deleted(&'a NodeName, &'a Health),
+}
+
+/// What goes with a write. [`Write`] explains each part.
+#[derive(Default)]
+pub struct WriteOptions {
+    pub confirm: BTreeSet<Key>,
+    pub events: Vec<Event>,
+    pub then: Option<Box<ProviderRequest>>,
+}
+
+impl WriteOptions {
+    pub fn confirming(key: Key) -> Self {
+        Self { confirm: [key].into(), ..Self::default() }
+    }
+}
+
+impl<'a> PlanContext<'a> {
+    pub fn new(policy: &'a Policy, snapshot: &'a Snapshot, index: &'a Index, now: Timestamp) -> Self {
+        let pool_slots = snapshot.pools.values().flat_map(|pool| &pool.value.slot);
+        let cluster_slots = snapshot.cluster().into_iter().flat_map(|cluster| &cluster.slots);
+        Self {
+            policy,
+            snapshot,
+            index,
+            now,
+            breaker: snapshot.cluster().map(|cluster| cluster.breaker.clone()).unwrap_or_default(),
+            claims: pool_slots.chain(cluster_slots).collect(),
+            absent: index.absent.iter().map(|name| &snapshot.healths[name].value.spec).collect(),
+            wake_at: Cell::new(None),
+        }
+    }
+
+    pub fn subjects(&'a self) -> impl Iterator<Item = Subject<'a>> {
+        let claimed: BTreeSet<_> = self.claims.iter().map(|slot| &slot.node).collect();
+        let only_claimed = claimed.into_iter().filter(|name| !self.index.busy.contains(*name));
+        self.index.busy.iter().chain(only_claimed).filter_map(|name| {
+            let health = self.snapshot.healths.get(name).map(|health| &health.value);
+            match self.snapshot.nodes.get(name) {
+                Some(node) if health.is_none_or(|health| health.spec.node_uid == node.value.uid) => {
+                    Some(Subject::Node(NodeView::new(self, name, node, health)))
+                }
+                _ => Some(Subject::Deleted(name, health?)),
+            }
+        })
+    }
+
+    /// Whether `deadline` has come. If not, the planner asks to be woken then, so it cannot sleep through a deadline.
+    pub fn due(&self, deadline: Timestamp) -> bool {
+        if self.now < deadline {
+            self.wake_at.set(Some(self.wake_at.get().map_or(deadline, |at| at.min(deadline))));
+        }
+        self.now >= deadline
+    }
+
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.wake_at.get()
+    }
+
+    pub fn stored_breaker(&self) -> Option<&'a BreakerState> {
+        self.snapshot.cluster().map(|cluster| &cluster.breaker)
+    }
+
+    /// The versions that these objects have in the snapshot.
+    pub fn as_seen(&self, keys: impl IntoIterator<Item = Key>) -> Preconditions {
+        keys.into_iter().map(|key| (key.clone(), self.snapshot.version_of(&key))).collect()
+    }
+
+    /// A write that succeeds only if the object is still as the snapshot has it.
+    pub fn write(&self, key: Key, change: Change, options: WriteOptions) -> Effect {
+        let WriteOptions { confirm, events, then } = options;
+        let version = self.snapshot.version_of(&key);
+        Effect::Write(Box::new(Write { key, version, change, confirm: self.as_seen(confirm), events, then }))
+    }
+}

@@ -1,0 +1,48 @@
+//! When each stage must end. Only `Failed` has no deadline, because it waits for a person.
+
+use jiff::Timestamp;
+
+use crate::model::time::Period;
+use crate::model::{Pace, Repair};
+use crate::plan::PlanContext;
+use crate::plan::view::ANSWER_WITHIN;
+use crate::policy::PoolPolicy;
+
+/// Time for the writes and the witnesses around a drain.
+const MARGIN: Period = Period::minutes(5);
+
+/// By this time the reboot is ordered or the repair is cancelled, however often it was held or its fault flickered.
+/// It leaves room for the longest drain and the longest hold.
+pub fn for_the_order(policy: &PoolPolicy, repair: &Repair) -> Timestamp {
+    repair.status.started_at + policy.drain.max_timeout + policy.drain.max_timeout + MARGIN
+}
+
+/// When a repair that is not moving is cancelled, unless it moves again first.
+pub fn for_a_standstill(policy: &PoolPolicy, pace: Pace) -> Option<Timestamp> {
+    match pace {
+        Pace::Going => None,
+        Pace::Held { since } => Some(since + policy.drain.max_timeout),
+        Pace::Clear { since } => Some(since + policy.verify.stable_for),
+    }
+}
+
+/// How long a controller must have listened before the absence of a notification means anything.
+pub fn listening_time(context: &PlanContext, policy: &PoolPolicy) -> Period {
+    context.policy.alerts.fresh_for.min(policy.verify.quiet_for)
+}
+
+/// By this time the node must be back and show no fault. A controller that took over meanwhile listens before it judges,
+/// because the node may have recovered while nobody could hear it.
+pub fn for_recovery(context: &PlanContext, policy: &PoolPolicy, ordered_at: Timestamp) -> Timestamp {
+    let deadline = ordered_at + policy.verify.timeout;
+    match context.snapshot.leading_since {
+        took_over if took_over > ordered_at => deadline.max(took_over + listening_time(context, policy)),
+        _ => deadline,
+    }
+}
+
+/// A node that was clear in time has until then to prove that it stays so.
+pub fn for_the_proof(context: &PlanContext, policy: &PoolPolicy, ordered_at: Timestamp) -> Timestamp {
+    let longest_wait = policy.verify.quiet_for.max(policy.verify.stable_for);
+    for_recovery(context, policy, ordered_at) + longest_wait + listening_time(context, policy) + ANSWER_WITHIN
+}

@@ -1,0 +1,41 @@
+//! The `Failed` stage: the node keeps its marks until it recovers or a person acts.
+
+use super::{Next, recovery};
+use crate::model::{BootId, FailedState, REPAIRING, Reason, Repair, Stage, Transition, Wait};
+use crate::plan::draft::RepairRequest;
+use crate::plan::explain::RUNBOOK;
+use crate::plan::{Draft, NodeView};
+
+pub(super) fn await_person(
+    node: &NodeView,
+    draft: &mut Draft,
+    repair: &mut Repair,
+    mut failure: FailedState,
+    is_on_record: bool,
+) -> Next {
+    failure.recorded |= is_on_record && node.facts.marks.state.as_deref() != Some(REPAIRING);
+    failure.clear_since = recovery::clear_since(node, &draft.spec, repair, failure.clear_since);
+    if failure.clear_since.is_some_and(|since| recovery::prove(node, draft, repair, since).is_some()) {
+        let message = "the node has recovered; its marks are removed and its pool is free";
+        repair.log(node.now(), Transition::Recovered, message);
+        draft.spec.retry = false;
+        return Next::Enter(Stage::Releasing);
+    }
+    if draft.spec.retry && failure.retry_boot.is_empty() {
+        failure.retry_boot.clone_from(&node.facts.boot_id);
+    }
+    // Someone else has done the reboot that was asked for, and may have mended the machine.
+    if failure.retry_boot != node.facts.boot_id {
+        draft.spec.retry = false;
+    }
+    if !draft.spec.retry {
+        let message = format!("{}; follow {RUNBOOK}, or run `nodemend retry {}`", repair.status.message, node.name);
+        draft.set_all_waits(Some(&Wait::new(Reason::RepairFailed, message)));
+        failure.retry_boot = BootId::default();
+        failure.retry_waits_for.clear();
+    } else if failure.recorded && is_on_record {
+        // The new repair takes this one's place, so this one must be on record first.
+        draft.request = Some(RepairRequest::Retry);
+    }
+    Next::Enter(Stage::Failed(failure))
+}

@@ -1,0 +1,208 @@
+//! The life of a reboot repair: one match on its stage.
+//!
+//! Each stage acts on the repair as it is stored, and never on its own draft, so the intent comes before the act.
+
+mod before_reboot;
+pub mod deadline;
+mod drain;
+mod failed;
+pub mod marks;
+pub mod pods;
+mod reboot;
+mod recovery;
+mod send;
+mod verify;
+
+use jiff::Timestamp;
+
+use super::checks::{self, Cause, Checkpoint, Question, Refusal};
+use super::{Draft, Key, NodeView, faults, records, slots};
+use crate::api::NodeHealthSpec;
+use crate::model::fault::failure_prefix;
+use crate::model::time::Period;
+use crate::model::{
+    DrainMode, Ending, FaultName, MarkProgress, Reason, Repair, RepairId, RepairStatus, Stage, Transition, Wait,
+};
+
+/// What a stage has decided.
+enum Next {
+    Stay,
+    Enter(Stage),
+    Succeed(String),
+    Fail(String),
+    Cancel(String),
+    /// A person has taken the marks off, and gets the node.
+    Interrupt(String),
+}
+
+/// Begins a repair whose slots are stored. A failed repair that is still there hands its marks to the new one.
+pub fn start(node: &NodeView, draft: &mut Draft, id: RepairId, fault: &FaultName, fault_since: Timestamp) {
+    let now = node.now();
+    let on_node = node.pods().unwrap_or_default();
+    let mut repair = Box::new(Repair {
+        id,
+        pool: node.facts.pool.clone(),
+        fault: fault.clone(),
+        retry_of: node.stored_repair().map(|failed| failed.id.clone()),
+        old_boot: node.facts.boot_id.clone(),
+        marks: MarkProgress { added: node.stored_repair().and_then(|it| it.marks.added.clone()), ..Default::default() },
+        drain_mode: node.policy.drain.mode,
+        drain_deadline: now + pods::drain_time(&node.policy.drain, on_node),
+        status: RepairStatus {
+            message: "marking the node".into(),
+            fault_since,
+            started_at: now,
+            evidence: faults::evidence(node, &draft.spec),
+            pods: pods::names_to_evict(on_node),
+            ..RepairStatus::default()
+        },
+        ..Repair::default()
+    });
+    marks::choose_version(node, &mut repair);
+    if repair.retry_of.is_some() {
+        repair.log(now, Transition::RetryAllowed, "an operator allowed one more repair");
+    }
+    // The taint alone deletes pods, perhaps before the mark is ever seen.
+    if repair.drain_mode == DrainMode::Taint {
+        count_in_daily_limit(&mut draft.spec, &mut repair, now);
+    }
+    publish_steps(node, draft, &repair, 0);
+    draft.spec.repair = Some(repair);
+    draft.spec.sequence += 1;
+    draft.spec.approved_at = None;
+    draft.spec.retry = false;
+    draft.set_all_waits(None);
+}
+
+/// Takes the node's repair one step further, or takes charge of marks that have no repair.
+pub fn advance(node: &NodeView, draft: &mut Draft) {
+    let Some(mut repair) = draft.spec.repair.take() else { return adopt_marks(node, draft) };
+    if matches!(repair.stage, Stage::Unknown(_)) {
+        let message = "a later release of nodemend began its repair; run that release, or `nodemend cleanup`";
+        draft.set_all_waits(Some(&Wait::new(Reason::OtherController, message)));
+        draft.spec.repair = Some(repair);
+        return;
+    }
+    let record = records::of_repair(node.context, node.name, &node.facts.uid, &repair);
+    let is_on_record = record.is_none() && slots::is_failure_counted(node.context.snapshot, &repair);
+    draft.effects.extend(record);
+    // A view of the Node from before the repair can decide nothing.
+    if node.version < repair.marks.node_version {
+        draft.spec.repair = Some(repair);
+        return;
+    }
+    marks::keep_in_step(node, draft, &mut repair);
+
+    let steps_before = repair.status.steps.len();
+    let next = match repair.stage.clone() {
+        Stage::Marking { pace } => before_reboot::mark(node, draft, &mut repair, pace),
+        Stage::Draining { pace, recent_pods } => before_reboot::drain(node, draft, &mut repair, pace, recent_pods),
+        Stage::Drained { pace } => before_reboot::order_reboot(node, draft, &mut repair, pace),
+        Stage::Rebooting { ordered_at } => reboot::await_boot(node, draft, &mut repair, ordered_at),
+        Stage::Verifying { ordered_at, clear_since } => {
+            verify::verify(node, draft, &mut repair, ordered_at, clear_since)
+        }
+        Stage::Failed(failure) => failed::await_person(node, draft, &mut repair, failure, is_on_record),
+        Stage::Releasing if is_on_record && marks::are_gone_for_good(node, &repair) => return,
+        Stage::Releasing | Stage::Unknown(_) => Next::Stay,
+    };
+    apply(node, draft, &mut repair, next);
+    publish_steps(node, draft, &repair, steps_before);
+    draft.spec.repair = Some(repair);
+}
+
+fn apply(node: &NodeView, draft: &mut Draft, repair: &mut Repair, next: Next) {
+    let now = node.now();
+    let failure = |cause: &str| format!("{}: {cause}", failure_prefix(&repair.fault));
+    let ending = match next {
+        Next::Stay => None,
+        Next::Enter(stage) => {
+            repair.enter(stage);
+            None
+        }
+        Next::Succeed(message) => Some((Ending::Succeeded, message)),
+        Next::Fail(cause) => Some((Ending::Failed, failure(&cause))),
+        // The node of a retry has failed a repair already, so it must not go back into service.
+        Next::Cancel(cause) if repair.retry_of.is_some() => {
+            Some((Ending::Failed, failure(&format!("the retry was called off: {cause}"))))
+        }
+        Next::Cancel(cause) => Some((Ending::Cancelled, format!("cancelled: {cause}"))),
+        Next::Interrupt(cause) => {
+            for fault in &mut draft.spec.faults {
+                fault.interrupted = true;
+            }
+            Some((Ending::Cancelled, format!("cancelled: {cause}")))
+        }
+    };
+    if let Some((ending, message)) = ending {
+        if ending != Ending::Cancelled || repair.may_have_acted() {
+            draft.spec.cooldown_from = Some(now);
+        }
+        repair.end(now, ending, message);
+    }
+    if !matches!(repair.stage, Stage::Rebooting { .. }) {
+        draft.spec.reboot_order = None;
+    }
+}
+
+fn publish_steps(node: &NodeView, draft: &mut Draft, repair: &Repair, from: usize) {
+    for step in &repair.status.steps[from..] {
+        draft.options.events.push(node.event(step.name.clone(), &step.message));
+    }
+}
+
+fn count_in_daily_limit(spec: &mut NodeHealthSpec, repair: &mut Repair, now: Timestamp) {
+    if !repair.counted_in_daily_limit {
+        repair.counted_in_daily_limit = true;
+        spec.disruptions.retain(|at| now < *at + Period::DAY);
+        spec.disruptions.push(now);
+    }
+}
+
+/// Runs the table of checks. The repair may go on if any one of the node's faults passes them all. If none does, the
+/// refusal is that of the fault which came furthest.
+fn check(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &Repair) -> Result<(), Refusal> {
+    let mut refusals = Vec::new();
+    for cause in causes(node, &draft.spec, repair) {
+        match checks::run(&Question { repair: Some(repair), ..Question::new(at, node, &draft.spec, cause) }) {
+            Ok(()) => return Ok(()),
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    draft.needs.extend(refusals.iter().flat_map(|refusal| &refusal.blocked.needs));
+    Err(refusals.into_iter().rev().max_by_key(|refusal| refusal.row).expect("a repair always has a cause"))
+}
+
+fn causes<'s>(node: &NodeView, spec: &'s NodeHealthSpec, repair: &Repair) -> Vec<Cause<'s>> {
+    // A machine that hangs on its way down takes its exporter and its agent with it, so nothing can witness its fault.
+    let hangs = repair.may_have_acted() && !node.facts.ready && !node.contradicts(&repair.fault);
+    if hangs || repair.retry_of.is_some() {
+        return vec![Cause::NeedsNoFault];
+    }
+    let relevant = faults::reboot_worthy(node, spec)
+        .filter(|fault| fault.name == repair.fault || !fault.disputed && !faults::is_stale(node, &fault.name));
+    let causes: Vec<_> = relevant.map(Cause::Fault).collect();
+    if causes.is_empty() { vec![Cause::Cleared] } else { causes }
+}
+
+/// Nothing is known of the repair that put the marks there, so it counts as failed.
+fn adopt_marks(node: &NodeView, draft: &mut Draft) {
+    let (now, marks) = (node.now(), &node.facts.marks);
+    let Some(id) = marks.repair.clone().or(node.next_repair()).filter(|_| marks.any_is_ours()) else { return };
+    if marks.repair.is_none() {
+        draft.spec.sequence += 1;
+    }
+    let revision = node.context.snapshot.records.get(&id).map_or(0, |record| record.value.revision);
+    let mut repair = Box::new(Repair {
+        id,
+        pool: node.facts.pool.clone(),
+        fault: faults::reboot_worthy(node, &draft.spec).next().map_or("Unknown".into(), |fault| fault.name.clone()),
+        marks: MarkProgress { seen_at: Some(now), ..MarkProgress::default() },
+        status: RepairStatus { fault_since: now, started_at: now, revision, ..RepairStatus::default() },
+        ..Repair::default()
+    });
+    apply(node, draft, &mut repair, Next::Fail("the NodeHealth that held its state was deleted".into()));
+    publish_steps(node, draft, &repair, 0);
+    draft.options.confirm.insert(Key::Node(node.name.clone()));
+    draft.spec.repair = Some(repair);
+}

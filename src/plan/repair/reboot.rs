@@ -1,0 +1,163 @@
+//! The `Rebooting` stage: goes from one request to the next until the boot ID changes. Every request, whether it is the
+//! first, a repeat or another method's, is sent only in a pass in which the table of checks has passed.
+
+use jiff::Timestamp;
+
+use super::{Next, check, deadline, send};
+use crate::model::time::Period;
+use crate::model::{Attempt, Method, Outcome, Reason, Repair, Stage, Transition};
+use crate::plan::checks::{Checkpoint, IfRepairing, Refusal};
+use crate::plan::draft::Need;
+use crate::plan::{Draft, NodeView, methods};
+
+const FIRST_RETRY: Period = Period::seconds(1);
+
+/// What the last attempt calls for.
+#[derive(PartialEq)]
+enum Due {
+    Nothing,
+    Repeat,
+    NextMethod,
+}
+
+pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair, ordered_at: Timestamp) -> Next {
+    draft.set_all_waits(None);
+    send::follow_last_request(node, draft, repair);
+    if node.has_rebooted(repair) {
+        draft.spec.booted_at = node.facts.booted_at.or(Some(node.now()));
+        repair.log(node.now(), Transition::Rebooted, "the node has a new boot ID; verifying");
+        return Next::Enter(Stage::Verifying { ordered_at, clear_since: None });
+    }
+    let is_late = node.due(deadline::for_recovery(node.context, node.policy, ordered_at));
+    let due = what_is_due(node, repair);
+    let may_send_more = due == Due::Repeat || due == Due::NextMethod && next_attempt(node, repair).is_some();
+    if may_send_more || send::agent_has_order(repair) || none_accepted(repair).is_some() {
+        draft.needs.insert(Need::Pods);
+        if let Err(refusal) = check(Checkpoint::Send, node, draft, repair) {
+            let time_is_up = is_late || due == Due::NextMethod;
+            if let Some(next) = after_refusal(node, draft, repair, refusal, time_is_up, is_late) {
+                return next;
+            }
+            if !is_late && (may_send_more || due == Due::Nothing) {
+                return Next::Stay;
+            }
+        }
+    }
+    if is_late {
+        let late = format!("node not recovered in {}", node.policy.verify.timeout);
+        return Next::Fail(none_accepted(repair).unwrap_or(late));
+    }
+    match due {
+        Due::Nothing => send::renew_agents_order(node, draft, repair),
+        Due::Repeat => send::repeat(node, draft, repair),
+        Due::NextMethod => return try_next_method(node, draft, repair),
+    }
+    Next::Stay
+}
+
+/// Returns how the repair ends, if the refusal ends it.
+fn after_refusal(
+    node: &NodeView,
+    draft: &mut Draft,
+    repair: &mut Repair,
+    refusal: Refusal,
+    time_is_up: bool,
+    is_late: bool,
+) -> Option<Next> {
+    let wait = refusal.blocked.wait?;
+    // A witness is asked for again and again, and it takes a moment to come.
+    if wait.reason == Reason::Unconfirmed && !is_late {
+        return None;
+    }
+    send::withdraw_agents_order(node, draft, repair);
+    // A request with no answer has probably done nothing if the node is still Ready after the method's time.
+    let stayed_up = time_is_up && node.facts.ready && none_accepted(repair).is_some();
+    if repair.may_have_acted() && !stayed_up {
+        draft.set_all_waits(Some(&wait));
+        return None;
+    }
+    Some(match refusal.if_repairing {
+        IfRepairing::Interrupt => Next::Interrupt(wait.message),
+        _ => Next::Cancel(wait.message),
+    })
+}
+
+fn what_is_due(node: &NodeView, repair: &Repair) -> Due {
+    let Some(attempt) = repair.status.attempts.last() else { return Due::NextMethod };
+    let method_timeout = node.policy.reboot.method_timeout;
+    let repeatable = match attempt.outcome {
+        Outcome::Sent => return Due::Nothing,
+        Outcome::Refused | Outcome::Skipped | Outcome::Failed if !attempt.uncertain => return Due::NextMethod,
+        Outcome::Deferred => true,
+        Outcome::Unknown => attempt.method.abilities().repeatable,
+        Outcome::Accepted | Outcome::Refused | Outcome::Skipped | Outcome::Failed => false,
+    };
+    if node.due(last_act(node, attempt) + method_timeout) {
+        return Due::NextMethod;
+    }
+    let may_repeat = repeatable && !node.due(attempt.at + method_timeout);
+    if may_repeat && node.due(attempt.sent_at + FIRST_RETRY.backoff(attempt.sends)) {
+        Due::Repeat
+    } else {
+        Due::Nothing
+    }
+}
+
+/// When the method may last have set off a reboot. Its time counts from there, so that the next method does not strike
+/// a machine that is booting.
+fn last_act(node: &NodeView, attempt: &Attempt) -> Timestamp {
+    if !attempt.may_have_acted() {
+        return attempt.at;
+    }
+    if attempt.method != Method::Agent {
+        return attempt.sent_at;
+    }
+    let last_heard = attempt.replied_at.unwrap_or(attempt.sent_at);
+    // An older agent does not announce its steps, and takes them all within one `methodTimeout`.
+    let announces = node.last_report().is_some_and(|report| report.abilities.is_some());
+    if announces { last_heard } else { last_heard + node.policy.reboot.method_timeout }
+}
+
+/// The first way to reboot that has not been tried.
+fn next_attempt(node: &NodeView, repair: &Repair) -> Option<Attempt> {
+    node.policy.reboot.methods.iter().find_map(|&method| {
+        let hard = match repair.status.attempts.iter().rfind(|earlier| earlier.method == method) {
+            None => false,
+            // What refused an orderly reboot would refuse a forced one too.
+            Some(soft) if method.abilities().hard_reboot && !soft.hard && soft.may_have_acted() => true,
+            Some(_) => return None,
+        };
+        Some(Attempt { method, hard, at: node.now(), sent_at: node.now(), ..Attempt::default() })
+    })
+}
+
+/// The caller must have run the checks for [`Checkpoint::Send`], unless no method is left.
+pub(super) fn try_next_method(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> Next {
+    while let Some(attempt) = next_attempt(node, repair) {
+        if methods::is_lookup_due(node, attempt.method) {
+            draft.needs.insert(Need::Instance(attempt.method));
+            return Next::Stay;
+        }
+        match methods::usable(node, attempt.method, &repair.fault) {
+            Err(message) => repair.status.attempts.push(Attempt { outcome: Outcome::Skipped, message, ..attempt }),
+            Ok(instance) => {
+                let message = format!("reboot ordered through {}", attempt.label());
+                repair.log(node.now(), Transition::RebootOrdered, message);
+                send::send(node, draft, repair, Attempt { instance, ..attempt });
+                return Next::Stay;
+            }
+        }
+    }
+    // A node that went silent after a request with no answer is probably booting.
+    let may_be_booting = repair.may_have_acted() && !node.facts.ready;
+    none_accepted(repair).filter(|_| !may_be_booting).map_or(Next::Stay, Next::Fail)
+}
+
+/// Each method's cause of failure, unless one of them has accepted.
+fn none_accepted(repair: &Repair) -> Option<String> {
+    let cause = |attempt: &Attempt| {
+        (attempt.outcome != Outcome::Accepted).then(|| format!("{}: {}", attempt.label(), attempt.summary()))
+    };
+    let causes = repair.status.attempts.iter().map(cause).collect::<Option<Vec<_>>>()?;
+    Some(format!("no reboot method accepted ({})", causes.join("; ")))
+}

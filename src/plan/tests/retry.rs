@@ -1,0 +1,66 @@
+//! `nodemend retry` on a node whose repair has failed.
+
+use super::*;
+use crate::model::fault::READONLY;
+
+#[test]
+fn a_retry_keeps_the_node_marked_and_reboots_it_even_if_its_alert_has_resolved() {
+    for resolved in [false, true] {
+        let mut bench = readonly("");
+        bench.until(1100);
+        if resolved {
+            bench.resolve("a1", READONLY);
+        }
+        bench.store.health("a1").spec.retry = true;
+        while bench.reboots.len() < 2 {
+            bench.one_pass();
+            assert!(bench.marks("a1").holds.contains(&Hold::Cordon) && bench.marks("a1").taints.len() == 1);
+        }
+        bench.until(1200).boot("a1");
+        if !resolved {
+            bench.resolve("a1", READONLY);
+        }
+        assert_eq!((bench.until(1500).repair("a1").phase, bench.marks("a1")), (Phase::Succeeded, &Marks::default()));
+    }
+}
+
+#[test]
+fn a_retry_that_is_called_off_leaves_the_node_failed_and_marked() {
+    let mut bench = failed("");
+    bench.pod("a1", "db");
+    bench.protected.insert("db".into());
+    bench.store.health("a1").spec.retry = true;
+    bench.until(1100).store.health("a1").spec.pause = Some(Box::default());
+    assert!(bench.until(1200).repair("a1").message.contains("the retry was called off"));
+    assert_eq!((bench.marks("a1").state.as_deref(), &bench.marks("a1").holds), (Some(FAILED), &[Hold::Cordon].into()));
+}
+
+#[test]
+fn a_retry_that_is_still_waiting_lapses_when_someone_else_reboots_the_machine() {
+    let mut bench = failed("");
+    let until = Some(START + Period::seconds(1250));
+    bench.store.health("a1").spec.pause = Some(Box::new(Pause { until, ..Pause::default() }));
+    bench.store.health("a1").spec.retry = true;
+    bench.until(1200).cure("a1", READONLY);
+    bench.until(2000);
+    assert_eq!((bench.reboots(), bench.marks("a1")), (vec![(180, "a1")], &Marks::default()));
+}
+
+/// The first release does not know that a repair can take over another's marks. After a rollback it would take the
+/// cordon for a person's, and leave it.
+#[test]
+fn a_retry_that_is_held_before_its_mark_puts_its_own_name_on_the_node() {
+    let mut bench = failed("alerts: {alertmanagers: [{url: 'http://am.test'}]}");
+    bench.until(1300).store.health("a1").spec.retry = true;
+    while bench.spec("a1").retry {
+        bench.one_pass();
+    }
+    bench.silence("a1", READONLY);
+    let retry = bench.until(1400).spec("a1").repair.clone().unwrap();
+    assert!(matches!(retry.stage, Stage::Marking { .. }));
+    assert_eq!((&bench.marks("a1").repair, bench.marks("a1").state.as_deref()), (&Some(retry.id), Some(FAILED)));
+
+    bench.lift_silences();
+    assert_eq!(bench.until(1500).marks("a1").state.as_deref(), Some(REPAIRING));
+    assert_eq!((bench.marks("a1").holds.len(), bench.reboots.len()), (bench.marks("a1").added.0.len(), 2));
+}

@@ -1,0 +1,168 @@
+//! What the snapshot says about one node. Nothing here changes anything.
+
+use jiff::Timestamp;
+
+use super::{Event, Health, PlanContext};
+use crate::api::{AgentReport, Ask, Probe, ProbeState, RestartProgress};
+use crate::model::fault::UNREACHABLE;
+use crate::model::ids::object_name;
+use crate::model::time::Period;
+use crate::model::{Condition, FaultName, Node, NodeName, Pod, Repair, RepairId, Transition, Version, Versioned};
+use crate::policy::PoolPolicy;
+use crate::signals::ledger::{self, Heard};
+
+/// An agent that takes longer to answer counts as absent.
+pub const ANSWER_WITHIN: Period = Period::seconds(30);
+
+static NOTHING_HEARD: Heard = Heard::new();
+
+#[derive(Clone, Copy)]
+pub struct NodeView<'a> {
+    pub context: &'a PlanContext<'a>,
+    pub name: &'a NodeName,
+    pub facts: &'a Node,
+    pub version: Version,
+    /// Its `NodeHealth`, as it is stored.
+    pub stored: Option<&'a Health>,
+    /// The policy of the pool that its repair began in, or else of its present pool.
+    pub policy: &'a PoolPolicy,
+}
+
+/// The name that the node's next repair will have. It is known ahead, so that slots can be claimed before it starts.
+pub fn next_repair(node: &NodeName, health: &Health) -> RepairId {
+    object_name(node, [health.uid.as_str(), &health.spec.sequence.to_string()]).into()
+}
+
+impl<'a> NodeView<'a> {
+    pub fn new(
+        context: &'a PlanContext<'a>,
+        name: &'a NodeName,
+        node: &'a Versioned<Node>,
+        stored: Option<&'a Health>,
+    ) -> Self {
+        let repair = stored.and_then(|health| health.spec.repair.as_deref());
+        let policy = context.policy.pool(repair.map_or(&node.value.pool, |repair| &repair.pool));
+        Self { context, name, facts: &node.value, version: node.version, stored, policy }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.context.now
+    }
+
+    pub fn due(&self, deadline: Timestamp) -> bool {
+        self.context.due(deadline)
+    }
+
+    pub fn stored_repair(&self) -> Option<&'a Repair> {
+        self.stored?.spec.repair.as_deref()
+    }
+
+    /// `None` until the node's `NodeHealth` exists.
+    pub fn next_repair(&self) -> Option<RepairId> {
+        self.stored.map(|health| next_repair(self.name, health))
+    }
+
+    /// The node's pods, if they have been read.
+    pub fn pods(&self) -> Option<&'a [Pod]> {
+        self.context.snapshot.pods.get(self.name).map(Vec::as_slice)
+    }
+
+    pub fn event(&self, transition: Transition, message: impl Into<String>) -> Event {
+        Event { node: self.name.clone(), node_uid: self.facts.uid.clone(), reason: transition, message: message.into() }
+    }
+
+    /// Whether the Node shows a boot other than the one that the repair is to end.
+    pub fn has_rebooted(&self, repair: &Repair) -> bool {
+        self.facts.boot_id != repair.old_boot && !self.facts.boot_id.is_empty()
+    }
+
+    /// What the node's agent last wrote, however long ago.
+    pub fn last_report(&self) -> Option<&'a AgentReport> {
+        self.stored?.agent.as_ref().filter(|report| report.node_uid == self.facts.uid)
+    }
+
+    /// The latest request for a fresh witness.
+    pub fn last_ask(&self) -> Option<&'a Ask> {
+        self.stored?.spec.ask.as_ref()
+    }
+
+    /// The request that the agent has yet to answer.
+    pub fn unanswered(&self) -> Option<&'a Ask> {
+        let report = self.last_report()?;
+        self.last_ask().filter(|ask| ask.nonce != report.nonce)
+    }
+
+    /// Whether the agent has answered a request that was made at `floor` or later.
+    pub fn has_answered_since(&self, floor: Timestamp) -> bool {
+        self.unanswered().is_none() && self.last_ask().is_some_and(|ask| ask.at >= floor)
+    }
+
+    /// The agent's report, unless there is no agent or it has stopped answering.
+    pub fn agent(&self) -> Option<&'a AgentReport> {
+        self.last_report().filter(|_| self.unanswered().is_none_or(|ask| !self.due(ask.since + ANSWER_WITHIN)))
+    }
+
+    /// The agent's probes in the node's present boot.
+    pub fn probes(&self) -> &'a [Probe] {
+        self.agent().filter(|report| report.boot_id == self.facts.boot_id).map_or(&[], |report| &report.probes)
+    }
+
+    pub fn probe(&self, fault: &FaultName) -> Option<&'a Probe> {
+        self.probes().iter().find(|probe| probe.fault == *fault)
+    }
+
+    /// The fault's probe, if it is in that state.
+    pub fn probe_in(&self, fault: &FaultName, state: ProbeState) -> Option<&'a Probe> {
+        self.probe(fault).filter(|probe| probe.state == state)
+    }
+
+    /// The fault whose masked unit is a reason to leave this fault alone. A masked runtime takes the kubelet down with
+    /// it, and a reboot would bring back neither.
+    pub fn masked_cause(&self, fault: &FaultName) -> Option<&'a FaultName> {
+        let masked = self.probes().iter().filter(|probe| probe.restarts == Some(RestartProgress::Masked));
+        let is_related = |other: &&FaultName| {
+            *other == fault || self.policy.reboot_worthy(fault) && self.policy.reboot_worthy(other)
+        };
+        masked.map(|probe| &probe.fault).filter(is_related).min()
+    }
+
+    /// Whether the agent's report contradicts the fault. That report may be from an agent that has died since.
+    pub fn contradicts(&self, fault: &FaultName) -> bool {
+        if *fault == UNREACHABLE {
+            return self.conditions(fault).next().is_none() || self.agent().is_some();
+        }
+        self.probe_in(fault, ProbeState::Healthy).is_some()
+            && self.policy.fault(fault).is_some_and(|policy| !policy.trust_alerts)
+    }
+
+    pub fn heard(&self) -> &'a Heard {
+        self.context.snapshot.heard.get(self.name).unwrap_or(&NOTHING_HEARD)
+    }
+
+    pub fn conditions(&self, fault: &FaultName) -> impl Iterator<Item = &'a Condition> {
+        self.facts.conditions.iter().filter(move |condition| condition.fault == *fault)
+    }
+
+    /// When one of the fault's firing alerts was last heard.
+    pub fn last_alert(&self, fault: &FaultName) -> Option<Timestamp> {
+        ledger::firing(&self.stored?.spec, fault).map(|alert| ledger::last_heard(alert, self.heard())).max()
+    }
+
+    /// The latest heartbeat of the fault's conditions. One far in the future is ignored, as it would be fresh forever.
+    pub fn last_heartbeat(&self, fault: &FaultName) -> Option<Timestamp> {
+        let horizon = self.now() + self.context.policy.alerts.fresh_for;
+        self.conditions(fault).map(|condition| condition.heartbeat).filter(|at| *at < horizon).max()
+    }
+
+    /// When an alert or a Node condition last vouched for the fault.
+    pub fn last_reported(&self, fault: &FaultName) -> Option<Timestamp> {
+        self.last_alert(fault).max(self.last_heartbeat(fault))
+    }
+
+    /// Before this time, the node's alerts may have been sent and not taken.
+    pub fn listening_since(&self) -> Timestamp {
+        let snapshot = self.context.snapshot;
+        let turned_away = snapshot.turned_away.get(self.name).copied().unwrap_or(Timestamp::MIN);
+        snapshot.leading_since.max(snapshot.listening_since).max(turned_away)
+    }
+}

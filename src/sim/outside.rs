@@ -1,0 +1,54 @@
+//! The one interpreter of requests that is not the controller's. The simulation and the planner's tests share it.
+
+use super::store::Store;
+use crate::model::{LookupError, OperationStatus, ProviderRequest, Uid};
+use crate::plan::{Event, Request, Response};
+use crate::signals::silence::AlertmanagerView;
+
+/// Everything that a controller talks to.
+pub trait Outside {
+    fn store(&mut self) -> &mut Store;
+
+    /// `None` means that the reply is lost.
+    fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus>;
+
+    fn locate(&mut self, request: &ProviderRequest) -> Result<String, LookupError>;
+
+    fn poll(&mut self, request: &ProviderRequest) -> OperationStatus;
+
+    /// Returns why the eviction is refused, if it is.
+    fn evict(&mut self, pod: &Uid) -> Option<String>;
+
+    fn ask_alertmanager(&mut self) -> AlertmanagerView;
+
+    fn publish(&mut self, event: Event);
+}
+
+/// An object is no longer as the planner saw it, so the rest of the effect is dropped.
+pub struct Conflict;
+
+pub fn perform(outside: &mut impl Outside, request: Request) -> Result<Option<Response>, Conflict> {
+    let unless_changed = |unchanged: bool| if unchanged { Ok(None) } else { Err(Conflict) };
+    let response = match request {
+        Request::Confirm(preconditions) => return unless_changed(outside.store().confirms(&preconditions)),
+        Request::Write { key, version, change } => {
+            return unless_changed(outside.store().write(&key, version, &change));
+        }
+        Request::Reboot(request) => outside.reboot(&request).map(|answer| Response::Operation(request, answer)),
+        Request::AskCloud(request) if request.is_lookup() => {
+            let instance = outside.locate(&request);
+            Some(Response::Instance(request, instance))
+        }
+        Request::AskCloud(request) => {
+            let answer = outside.poll(&request);
+            Some(Response::Operation(request, answer))
+        }
+        Request::Evict { uid, .. } => Some(Response::Eviction { refusal: outside.evict(&uid), pod: uid }),
+        Request::AskAlertmanager => Some(Response::Alertmanager(outside.ask_alertmanager())),
+        Request::Publish(event) => {
+            outside.publish(event);
+            None
+        }
+    };
+    Ok(response)
+}

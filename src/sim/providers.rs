@@ -1,0 +1,100 @@
+//! What the controllers' requests meet: the reboot methods, the Eviction API and Alertmanager.
+
+use super::outside::Outside;
+use super::store::Store;
+use super::{Seen, Sim};
+use crate::model::{LookupError, OperationStatus, Outcome, ProviderRequest, Uid};
+use crate::plan::Event;
+use crate::signals::silence::AlertmanagerView;
+
+/// The name of a cloud's job that will fail.
+const DOOMED_JOB: &str = "doomed";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Behaviour {
+    Works,
+    Refuses,
+    PutsOff,
+    ActsAndErrs,
+    /// The shutdown hangs, after it has stopped the exporter.
+    Hangs,
+    /// The request is accepted, and its job then fails.
+    FailsLater,
+}
+
+impl Sim {
+    fn provider_behaviour(&mut self, request: &ProviderRequest) -> Behaviour {
+        use Behaviour::*;
+        let target = &request.target;
+        if self.machines.get(&target.node).is_none_or(|machine| machine.id.provider_id != target.provider_id) {
+            Refuses
+        } else if self.now < self.providers_busy_until {
+            PutsOff
+        } else if self.goes_wrong() {
+            [Refuses, PutsOff, ActsAndErrs, Hangs, FailsLater][self.below(5) as usize]
+        } else {
+            Works
+        }
+    }
+}
+
+impl Outside for Sim {
+    fn store(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
+    fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
+        let (target, is_cloud) = (&request.target, request.attempt.method.is_cloud());
+        let behaviour = self.provider_behaviour(request);
+        let outcome = match behaviour {
+            Behaviour::Works | Behaviour::Hangs | Behaviour::FailsLater => Outcome::Accepted,
+            Behaviour::Refuses => Outcome::Refused,
+            Behaviour::PutsOff => Outcome::Deferred,
+            Behaviour::ActsAndErrs => Outcome::Unknown,
+        };
+        let machine = self.machines.get(&target.node);
+        let is_repeat = !is_cloud && machine.is_some_and(|machine| machine.rebooted_for.contains(&target.id));
+        let acts = matches!(behaviour, Behaviour::Works | Behaviour::ActsAndErrs) && !is_repeat;
+        let was_down = machine.is_some_and(|machine| machine.down);
+        self.seen.push(Seen::RebootAsked { request: Box::new(request.clone()), outcome, acts, was_down });
+        if acts {
+            self.machine(&target.node).rebooted_for.push(target.id.clone());
+            self.go_down(&target.node);
+        } else if behaviour == Behaviour::Hangs {
+            self.resolve_all(&target.node);
+        }
+        let job = if is_cloud && behaviour == Behaviour::FailsLater { DOOMED_JOB } else { "" };
+        Some(OperationStatus { job: job.into(), ..OperationStatus::new(outcome, "") })
+    }
+
+    fn locate(&mut self, request: &ProviderRequest) -> Result<String, LookupError> {
+        if self.goes_wrong() { Err(LookupError::Other("no reply".into())) } else { Ok(request.target.node.to_string()) }
+    }
+
+    fn poll(&mut self, request: &ProviderRequest) -> OperationStatus {
+        let outcome = if request.attempt.job == DOOMED_JOB {
+            Outcome::Failed
+        } else if self.machines.get(&request.target.node).is_some_and(|machine| machine.down) {
+            Outcome::Accepted
+        } else {
+            request.attempt.outcome
+        };
+        OperationStatus::new(outcome, "")
+    }
+
+    fn evict(&mut self, pod: &Uid) -> Option<String> {
+        self.evict_pod(pod)
+    }
+
+    fn ask_alertmanager(&mut self) -> AlertmanagerView {
+        let mut view = AlertmanagerView::default();
+        for node in &self.silenced {
+            view.silenced.extend(self.policy.base.faults.keys().map(|fault| (node.clone(), fault.clone())));
+        }
+        view
+    }
+
+    fn publish(&mut self, event: Event) {
+        self.seen.push(Seen::Published(event));
+    }
+}
