@@ -61,13 +61,16 @@ fn quick() -> Value {
     for fault in [CNI, KUBELET, CRI, KUBE_PROXY, POD_IDENTITY] {
         policy["faults"][fault]["restartAfter"] = json!(format!("{RESTART_AFTER}s"));
     }
-    for fault in [READONLY, SYSTEMD, PLEG] {
+    for fault in [READONLY, SYSTEMD] {
         policy["faults"][fault]["rebootAfter"] = json!("20s");
     }
+    // The alert can come half a minute before the kubelet tells the agent.
+    policy["faults"][PLEG]["rebootAfter"] = json!("60s");
     policy["probes"] = json!({"period": "3s", "timeout": "10s", "failures": 2});
     policy["restart"] = json!({"attempts": 10});
     policy["drain"] = json!({"minTimeout": "15s", "maxTimeout": "15s"});
-    policy["verify"] = json!({"stableFor": "10s", "quietFor": "10s"});
+    // With less quiet time, a recovery would be inferred before the agent's pod has started again.
+    policy["verify"] = json!({"stableFor": "10s", "quietFor": "60s"});
     policy["pools"] = json!({
         "dry": {"dryRun": true},
         "alerted": {"faults": {POD_IDENTITY: {"restartAfter": "never", "rebootAfter": "20s"}}},

@@ -17,24 +17,17 @@ use crate::{
 /// Long enough that a restart which was going to happen has happened.
 const QUIET: Duration = Duration::from_secs(2 * RESTART_AFTER);
 
-/// In the order of a full run. It keeps the drills of one policy together and two restarts of one unit apart, and
-/// begins with those that cover the most, so that a failure shows early.
+/// In the order of a full run. It keeps the drills of one policy together and two restarts of one unit apart.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Drill {
-    KubeletNeedsReboot,
-    Idle,
-    RebootsSwitchedOn,
-    SystemdFrozen,
-    SurvivesReboot,
-    Frozen,
-    Pleg,
     OneFailedProbe,
     Network,
+    KubeletStopped,
     UnusedDirectory,
     KubeProxy,
-    KubeletStopped,
-    PodIdentity,
+    Pleg,
     KubeletHung,
+    PodIdentity,
     RuntimeHung,
     ApiUnreachable,
     DryRun,
@@ -43,8 +36,14 @@ pub enum Drill {
     DbusStopped,
     Thrashing,
     AlertAndSignal,
+    SystemdFrozen,
+    SurvivesReboot,
+    Frozen,
     SlowStart,
     PidsExhausted,
+    RebootsSwitchedOn,
+    Idle,
+    KubeletNeedsReboot,
 }
 
 impl Drill {

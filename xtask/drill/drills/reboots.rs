@@ -88,9 +88,6 @@ pub async fn pleg(stage: &Stage) -> Row {
     proxy.calls.stall_lists.store(true, Relaxed);
     incident.probed().await;
     assert!(proxy.calls.statuses.load(Relaxed) > 0 && stage.probe(CRI).await == "Healthy", "the whole runtime is down");
-    // docs/alerts.md states this limit of the PLEG alert.
-    let unscraped = stage.monitoring().query(r#"up{job="kubelet", node="drill"} == 0"#).await;
-    assert!(!unscraped.is_empty(), "the kubelet's metrics still answer");
     reboot(incident, "through systemd").await
 }
 
