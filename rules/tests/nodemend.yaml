@@ -141,6 +141,31 @@ tests:
               summary: "An edit of the policy was refused, and an earlier one is in force"
               runbook_url: docs/runbook.md#the-policy-is-refused
 
+  - name: problems that last, on any replica, and not one that passes
+    interval: 1m
+    input_series:
+      - {values: 2x9, series: 'nodemend_problems{pod="a", kind="request"}'}
+      - {values: 0x9, series: 'nodemend_problems{pod="b", kind="request"}'}
+      - {values: 1 1 1 0x6, series: 'nodemend_problems{pod="a", kind="watch"}'}
+      - {values: 1x9, series: 'nodemend_problems{pod="a", kind="alertmanager"}'}
+    alert_rule_test:
+      - {alertname: NodemendCannotReadOrWrite, eval_time: 4m, exp_alerts: []}
+      - alertname: NodemendCannotReadOrWrite
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: request}
+            exp_annotations:
+              summary: 'The controller has had a problem of the kind "request" for 5 minutes'
+              runbook_url: docs/runbook.md#the-controller-cannot-read-or-write
+      - {alertname: NodemendAlertmanagerUnreachable, eval_time: 4m, exp_alerts: []}
+      - alertname: NodemendAlertmanagerUnreachable
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The controller cannot ask one of its Alertmanagers for silences"
+              runbook_url: docs/runbook.md#an-alertmanager-does-not-answer
+
   - name: no leader, and not a change of leader
     interval: 1m
     input_series:

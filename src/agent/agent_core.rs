@@ -69,6 +69,13 @@ impl AgentCore {
         Decisions { restarts, mechanism, write: self.write(policy, probes, step, now.wall, kernel_log) }
     }
 
+    /// Whether the agent needs to know of a pause, or of a change to its Node, the moment that it happens.
+    pub fn may_soon_act(&self) -> bool {
+        self.restart_tracker.is_any_failing()
+            || self.view.node.as_ref().is_some_and(|node| !node.ready)
+            || self.view.spec().is_some_and(|spec| !spec.faults.is_empty() || spec.repair.is_some())
+    }
+
     /// For an order that the API server shows as claimed by this agent.
     fn advance_reboot(&mut self, policy: &Policy, now: Moment) -> Option<RebootMove> {
         let health = &self.view.own_health()?.value;
@@ -125,7 +132,9 @@ impl AgentCore {
         let cannot_reboot = self.reboot_obstacle().or(self.view.reboot_refusal(policy)).unwrap_or_default();
         let node = self.view.node.as_ref()?;
         if self.view.health.as_ref()?.is_none() {
-            return Some(Write::Create(NodeHealthSpec { booted_at: None, ..NodeHealthSpec::blank(node) }));
+            // The object may have gone because the Node has.
+            let blank = NodeHealthSpec { booted_at: None, ..NodeHealthSpec::blank(node) };
+            return (!self.view.is_catching_up).then_some(Write::Create(blank));
         }
         let (health, none) = (self.view.own_health()?, AgentReport::default());
         let (spec, stored) = (&health.value.spec, health.value.agent.as_ref().unwrap_or(&none));

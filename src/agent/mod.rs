@@ -6,8 +6,10 @@ pub mod check;
 pub(crate) mod clock;
 mod cri;
 mod dbus;
+mod feed;
 mod host;
 mod journal;
+pub mod link;
 mod policy;
 pub(crate) mod probe;
 mod probing;
@@ -27,7 +29,6 @@ use std::path::PathBuf;
 use anyhow::Context;
 use axum::Router;
 use axum::routing::get;
-use futures::{StreamExt, stream};
 use kube::{Client, Resource};
 use prometheus::{IntGaugeVec, Opts, TextEncoder};
 use tokio::net::TcpListener;
@@ -36,7 +37,9 @@ use tracing::{info, warn};
 
 use self::agent_core::AgentCore;
 use self::clock::Moment;
+pub use self::feed::Sighting;
 use self::host::Host;
+use self::link::{Link, News};
 use self::policy::Source;
 use self::probe::{ApiServer, Writer};
 use self::probing::{Probed, Probing};
@@ -44,8 +47,8 @@ use self::reboot::RebootMechanism;
 pub use self::reserve::runtime;
 use self::restart_tracker::{RestartEnd, RestartTracker};
 use self::state::Memory;
-use crate::api::{CLUSTER, NodeHealth, RepairCluster, RepairPool, pool_object};
-use crate::k8s::{self, Access, Kind, NodeObject, watch};
+use crate::api::{NodeHealth, RepairCluster, pool_object};
+use crate::k8s::{self, Access, Kind, NodeObject};
 use crate::model::Versioned;
 use crate::model::time::Period;
 use crate::net::server;
@@ -156,47 +159,66 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
 
 impl Agent {
     async fn run(&mut self, mut source: Source) -> anyhow::Result<()> {
-        let mut nodes = watch::object::<NodeObject>(&self.client, &self.name);
-        let mut healths = watch::object::<NodeHealth>(&self.client, &self.name);
-        let mut clusters = watch::object::<RepairCluster>(&self.client, CLUSTER);
-        let (mut pools, mut watched_pool) = (stream::pending::<Option<RepairPool>>().boxed(), None);
+        let mut link = Link::open(&self.client, &self.name);
         let mut node_object = None;
         loop {
             // Thresholds are checked whenever a probe returns, and at least once a second while one is failing.
             let tick = if self.is_busy() { Period::seconds(1) } else { self.policy.probes.period };
             let next_probe = self.until_next_probe();
             tokio::select! {
-                Some(node) = nodes.next() => {
-                    if node.is_none() {
-                        warn!(node = self.name, "there is no such Node, so the agent does nothing");
-                    }
-                    node_object = node;
-                }
-                Some(health) = healths.next() => self.take_health(health),
-                Some(pool) = pools.next() => self.agent_core.view.pool = Some(pool.map(|pool| pool.spec).unwrap_or_default()),
-                Some(cluster) = clusters.next() => {
-                    if let Some(policy) = source.published(cluster.as_ref()) {
-                        self.take_policy(policy);
-                    }
-                    self.agent_core.view.cluster = Some(cluster.map(|all| all.spec).unwrap_or_default());
-                }
+                news = link.next() => self.take_news(news, &mut node_object, &mut source),
                 Some(policy) = source.next_edit() => self.take_policy(policy),
                 Some(done) = self.tasks.join_next() => self.take(done?),
                 () = tokio::time::sleep(next_probe.unwrap_or(tick).min(tick).std()) => {}
             }
-            if !self.has_policy {
-                continue;
+            let view = &mut self.agent_core.view;
+            view.node = node_object.clone().filter(|_| self.has_policy).map(|node| node.facts(&self.policy, None));
+            if view.node.as_ref().is_some_and(|node| link.set_pool(&pool_object(&node.pool))) {
+                view.pool = None;
             }
-            self.agent_core.view.node = node_object.clone().map(|node| node.facts(&self.policy, None));
-            let pool = self.agent_core.view.node.as_ref().map(|node| pool_object(&node.pool));
-            if let Some(name) = pool.as_ref().filter(|_| pool != watched_pool) {
-                (pools, self.agent_core.view.pool, watched_pool) =
-                    (watch::object(&self.client, name), None, pool.clone());
+            // Without its Node, its policy or its pauses, the agent watches for them to come.
+            let has_all = view.node.is_some() && view.pool.is_some() && view.cluster.is_some();
+            let is_lacking = !has_all && !link.is_catching_up();
+            link.set_alert(is_lacking || self.agent_core.may_soon_act());
+            self.agent_core.view.is_catching_up = link.is_catching_up();
+            if self.has_policy {
+                let now = Moment::now();
+                self.start_probes(now);
+                self.act(now);
             }
-            let now = Moment::now();
-            self.start_probes(now);
-            self.act(now);
         }
+    }
+
+    /// An object that cannot be decoded counts as not read, and the agent then does nothing.
+    fn take_news(&mut self, news: News, node_object: &mut Option<NodeObject>, source: &mut Source) {
+        use Sighting::{Absent, NoAnswer, Present, Unreadable};
+        let view = &mut self.agent_core.view;
+        match news {
+            News::Node(NoAnswer) | News::Health(NoAnswer) | News::Pool(NoAnswer) | News::Cluster(NoAnswer) => {}
+            News::Node(Present(node)) => *node_object = Some(*node),
+            News::Node(Unreadable) => *node_object = None,
+            News::Node(Absent) => {
+                warn!(node = self.name, "there is no such Node, so the agent does nothing");
+                *node_object = None;
+            }
+            News::Health(Present(health)) if self.reporting.has_overtaken(&health) => {}
+            News::Health(Present(health)) => self.take_health(*health),
+            News::Health(Absent) => view.health = Some(None),
+            News::Health(Unreadable) => view.health = None,
+            News::Pool(Present(pool)) => view.pool = Some(pool.spec),
+            News::Pool(Absent) => view.pool = Some(Default::default()),
+            News::Pool(Unreadable) => view.pool = None,
+            News::Cluster(Present(cluster)) => self.take_cluster(Some(*cluster), source),
+            News::Cluster(Absent) => self.take_cluster(None, source),
+            News::Cluster(Unreadable) => view.cluster = None,
+        }
+    }
+
+    fn take_cluster(&mut self, cluster: Option<RepairCluster>, source: &mut Source) {
+        if let Some(policy) = source.published(cluster.as_ref()) {
+            self.take_policy(policy);
+        }
+        self.agent_core.view.cluster = Some(cluster.map(|cluster| cluster.spec).unwrap_or_default());
     }
 
     fn is_busy(&self) -> bool {
@@ -206,18 +228,9 @@ impl Agent {
             || faults.keys().any(|fault| self.agent_core.restart_tracker.is_faulty(fault))
     }
 
-    fn take_health(&mut self, health: Option<NodeHealth>) {
-        let health = health
-            .map(|health| Versioned { version: k8s::version(health.meta()), value: health.facts(&self.policy, None) });
-        let known = self.agent_core.view.health.as_ref().and_then(Option::as_ref);
-        // The reply to the agent's own write may have overtaken the watch.
-        if health
-            .as_ref()
-            .zip(known)
-            .is_none_or(|(new, old)| new.version > old.version || new.value.uid != old.value.uid)
-        {
-            self.agent_core.view.health = Some(health);
-        }
+    fn take_health(&mut self, health: NodeHealth) {
+        let health = Versioned { version: k8s::version(health.meta()), value: health.facts(&self.policy, None) };
+        self.agent_core.view.health = Some(Some(health));
     }
 
     fn take(&mut self, done: Done) {

@@ -9,7 +9,10 @@ use super::clock::Moment;
 use super::{Agent, Done};
 use crate::api::NodeHealth;
 use crate::k8s::{self, timed, write};
+use crate::model::Version;
 use crate::model::time::Period;
+
+const WATCH_LAGS_AT_MOST: Period = Period::seconds(10);
 
 #[derive(Default)]
 pub struct Reporting {
@@ -17,11 +20,19 @@ pub struct Reporting {
     failures: u32,
     /// An uptime.
     retry_at: Period,
+    /// The version in the last reply that was taken, and the uptime at which it came.
+    last_reply: (Version, Period),
     /// The latest restart that the API server has.
     pub restarts_stored: watch::Sender<i64>,
 }
 
 impl Reporting {
+    /// Whether a reply has just shown a later version. An older reply does not count, as etcd may have been restored.
+    pub fn has_overtaken(&self, watched: &NodeHealth) -> bool {
+        let (version, at) = self.last_reply;
+        k8s::version(&watched.metadata) < version && Moment::now().uptime < at + WATCH_LAGS_AT_MOST
+    }
+
     pub fn is_behind(&self) -> bool {
         self.failures > 0 || Moment::now().uptime < self.retry_at
     }
@@ -60,7 +71,12 @@ impl Agent {
             Ok(health) => {
                 self.agent_core.abilities_are_dropped =
                     health.status.as_ref().is_some_and(|it| it.abilities.is_none()) && wrote;
-                self.take_health(Some(*health));
+                // The watch may have overtaken this reply.
+                let replied = k8s::version(&health.metadata);
+                if before < Some(replied) {
+                    self.reporting.last_reply = (replied, Moment::now().uptime);
+                    self.take_health(*health);
+                }
                 self.reporting.failures = 0;
                 // Outdated CRDs drop new fields, and the same write must not then be sent in a tight loop.
                 let pause = if version(self) == before { Period::millis(200) } else { Period::ZERO };

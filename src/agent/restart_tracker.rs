@@ -84,6 +84,10 @@ impl RestartTracker {
         self.state(fault) == Some(ProbeState::Faulty)
     }
 
+    pub fn is_any_failing(&self) -> bool {
+        self.tracks.values().any(|track| track.failures > 0)
+    }
+
     /// Whether a container that stops now would stay down, since the kubelet or the runtime is.
     pub fn containers_cannot_start(&self) -> bool {
         [KUBELET, CRI].iter().any(|fault| self.tracks.get(*fault).is_some_and(Track::is_down))

@@ -16,6 +16,8 @@ pub struct View {
     pub health: Option<Option<Versioned<Health>>>,
     pub pool: Option<RepairPoolSpec>,
     pub cluster: Option<RepairClusterSpec>,
+    /// The objects are being read again, so what is known of them may be about to change.
+    pub is_catching_up: bool,
     /// The Node's UID, and the uptime at which the agent first saw it.
     first_seen: (Uid, Period),
 }
@@ -51,7 +53,7 @@ impl View {
         let (node, pool, cluster) = (self.node.as_ref()?, self.pool.as_ref()?, self.cluster.as_ref()?);
         self.health.as_ref()?;
         let paused = pause::in_force(Some(cluster), [pool], self.spec().map(|spec| ("", spec)), now).next().is_some();
-        (!paused && check_is_ours(policy, node).is_ok()).then_some(node)
+        (!paused && !self.is_catching_up && check_is_ours(policy, node).is_ok()).then_some(node)
     }
 
     pub fn may_restart(&self, policy: &Policy, fault: &str, now: Moment) -> bool {
@@ -120,6 +122,7 @@ mod tests {
             health: Some(Some(Versioned { version: 1, value: Health { spec, ..Health::default() } })),
             pool: Some(RepairPoolSpec::default()),
             cluster: Some(RepairClusterSpec::default()),
+            is_catching_up: false,
             first_seen: ("uid".into(), Period::DAY),
         }
     }
@@ -138,7 +141,8 @@ mod tests {
         let booted =
             |seconds| view().may_restart(&policy, KUBELET, Moment { wall: NOW, uptime: Period::seconds(seconds) });
         assert_eq!([179, 180].map(booted), [false, true]);
-        let holds: [Edit; 14] = [
+        let holds: [Edit; 15] = [
+            |view| view.is_catching_up = true,
             |view| view.node = None,
             |view| view.cluster = None,
             |view| node(view).ineligible = Some(Reason::BareMetal),

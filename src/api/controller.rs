@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use crate::model::NodeName;
 
 /// The leading controller's account of itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,21 @@ pub struct ControllerStatus {
     pub checkup: String,
     /// Its answer: the checks that need its credentials or its network.
     pub findings: Vec<Finding>,
+    /// What it cannot read or do, and why. Only the first twenty are listed.
+    pub problems: Vec<Problem>,
+}
+
+/// Something that the controller cannot read or do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Problem {
+    /// `unreadable`, `watch`, `request` or `alertmanager`.
+    pub kind: String,
+    /// The node, if it concerns only one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: NodeName,
+    /// What fails, in the words of the server that refused it.
+    pub message: String,
 }
 
 /// The result of one check.

@@ -3,6 +3,7 @@
 //! Objects that an earlier release stored must stay readable: give a new field a default, and rename nothing.
 
 mod agent;
+mod bounds;
 mod controller;
 mod health;
 mod repair;
@@ -29,6 +30,8 @@ pub const ADDED_ANNOTATION: &str = "nodemend.io/added";
 pub const INSTANCE_ANNOTATION: &str = "nodemend.io/instance-id";
 /// On the `RepairCluster`: a new value asks the controller for its part of `nodemend doctor`.
 pub const CHECKUP_ANNOTATION: &str = "nodemend.io/checkup";
+/// On a `NodeHealth`: a new value makes the node's agent read its policy, the pauses and its Node again.
+pub const REREAD_ANNOTATION: &str = "nodemend.io/reread";
 /// The name of the leader's Lease.
 pub const LEASE: &str = "nodemend";
 /// Keeps an object that a running repair depends on from being deleted under it.
@@ -58,7 +61,7 @@ pub fn definitions() -> [CustomResourceDefinition; 4] {
         crd.spec.versions.iter_mut().for_each(|version| version.subresources = None);
         crd
     };
-    [NodeHealth::crd(), whole(NodeRepair::crd()), RepairPool::crd(), whole(RepairCluster::crd())]
+    [NodeHealth::crd(), whole(NodeRepair::crd()), RepairPool::crd(), whole(RepairCluster::crd())].map(bounds::tighten)
 }
 
 /// The definitions as one YAML stream.

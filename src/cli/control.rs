@@ -7,7 +7,7 @@ use kube::{Api, Client};
 
 use super::print;
 use crate::api::{NodeHealth, Pause};
-use crate::k8s::{Reading, event, timed};
+use crate::k8s::{NodeObject, Reading, event, timed};
 use crate::model::Transition;
 use crate::model::text::clip;
 use crate::model::time::{self, Period};
@@ -49,23 +49,30 @@ impl Operator {
         Self { client, name: name.unwrap_or("someone".into()) }
     }
 
-    /// With that node, or with none.
-    async fn read(&self, node: Option<&str>) -> anyhow::Result<Reading> {
-        if node.is_some() { Reading::with_nodes(&self.client, node).await } else { Reading::open(&self.client).await }
+    /// Reads as little as the scope needs, so that a pause is quick in a large cluster.
+    async fn read(&self, scope: pause::Scope<'_>) -> anyhow::Result<Reading> {
+        if let pause::Scope::Node(node) = scope {
+            return Reading::with_nodes(&self.client, Some(node)).await;
+        }
+        let mut reading = Reading::open(&self.client).await?;
+        if matches!(scope, pause::Scope::Pool(pool) if reading.snapshot.pool(pool).is_none()) {
+            reading.load::<NodeObject>(None).await?;
+        }
+        Ok(reading)
     }
 
     /// Decides on a fresh read until the write wins. `said` becomes the Event and the output.
     async fn change(
         &self,
-        node: Option<&str>,
+        scope: pause::Scope<'_>,
         (reason, said): (Transition, String),
         decide: impl Fn(&Snapshot) -> anyhow::Result<Write>,
     ) -> anyhow::Result<()> {
         for _ in 0..TRIES {
-            let reading = self.read(node).await?;
+            let reading = self.read(scope).await?;
             let Some(object) = reading.write(&decide(&reading.snapshot)?).await? else { continue };
             print(&format!("{said}.\n"))?;
-            match reading.snapshot.nodes.iter().next() {
+            match reading.snapshot.nodes.iter().next().filter(|_| matches!(scope, pause::Scope::Node(_))) {
                 Some((name, node)) => {
                     let (node, node_uid) = (name.clone(), node.value.uid.clone());
                     event::on_node(&self.client, Event { node, node_uid, reason, message: said }).await;
@@ -84,12 +91,12 @@ impl Operator {
             Pause { by: self.name.clone(), reason, since: Some(now), until: duration.map(|duration| now + duration) };
         let said = (Transition::Paused, scope.of_pause().describe(&pause));
         let decide = |snapshot: &Snapshot| commands::set_pause(snapshot, scope.of_pause(), Some(pause.clone()));
-        self.change(scope.node.as_deref(), said, decide).await
+        self.change(scope.of_pause(), said, decide).await
     }
 
     pub async fn resume(&self, scope: &Scope) -> anyhow::Result<()> {
-        let (node, scope) = (scope.node.as_deref(), scope.of_pause());
-        let snapshot = self.read(node).await?.snapshot;
+        let scope = scope.of_pause();
+        let snapshot = self.read(scope).await?.snapshot;
         let unchanged = match &commands::set_pause(&snapshot, scope, None)?.change {
             Change::Health(spec) => snapshot.healths.get(scope.name()).is_none_or(|stored| stored.value.spec == *spec),
             _ => snapshot.pauses(time::now()).all(|(paused, _)| paused != scope),
@@ -98,7 +105,7 @@ impl Operator {
             print(&format!("Nothing to do: {scope} is not paused.\n"))?;
         } else {
             let said = (Transition::Resumed, format!("{} resumed {scope}", self.name));
-            self.change(node, said, |snapshot| commands::set_pause(snapshot, scope, None)).await?;
+            self.change(scope, said, |snapshot| commands::set_pause(snapshot, scope, None)).await?;
         }
         // Whoever resumes expects repairs to go on, so say what still holds them.
         let mut reading = Reading::open(&self.client).await?;
@@ -117,18 +124,18 @@ impl Operator {
             let said =
                 format!("{} freed pool {pool} from the failed repair of {}, which stays marked", self.name, block.node);
             let decide = |snapshot: &Snapshot| commands::unblock(snapshot, block);
-            self.change(Some(&block.node), (Transition::Unblocked, said), decide).await?;
+            self.change(pause::Scope::Node(&block.node), (Transition::Unblocked, said), decide).await?;
         }
         Ok(())
     }
 
     pub async fn retry(&self, node: &str) -> anyhow::Result<()> {
         let said = (Transition::RetryRequested, format!("{} allowed {node} one more repair", self.name));
-        self.change(Some(node), said, |snapshot| commands::retry(snapshot, node)).await
+        self.change(pause::Scope::Node(node), said, |snapshot| commands::retry(snapshot, node)).await
     }
 
     pub async fn approve(&self, node: &str) -> anyhow::Result<()> {
         let said = (Transition::Approved, format!("{} approved one reboot of {node}", self.name));
-        self.change(Some(node), said, |snapshot| commands::approve(snapshot, node, time::now())).await
+        self.change(pause::Scope::Node(node), said, |snapshot| commands::approve(snapshot, node, time::now())).await
     }
 }

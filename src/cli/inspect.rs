@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use kube::Client;
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ use crate::cli::doctor;
 use crate::cli::status::{self, Explanation, RECENT, Status};
 use crate::k8s::Reading;
 use crate::model::time;
-use crate::plan::Index;
+use crate::plan::{Index, Key};
 
 const WATCH_EVERY: Duration = Duration::from_secs(2);
 const REPAIRS_EXPLAINED: usize = 5;
@@ -37,8 +37,8 @@ impl Output {
     }
 }
 
-async fn warnings(reading: &Reading) -> Vec<String> {
-    let mut warnings = status::warnings(reading.controller.as_ref(), reading.is_led().await);
+async fn warnings(reading: &Reading, node: Option<&str>) -> Vec<String> {
+    let mut warnings = status::warnings(reading.controller.as_ref(), reading.is_led().await, &reading.snapshot, node);
     let unknown = |why| {
         format!(
             "The defaults are assumed, as the controller's policy cannot be read ({why}); use its version of nodemend"
@@ -51,7 +51,7 @@ async fn warnings(reading: &Reading) -> Vec<String> {
 pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Result<()> {
     let read = async || {
         let reading = Reading::with_nodes(client, None).await?;
-        let (records, warnings) = (reading.records(None, RECENT).await?, warnings(&reading).await);
+        let (records, warnings) = (reading.records(None, RECENT).await?, warnings(&reading, None).await);
         let (policy, snapshot) = (&reading.policy, &reading.snapshot);
         output.render(&Status::new(policy, snapshot, &Index::of(policy, snapshot), records, warnings, time::now()))
     };
@@ -73,7 +73,11 @@ pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Res
 
 pub async fn explain(client: &Client, node: &str, output: Output) -> anyhow::Result<()> {
     let reading = Reading::with_nodes(client, Some(node)).await?;
-    let (records, warnings) = (reading.records(Some(node), REPAIRS_EXPLAINED).await?, warnings(&reading).await);
+    let (records, warnings) =
+        (reading.records(Some(node), REPAIRS_EXPLAINED).await?, warnings(&reading, Some(node)).await);
+    if let Some(error) = reading.snapshot.unreadable.get(&Key::Node(node.into())) {
+        bail!("Node {node} cannot be read, so it is left alone: {error}");
+    }
     ensure!(!reading.snapshot.nodes.is_empty() || !records.is_empty(), "there is no node {node}, and no record of one");
     print(&output.render(&Explanation::new(
         node,

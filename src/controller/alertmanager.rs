@@ -1,6 +1,7 @@
 //! Asks the configured Alertmanagers what is firing, which makes them a witness, and what is silenced.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use futures::future::join_all;
@@ -8,38 +9,51 @@ use serde_json::value::RawValue;
 
 use super::Context;
 use crate::model::text::clip;
-use crate::model::{FaultName, NodeName, time};
+use crate::model::time;
 use crate::net::outbound::get;
+use crate::plan::Response;
 use crate::policy::Endpoint;
 use crate::signals::intake::{self, Alert, Identified};
 use crate::signals::ledger;
-use crate::signals::silence::{self, AlertmanagerView, Listed, Silence};
+use crate::signals::silence::{self, AlertmanagerView, Answer, Listed};
 
-/// The silenced alerts, and the silences in force.
-type Answer = (BTreeSet<(NodeName, FaultName)>, Vec<Silence>);
+/// The planner asks only while a fault is open, and by then the Alertmanager may have gone down with the node.
+const ASK_AT_LEAST_EVERY: Duration = Duration::from_secs(60);
+
+/// Keeps the last known silences recent, on a follower too.
+pub async fn keep_asking(context: Arc<Context>) {
+    loop {
+        tokio::time::sleep(ASK_AT_LEAST_EVERY).await;
+        let view = ask(&context).await;
+        let is_asked_for = !context.policy().alerts.alertmanagers.is_empty();
+        if is_asked_for {
+            context.learn(Response::Alertmanager(view));
+            context.wake.notify_one();
+        } else {
+            context.cache().snapshot.alertmanager = None;
+        }
+    }
+}
 
 pub async fn ask(context: &Context) -> AlertmanagerView {
     let policy = context.policy();
-    let answers = join_all(policy.alerts.alertmanagers.iter().map(|endpoint| ask_one(context, endpoint))).await;
-    let mut view = AlertmanagerView::default();
-    let none_answered = answers.iter().all(Result::is_err);
-    for answer in answers {
-        match answer {
-            Ok((silenced, silences)) => {
-                view.silenced.extend(silenced);
-                view.silences.extend(silences);
-            }
-            Err(error) if none_answered => view.error = Some(clip(&format!("{error:#}"), 200)),
-            Err(_) => {}
-        }
-    }
-    view
+    let asking = policy.alerts.alertmanagers.iter().map(async |endpoint| {
+        let answer = ask_one(context, endpoint).await.map_err(|error| clip(&format!("{error:#}"), 200));
+        (endpoint.url.to_string(), answer)
+    });
+    let answers = join_all(asking).await;
+    let cache = &mut *context.cache();
+    let describe = |(index, (_, answer)): (usize, &(_, Result<_, String>))| {
+        Some(format!("alerts.alertmanagers[{index}] does not answer: {}", answer.as_ref().err()?))
+    };
+    cache.problems.alertmanagers = answers.iter().enumerate().filter_map(describe).collect();
+    cache.last_answers.update(answers, time::now())
 }
 
 async fn ask_one(context: &Context, endpoint: &Endpoint) -> anyhow::Result<Answer> {
     let asked_at = time::now();
     let (alerts, silences) = tokio::try_join!(get(endpoint, "/api/v2/alerts"), get(endpoint, "/api/v2/silences"))?;
-    let mut silenced = BTreeSet::new();
+    let mut silenced = Vec::new();
     for raw in serde_json::from_slice::<Vec<&RawValue>>(&alerts).context("its list of alerts cannot be read")? {
         let (Ok(alert), Ok(listed)) = (Alert::parse(raw, None), serde_json::from_str::<Listed>(raw.get())) else {
             continue;
@@ -56,9 +70,8 @@ async fn ask_one(context: &Context, endpoint: &Endpoint) -> anyhow::Result<Answe
         if known.is_some() && listed.is_active() {
             cache.snapshot.heard.entry(name.clone()).or_default().insert(alert.key, asked_at);
         }
-        if listed.is_silenced() {
-            silenced.insert((name.into(), fault.into()));
-        }
+        silenced.extend(listed.silenced_by().map(|silences| (name.into(), fault.into(), silences)));
     }
-    Ok((silenced, silence::active_silences(&silences).context("its list of silences cannot be read")?))
+    let silences = silence::active_silences(&silences).context("its list of silences cannot be read")?;
+    Ok(Answer { silenced, silences })
 }

@@ -2,21 +2,24 @@
 
 use std::any::TypeId;
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use kube::runtime::watcher::Event;
-use kube::{Api, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
+use tracing::warn;
 
 use super::Context;
-use crate::api::{CLUSTER, NodeHealth, NodeRepair, RepairCluster, RepairPool};
+use super::problems::Problems;
+use crate::api::{CLUSTER, NodeHealth, NodeRepair, Problem, RepairCluster, RepairPool};
+use crate::k8s::watch::Event;
 use crate::k8s::write::Sink;
-use crate::k8s::{self, Kind, NodeObject, timed};
+use crate::k8s::{self, Decoded, Kind, NodeObject, timed};
 use crate::model::{NodeName, Table, Version, Versioned};
 use crate::plan::replica::HandOver;
 use crate::plan::{FaultState, Index, Key, Snapshot};
 use crate::policy::Policy;
 use crate::signals::intake::Addresses;
+use crate::signals::silence::LastAnswers;
 
 const KINDS: usize = 5;
 
@@ -31,6 +34,12 @@ pub struct Cache {
     pub own_node: Option<NodeName>,
     /// The last trouble of that node for which this replica gave up the Lease.
     pub offered_for: Option<HandOver>,
+    pub problems: Problems,
+    pub last_answers: LastAnswers,
+    /// What the `RepairCluster` says, which is not always what this replica would publish.
+    pub published_agent_policy: String,
+    /// Counts the changes to the objects and to that policy.
+    pub changes: u64,
     /// For each kind that has been listed, the newest version that its watch has delivered.
     watched: HashMap<TypeId, Version>,
     /// The nodes were read under an earlier policy.
@@ -43,12 +52,14 @@ pub struct Listing {
     policy: Arc<Policy>,
     /// The objects that the list has yet to show, with their old versions.
     unlisted: BTreeMap<String, Version>,
+    /// Those that it has shown and that cannot be decoded.
+    unreadable: BTreeSet<Key>,
     newest: Version,
 }
 
 impl Listing {
     pub fn new(policy: Arc<Policy>) -> Self {
-        Self { policy, unlisted: BTreeMap::new(), newest: 0 }
+        Self { policy, unlisted: BTreeMap::new(), unreadable: BTreeSet::new(), newest: 0 }
     }
 }
 
@@ -63,6 +74,10 @@ impl Cache {
             faults,
             own_node,
             offered_for,
+            problems: Problems::default(),
+            last_answers: LastAnswers::default(),
+            published_agent_policy: String::new(),
+            changes: 0,
             watched,
             nodes_outdated: false,
         }
@@ -77,14 +92,29 @@ impl Cache {
         self.watched.len() == KINDS && !self.snapshot.version.is_empty()
     }
 
+    pub fn problems(&self) -> Vec<Problem> {
+        self.problems.all(&self.snapshot)
+    }
+
     pub fn fit_to_plan(&self) -> bool {
-        self.ready() && !self.nodes_outdated
+        self.ready() && !self.nodes_outdated && self.problems.blindness().is_none()
     }
 
     /// Takes an event of a watch. Returns whether the planner has anything new to see.
-    pub fn follow<K: Kind>(&mut self, event: Event<K>, Listing { policy, unlisted, newest }: &mut Listing) -> bool {
+    pub fn follow<K: Kind>(&mut self, event: Event<K>, listing: &mut Listing) -> bool {
+        let Listing { policy, unlisted, unreadable, newest } = listing;
         match event {
-            Event::Init => {
+            Event::Watching => {
+                let was_blind = self.problems.blindness().is_some();
+                self.problems.note_read(&K::plural(&()), Ok(()));
+                was_blind
+            }
+            Event::Failed(error) => {
+                self.problems.note_read(&K::plural(&()), Err(error));
+                false
+            }
+            Event::Listing => {
+                unreadable.clear();
                 *unlisted = K::table(&mut self.snapshot)
                     .iter()
                     .map(|(name, old)| (Borrow::<str>::borrow(name).to_owned(), old.version))
@@ -92,13 +122,17 @@ impl Cache {
                 *newest = 0;
                 false
             }
-            Event::InitApply(object) => {
+            Event::Listed(object) => {
                 *newest = k8s::version(object.meta()).max(*newest);
                 unlisted.remove(&object.name_any());
+                if matches!(object, Decoded::Broken { .. }) {
+                    unreadable.insert(K::key(&object.name_any()));
+                }
                 self.put(object);
                 false
             }
-            Event::InitDone => {
+            Event::ListDone => {
+                self.snapshot.unreadable.retain(|key, _| *key != K::key(key.name()) || unreadable.contains(key));
                 for (name, version) in std::mem::take(unlisted) {
                     if K::table(&mut self.snapshot).get(name.as_str()).is_some_and(|stored| stored.version == version) {
                         self.remove::<K>(&name);
@@ -108,11 +142,11 @@ impl Cache {
                 self.watched.insert(TypeId::of::<K>(), *newest);
                 true
             }
-            Event::Apply(object) => {
+            Event::Changed(object) => {
                 self.watched.insert(TypeId::of::<K>(), k8s::version(object.meta()));
                 self.is_news(&object) && self.put(object)
             }
-            Event::Delete(object) => {
+            Event::Deleted(object) => {
                 let (name, version) = (object.name_any(), k8s::version(object.meta()));
                 self.watched.insert(TypeId::of::<K>(), version);
                 let recreated =
@@ -123,8 +157,23 @@ impl Cache {
     }
 
     /// Returns whether the planner has anything new to see.
-    fn put<K: Kind>(&mut self, object: K) -> bool {
+    fn put<K: Kind>(&mut self, object: Decoded<K>) -> bool {
         let (name, version) = (object.name_any(), k8s::version(object.meta()));
+        let object = match object.into_result() {
+            Ok(object) => object,
+            // Only one `RepairCluster` counts.
+            Err(_) if K::key(&name).name() != name => return self.remove::<K>(&name),
+            Err(error) => {
+                let key = K::key(&name);
+                if self.snapshot.unreadable.get(&key) != Some(&error) {
+                    warn!(object = %key, error, "an object cannot be read, so it is left alone");
+                }
+                self.remove::<K>(&name);
+                self.snapshot.unreadable.insert(key, error);
+                return true;
+            }
+        };
+        self.forget_unreadable::<K>(&name);
         let table = K::table(&mut self.snapshot);
         let before = table.get(name.as_str()).map(|stored| &stored.value);
         let value = object.facts(&self.policy, before);
@@ -141,7 +190,13 @@ impl Cache {
     fn remove<K: Kind>(&mut self, name: &str) -> bool {
         let removed = self.change::<K, _>(name, |table| table.remove(name)).is_some();
         self.tidy::<K>(name);
-        removed
+        self.forget_unreadable::<K>(name) || removed
+    }
+
+    /// Returns whether the object had been unreadable.
+    fn forget_unreadable<K: Kind>(&mut self, name: &str) -> bool {
+        let key = K::key(name);
+        key.name() == name && self.snapshot.unreadable.remove(&key).is_some()
     }
 
     /// Every change to a table goes through here, which keeps the index true.
@@ -154,6 +209,7 @@ impl Cache {
 
     /// Drops what was derived from an object that has changed.
     fn tidy<K: Kind>(&mut self, name: &str) {
+        self.changes += u64::from(!is::<K, NodeRepair>());
         if is::<K, NodeObject>() {
             self.addresses = Addresses::default();
         } else if is::<K, NodeHealth>() {
@@ -171,7 +227,7 @@ impl Cache {
         }
     }
 
-    fn is_news<K: Kind>(&mut self, object: &K) -> bool {
+    fn is_news<K: Kind>(&mut self, object: &Decoded<K>) -> bool {
         let known = K::table(&mut self.snapshot).get(object.name_any().as_str()).map(|stored| stored.version);
         known < Some(k8s::version(object.meta()))
     }
@@ -182,17 +238,21 @@ fn is<A: 'static, B: 'static>() -> bool {
 }
 
 impl Sink for Context {
-    /// Takes in the reply to a request, unless the watch is already past it: the object may be gone by now.
     fn absorb<K: Kind>(&self, object: K) {
+        self.take_reply(Decoded::Whole(object));
+    }
+}
+
+impl Context {
+    /// Takes in the reply to a request, unless the watch is already past it: the object may be gone by now.
+    fn take_reply<K: Kind>(&self, object: Decoded<K>) {
         let mut cache = self.cache();
         let ahead = cache.watched.get(&TypeId::of::<K>()) < Some(&k8s::version(object.meta()));
         if ahead && cache.is_news(&object) && cache.put(object) {
             self.wake.notify_one();
         }
     }
-}
 
-impl Context {
     /// Reads an object afresh, and returns its version.
     pub(super) async fn refresh(&self, key: &Key) -> kube::Result<Option<Version>> {
         match key {
@@ -207,7 +267,7 @@ impl Context {
     async fn reread<K: Kind>(&self, name: &str) -> kube::Result<Option<Version>> {
         let version_in = |cache: &mut Cache| K::table(&mut cache.snapshot).get(name).map(|stored| stored.version);
         let before = version_in(&mut self.cache());
-        let Some(object) = timed(Api::<K>::all(self.client.clone()).get_opt(name)).await? else {
+        let Some(object) = timed(Api::<Decoded<K>>::all(self.client.clone()).get_opt(name)).await? else {
             let mut cache = self.cache();
             if version_in(&mut cache) == before && cache.remove::<K>(name) {
                 self.wake.notify_one();
@@ -215,7 +275,7 @@ impl Context {
             return Ok(None);
         };
         let version = k8s::version(object.meta());
-        self.absorb(object);
+        self.take_reply(object);
         Ok(Some(version))
     }
 }

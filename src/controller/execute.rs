@@ -26,7 +26,10 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
             }
             Request::Evict { namespace, name, uid } => {
                 let refusal = k8s::evict(&context.client, &namespace, &name, &uid).await;
-                context.learn(Response::Eviction { pod: uid, refusal });
+                let failure =
+                    refusal.as_ref().filter(|refusal| !refusal.by_budget).map(|refusal| refusal.cause.clone());
+                context.learn(Response::Eviction { pod: uid, refusal: refusal.map(|refusal| refusal.cause) });
+                failure.map_or(Ok(()), Err)?;
             }
             Request::AskAlertmanager => context.learn(Response::Alertmanager(alertmanager::ask(context).await)),
             Request::AskCloud(call) => ask_cloud(context, call).await,
@@ -36,7 +39,7 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
 }
 
 impl Context {
-    fn learn(&self, response: Response) {
+    pub(super) fn learn(&self, response: Response) {
         self.cache().snapshot.absorb(response, time::now());
     }
 }

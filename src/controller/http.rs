@@ -22,6 +22,7 @@ pub fn routes(context: Arc<Context>) -> Router {
 }
 
 async fn scrape(State(context): State<Arc<Context>>) -> impl IntoResponse {
-    let text = metrics::render(&context).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+    let render = || metrics::render(&context).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+    let text = context.metrics_page.get(render).await;
     text.map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

@@ -2,22 +2,21 @@
 //!
 //! Followers watch the Lease, so that they take over the moment it is given up, and time its expiry on their own clock.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
-use kube::runtime::watcher::{self, Event, watcher};
+use tokio::sync::Notify;
 use tracing::{info, warn};
 
 use super::Context;
 use crate::api::LEASE;
-use crate::k8s::{self, timed};
+use crate::k8s::watch::{self, Event};
+use crate::k8s::{self, Decoded, timed};
 use crate::model::time;
 use crate::service;
 
@@ -45,22 +44,31 @@ impl Election {
     }
 
     pub async fn run(&self) {
-        let config = watcher::Config::default().fields(&format!("metadata.name={LEASE}"));
-        let events = k8s::retrying(watcher(self.leases.clone(), config), "leases");
-        let mut given_up = pin!(
-            events.filter(|event| std::future::ready(matches!(event, Event::Apply(lease) if holder(lease).is_none())))
-        );
+        let given_up = Notify::new();
+        let leases = Api::namespaced(self.context.client.clone(), &self.context.namespace);
+        let watching = watch::all(leases, Some(format!("metadata.name={LEASE}")), |event| {
+            if matches!(&event, Event::Changed(Decoded::Whole(lease)) if holder(lease).is_none()) {
+                given_up.notify_one();
+            }
+        });
+        tokio::join!(watching, self.campaign(&given_up));
+    }
+
+    async fn campaign(&self, given_up: &Notify) {
         let (mut observed, mut renewed) = ((None, Instant::now()), Instant::now());
+        let note = |result| self.context.cache().problems.note_chore("take or renew the leader Lease", result);
         loop {
             match self.try_to_lead(&mut observed).await {
                 Ok(leading) => {
                     renewed = Instant::now();
                     self.set(leading);
+                    note(Ok(()));
                 }
                 Err(error) => {
                     if k8s::status_code(&error) != Some(409) {
                         let error = k8s::describe(&error);
                         warn!(namespace = self.context.namespace, error, "cannot take or renew the leader Lease");
+                        note(Err(error));
                     }
                     if renewed.elapsed() > STEP_DOWN_AFTER {
                         self.set(false);
@@ -75,7 +83,7 @@ impl Election {
                     self.resign().await;
                     tokio::time::sleep(OFFER_STANDS).await;
                 }
-                _ = tokio::time::timeout(RENEW_EVERY, given_up.next()) => {}
+                _ = tokio::time::timeout(RENEW_EVERY, given_up.notified()) => {}
             }
         }
     }
@@ -88,7 +96,18 @@ impl Election {
             *observed = (version, Instant::now());
         }
         let taken = found.as_ref().and_then(holder).is_some_and(|holder| holder != self.identity);
-        if taken && observed.1.elapsed() < Duration::from_secs(LEASE_SECONDS.into()) {
+        let is_anothers = taken && observed.1.elapsed() < Duration::from_secs(LEASE_SECONDS.into());
+        self.context.is_unled.store(!is_anothers, Ordering::Relaxed);
+        if is_anothers {
+            return Ok(false);
+        }
+        let blindness = self.context.cache().problems.blindness().map(String::from);
+        if let Some(error) = blindness {
+            if found.as_ref().and_then(holder) == Some(&self.identity) {
+                warn!(error, "this replica cannot read the cluster, so it gives up the Lease");
+                self.set(false);
+                self.resign().await;
+            }
             return Ok(false);
         }
         let spec = Some(LeaseSpec {

@@ -6,10 +6,13 @@ mod execute;
 mod http;
 mod leader;
 mod metrics;
+mod pages;
 mod pods;
+mod problems;
 mod publish_status;
 mod run_loop;
 mod status;
+mod wake_agents;
 mod watches;
 mod webhook;
 
@@ -73,6 +76,8 @@ struct Context {
     /// Makes the Node watch start over, since what is kept of a Node depends on the policy.
     reread_nodes: Notify,
     leading: AtomicBool,
+    /// No other replica holds the Lease either.
+    is_unled: AtomicBool,
     /// Makes the election give up the Lease for a moment.
     hand_over: Notify,
     tokens: Tokens,
@@ -82,7 +87,8 @@ struct Context {
     /// What this replica would say of itself as the leader.
     own_status: Mutex<ControllerStatus>,
     first_notification_at: OnceLock<jiff::Timestamp>,
-    last_status: status::Last,
+    status_pages: status::Pages,
+    metrics_page: pages::SharedPage,
 }
 
 impl Context {
@@ -125,6 +131,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         wake: Notify::new(),
         reread_nodes: Notify::new(),
         leading: AtomicBool::new(false),
+        is_unled: AtomicBool::new(false),
         hand_over: Notify::new(),
         tokens,
         memory_budget: MemoryBudget::default(),
@@ -132,7 +139,8 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         events,
         own_status: Mutex::new(own_status),
         first_notification_at: OnceLock::new(),
-        last_status: status::Last::default(),
+        status_pages: status::Pages::default(),
+        metrics_page: pages::SharedPage::default(),
     });
     let election = leader::Election::new(context.clone(), address.port());
 
@@ -141,6 +149,8 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     watches::spawn(&context, &mut tasks);
     tasks.spawn(publish(context.clone(), queued_events));
     tasks.spawn(publish_status::run(context.clone()));
+    tasks.spawn(wake_agents::run(context.clone()));
+    tasks.spawn(alertmanager::keep_asking(context.clone()));
     tasks.spawn(reload(context.clone(), policy_file));
     tasks.spawn(run_loop::run(context.clone()));
     tasks.spawn(server::serve(listener, http::routes(context.clone()), tls));

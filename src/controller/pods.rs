@@ -1,20 +1,20 @@
 //! Watches the pods of the few nodes that the planner asks about.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::pin::pin;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::Pod;
-use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, ResourceExt};
 use tokio::task::AbortHandle;
 
 use super::Context;
-use super::watches::WATCH_SECONDS;
-use crate::k8s;
-use crate::model::NodeName;
+use crate::k8s::watch::{self, Event};
+use crate::k8s::{self, Decoded, PodObject};
+use crate::model::{NodeName, Pod};
 use crate::service;
+
+/// Pods that cannot be read hold a repair, and can cancel one. An API server that restarts must not do that.
+const TOLERATE_FAILURES: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct PodWatches(BTreeMap<NodeName, AbortHandle>);
@@ -24,6 +24,7 @@ impl PodWatches {
         self.0.extract_if(.., |node, _| !nodes.contains(node)).for_each(|(_, watch)| watch.abort());
         let snapshot = &mut context.cache().snapshot;
         snapshot.pods.retain(|node, _| self.0.contains_key(node));
+        snapshot.pod_errors.retain(|node, _| self.0.contains_key(node));
         snapshot.evictions.retain(|uid, _| snapshot.pods.values().flatten().any(|pod| pod.uid == *uid));
         for node in nodes {
             self.0
@@ -34,27 +35,44 @@ impl PodWatches {
 }
 
 async fn watch(context: Arc<Context>, node: NodeName) {
-    let config = watcher::Config::default().fields(&format!("spec.nodeName={node}")).timeout(WATCH_SECONDS);
-    let mut events = pin!(k8s::retrying(watcher(Api::<Pod>::all(context.client.clone()), config), "pods"));
-    let (mut pods, mut listing) = (BTreeMap::new(), true);
-    while let Some(event) = events.next().await {
+    let (mut pods, mut listing, mut failing_since) = (BTreeMap::new(), true, None);
+    let id = |pod: &Decoded<PodObject>| format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
+    let take = |event| {
+        let cache = &mut *context.cache();
+        let mut failure = None;
         match event {
-            Event::Init => (pods, listing) = (BTreeMap::new(), true),
-            Event::InitDone => listing = false,
-            Event::InitApply(pod) | Event::Apply(pod) => {
+            Event::Listing => (pods, listing) = (BTreeMap::new(), true),
+            Event::ListDone => listing = false,
+            Event::Watching => failing_since = None,
+            Event::Listed(pod) | Event::Changed(pod) => {
                 // A controller never evicts itself. If another takes over, that one may.
                 let own = pod.name_any() == service::own_name();
                 if own {
-                    context.cache().own_node = Some(node.clone());
+                    cache.own_node = Some(node.clone());
                 }
-                let id = (pod.namespace(), pod.name_any());
-                pods.insert(id, k8s::pod_facts(pod).map(|pod| crate::model::Pod { stays: pod.stays || own, ..pod }));
+                let facts = |pod| k8s::pod_facts(pod).map(|pod| Pod { stays: pod.stays || own, ..pod });
+                pods.insert(id(&pod), pod.into_result().map(facts));
             }
-            Event::Delete(pod) => drop(pods.remove(&(pod.namespace(), pod.name_any()))),
+            Event::Deleted(pod) => drop(pods.remove(&id(&pod))),
+            Event::Failed(error) if failing_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATE_FAILURES => {
+                failure = Some(error);
+            }
+            Event::Failed(_) => return,
         }
+        if listing && failure.is_none() {
+            return;
+        }
+        // A pod that cannot be decoded may be a blocking one, and could not be evicted.
+        let unreadable =
+            |(id, pod): (_, &Result<_, String>)| Some(format!("cannot read pod {id}: {}", pod.as_ref().err()?));
+        match failure.or_else(|| pods.iter().find_map(unreadable)) {
+            Some(error) => cache.snapshot.pod_errors.insert(node.clone(), error),
+            None => cache.snapshot.pod_errors.remove(&node),
+        };
         if !listing {
-            context.cache().snapshot.pods.insert(node.clone(), pods.values().flatten().cloned().collect());
-            context.wake.notify_one();
+            cache.snapshot.pods.insert(node.clone(), pods.values().flatten().flatten().cloned().collect());
         }
-    }
+        context.wake.notify_one();
+    };
+    watch::all(Api::all(context.client.clone()), Some(format!("spec.nodeName={node}")), take).await
 }

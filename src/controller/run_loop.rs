@@ -11,14 +11,25 @@ use tokio::task::JoinSet;
 use tracing::warn;
 
 use super::pods::PodWatches;
+use super::problems::problem;
 use super::{Context, execute};
+use crate::api::Problem;
+use crate::model::NodeName;
 use crate::model::time::{self, Period};
-use crate::plan::{self, Change, Effect, Index, Plan, SerialKey, replica};
+use crate::plan::{self, Change, Effect, Index, Key, Plan, SerialKey, replica};
 
 /// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
 const BOOKKEEPING_AT_ONCE: usize = 8;
 /// More would only go stale in the queue. The next plan lists the rest again.
 const BOOKKEEPING_QUEUED: usize = 256;
+/// Each request in flight takes a connection, and a few nodes can have a thousand pods.
+const EVICTIONS_AT_ONCE: usize = 16;
+/// A step that has failed this many times in a row is a problem to tell of.
+const FAILURES_OF_NOTE: u32 = 3;
+/// A repair goes on without its record after this many failures in a row, which take about half a minute.
+const FAILURES_OF_A_RECORD: u32 = 9;
+/// A failed step that the planner has not asked for again by then is no longer needed.
+const FORGET_FAILURE_AFTER: Period = Period::seconds(15);
 /// A pass that takes less is not worth a pause.
 const QUICK_PASS: Duration = Duration::from_millis(5);
 
@@ -27,6 +38,8 @@ struct KeyState {
     busy: bool,
     failures: u32,
     retry_at: Timestamp,
+    /// Of the last failure.
+    problem: Option<Problem>,
 }
 
 pub async fn run(context: Arc<Context>) {
@@ -34,11 +47,17 @@ pub async fn run(context: Arc<Context>) {
     let mut running = JoinSet::new();
     let mut pods = PodWatches::default();
     let bookkeeping = Arc::new(Semaphore::new(BOOKKEEPING_AT_ONCE));
+    let evictions = Arc::new(Semaphore::new(EVICTIONS_AT_ONCE));
     loop {
         let (now, began) = (time::now(), Instant::now());
         let Plan { effects: steps, watch_pods, mut wake_at, .. } = next_plan(&context, now);
         pods.follow(&context, watch_pods);
-        keys.retain(|_, state| state.busy || now < state.retry_at + Period::minutes(1));
+        keys.retain(|_, state| state.busy || now < state.retry_at + FORGET_FAILURE_AFTER);
+        if report_failures(&context, &keys) {
+            context.wake.notify_one();
+        }
+        let forget_at = keys.values().filter(|state| !state.busy).map(|state| state.retry_at + FORGET_FAILURE_AFTER);
+        wake_at = forget_at.chain(wake_at).min();
         for step in steps {
             if running.len() >= BOOKKEEPING_QUEUED && is_bookkeeping(&step) {
                 continue;
@@ -48,13 +67,19 @@ pub async fn run(context: Arc<Context>) {
             if !state.busy && now < state.retry_at {
                 wake_at = Some(wake_at.map_or(state.retry_at, |at| at.min(state.retry_at)));
             } else if !std::mem::replace(&mut state.busy, true) {
-                let (context, queue) = (context.clone(), is_bookkeeping(&step).then(|| bookkeeping.clone()));
+                let queue = match step {
+                    Effect::Evict { .. } => Some(evictions.clone()),
+                    _ => is_bookkeeping(&step).then(|| bookkeeping.clone()),
+                };
+                let context = context.clone();
                 running.spawn(async move {
                     let _turn = match &queue {
                         Some(queue) => queue.acquire().await.ok(),
                         None => None,
                     };
-                    (id, Box::pin(execute::step(&context, step)).await)
+                    let (node, purpose) = purpose(&step);
+                    let result = Box::pin(execute::step(&context, step)).await;
+                    (id, result.map_err(|error| problem("request", &node, format!("cannot {purpose}: {error}"))))
                 });
             }
         }
@@ -78,13 +103,46 @@ pub async fn run(context: Arc<Context>) {
         while let Some(ended) = done.take().or_else(|| running.try_join_next()) {
             let (id, result) = ended.expect("a step does not panic");
             let failures = keys.remove(&id).map_or(0, |state| state.failures) + 1;
-            if let Err(error) = result {
-                warn!(step = ?id, error, "a step failed and will be tried again");
+            if let Err(problem) = result {
+                warn!(error = problem.message, "a step failed and will be tried again");
                 let retry_at = time::now() + Period::millis(200).backoff(failures).min(Period::seconds(10));
-                keys.insert(id, KeyState { busy: false, failures, retry_at });
+                keys.insert(id, KeyState { busy: false, failures, retry_at, problem: Some(problem) });
             }
         }
     }
+}
+
+/// Returns whether the planner has anything new to see.
+fn report_failures(context: &Context, keys: &HashMap<SerialKey, KeyState>) -> bool {
+    let failing = keys.iter().filter(|(_, state)| state.failures >= FAILURES_OF_NOTE);
+    let records =
+        keys.iter().filter(|(_, state)| state.failures >= FAILURES_OF_A_RECORD).filter_map(|(id, _)| match id {
+            SerialKey::Object(Key::Record(name)) => Some(name.clone()),
+            _ => None,
+        });
+    let cache = &mut *context.cache();
+    cache.problems.steps = failing.filter_map(|(_, state)| state.problem.clone()).collect();
+    cache.problems.steps.sort();
+    let before = std::mem::replace(&mut cache.snapshot.refused_records, records.collect());
+    before != cache.snapshot.refused_records
+}
+
+/// The node that the step is about, if any, and what it does.
+fn purpose(step: &Effect) -> (NodeName, String) {
+    let node_of = |key: &Key| if let Key::Node(node) | Key::Health(node) = key { Some(node.clone()) } else { None };
+    let (node, purpose) = match step {
+        Effect::Write(write) => match &write.change {
+            Change::Record(spec, _) => (Some(spec.node.clone()), format!("write {}", write.key)),
+            Change::Marks { .. } => (node_of(&write.key), format!("change the marks on {}", write.key)),
+            Change::Delete => (node_of(&write.key), format!("delete {}", write.key)),
+            _ => (node_of(&write.key), format!("write {}", write.key)),
+        },
+        Effect::Evict { namespace, name, confirm, .. } => {
+            (confirm.iter().find_map(|(key, _)| node_of(key)), format!("evict {namespace}/{name}"))
+        }
+        Effect::AskAlertmanager | Effect::AskCloud(_) => (None, "ask".into()),
+    };
+    (node.unwrap_or_default(), purpose)
 }
 
 fn next_plan(context: &Context, now: Timestamp) -> Plan {

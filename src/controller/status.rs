@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse};
@@ -11,7 +10,8 @@ use futures::future::join_all;
 use kube::Api;
 
 use super::Context;
-use crate::api::NodeRepair;
+use super::pages::{Refusal, SharedPage};
+use crate::api::{ControllerStatus, NodeRepair};
 use crate::cli::status::{self, RECENT, Status};
 use crate::k8s::timed;
 use crate::model::RepairId;
@@ -22,26 +22,36 @@ const REUSE_FOR: Duration = Duration::from_secs(2);
 const NOTHING_BUT_STYLE: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
 
 #[derive(Default)]
-pub struct Last(tokio::sync::Mutex<Option<(Instant, Arc<Status>)>>);
-
-type Unready = (StatusCode, &'static str);
-
-pub async fn ready(State(context): State<Arc<Context>>) -> Result<&'static str, Unready> {
-    let unready = (StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet; the log says why\n");
-    if context.cache().ready() { Ok("ok\n") } else { Err(unready) }
+pub struct Pages {
+    last: tokio::sync::Mutex<Option<(Instant, Arc<Status>)>>,
+    json: SharedPage,
+    html: SharedPage,
 }
 
-pub async fn json(State(context): State<Arc<Context>>) -> Result<impl IntoResponse, Unready> {
-    Ok(Json(current(&context).await?))
+pub async fn ready(State(context): State<Arc<Context>>) -> Result<&'static str, Refusal> {
+    let cache = context.cache();
+    match cache.problems.blindness() {
+        Some(error) => Err((StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n"))),
+        None if cache.ready() => Ok("ok\n"),
+        None => Err((StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet; the log says why\n".into())),
+    }
 }
 
-pub async fn page(State(context): State<Arc<Context>>) -> Result<impl IntoResponse, Unready> {
-    Ok(([(header::CONTENT_SECURITY_POLICY, NOTHING_BUT_STYLE)], Html(status::page(&*current(&context).await?))))
+pub async fn json(State(context): State<Arc<Context>>) -> Result<impl IntoResponse, Refusal> {
+    let status = current(&context).await?;
+    let encode = || serde_json::to_string(&status).map_err(|it| (StatusCode::INTERNAL_SERVER_ERROR, it.to_string()));
+    Ok(([(header::CONTENT_TYPE, "application/json")], context.status_pages.json.get(encode).await?))
 }
 
-async fn current(context: &Arc<Context>) -> Result<Arc<Status>, Unready> {
+pub async fn page(State(context): State<Arc<Context>>) -> Result<impl IntoResponse, Refusal> {
+    let status = current(&context).await?;
+    let page = context.status_pages.html.get(|| Ok(status::page(&status))).await?;
+    Ok(([(header::CONTENT_SECURITY_POLICY, NOTHING_BUT_STYLE)], Html(page)))
+}
+
+async fn current(context: &Arc<Context>) -> Result<Arc<Status>, Refusal> {
     ready(State(context.clone())).await?;
-    let mut last = context.last_status.0.lock().await;
+    let mut last = context.status_pages.last.lock().await;
     if let Some((_, status)) = last.as_ref().filter(|(at, _)| at.elapsed() < REUSE_FOR) {
         return Ok(status.clone());
     }
@@ -55,8 +65,10 @@ async fn current(context: &Arc<Context>) -> Result<Arc<Status>, Unready> {
     };
     let api = Api::<NodeRepair>::all(context.client.clone());
     let records = join_all(newest.iter().map(|name| timed(api.get(name)))).await.into_iter().flatten().collect();
-    let warnings = status::warnings(Some(&context.own_status()), Some(true));
+    let own_status = context.own_status().clone();
     let cache = context.cache();
+    let own_status = ControllerStatus { problems: cache.problems(), ..own_status };
+    let warnings = status::warnings(Some(&own_status), Some(true), &cache.snapshot, None);
     let status = Arc::new(Status::new(&cache.policy, &cache.snapshot, &cache.index, records, warnings, time::now()));
     *last = Some((Instant::now(), status.clone()));
     Ok(status)

@@ -1,12 +1,9 @@
 //! The watches that keep the cache current.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use kube::Api;
-use kube::runtime::watcher::{self, watcher};
 use tokio::task::JoinSet;
 use tracing::warn;
 
@@ -16,8 +13,6 @@ use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairPool};
 use crate::k8s::{self, Kind, NodeObject, timed};
 use crate::model::time::Period;
 
-/// A watch is renewed this often, and one that stays silent for longer is taken to be dead.
-pub const WATCH_SECONDS: u32 = 30;
 /// The version cannot be watched, and changes with an upgrade.
 const REREAD_VERSION: Duration = Duration::from_secs(300);
 
@@ -40,15 +35,13 @@ pub fn spawn(context: &Arc<Context>, tasks: &mut JoinSet<()>) {
 }
 
 async fn watch<K: Kind>(context: Arc<Context>) {
-    let config = watcher::Config::default().page_size(k8s::PAGE_SIZE).timeout(WATCH_SECONDS);
-    let mut events = pin!(k8s::retrying(watcher(Api::<K>::all(context.client.clone()), config), K::plural(&())));
     let mut listing = Listing::new(context.policy());
-    while let Some(event) = events.next().await {
-        let news = context.cache().follow(event, &mut listing);
-        if news {
+    let take = |event| {
+        if context.cache().follow::<K>(event, &mut listing) {
             context.wake.notify_one();
         }
-    }
+    };
+    k8s::watch::all(Api::all(context.client.clone()), None, take).await
 }
 
 async fn read_version(context: Arc<Context>) {
@@ -57,15 +50,22 @@ async fn read_version(context: Arc<Context>) {
         let pause = match timed(context.client.apiserver_version()).await {
             Ok(info) => {
                 failures = 0;
-                context.cache().snapshot.version =
-                    if info.git_version.is_empty() { "unknown".into() } else { info.git_version };
+                let mut cache = context.cache();
+                cache.snapshot.version = if info.git_version.is_empty() { "unknown".into() } else { info.git_version };
+                cache.problems.note_read("version", Ok(()));
                 context.wake.notify_one();
                 REREAD_VERSION
             }
             Err(error) => {
                 failures += 1;
-                warn!(error = k8s::describe(&error), "cannot read the cluster's version");
-                Period::millis(250).backoff(failures).std()
+                let error = format!("cannot read the cluster's version: {}", k8s::describe(&error));
+                warn!(error, "the version is asked for again");
+                let mut cache = context.cache();
+                // A version that was read before is good enough to plan with.
+                if cache.snapshot.version.is_empty() {
+                    cache.problems.note_read("version", Err(error));
+                }
+                Period::millis(250).backoff(failures).min(Period::seconds(10)).std()
             }
         };
         tokio::time::sleep(pause).await;

@@ -3,13 +3,15 @@
 use std::borrow::Borrow;
 use std::fmt::Debug;
 
-use kube::Resource;
 use kube::core::ClusterResourceScope;
+use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairClusterSpec, RepairPool, RepairPoolSpec};
+use crate::api::{
+    NodeHealth, NodeRepair, REREAD_ANNOTATION, RepairCluster, RepairClusterSpec, RepairPool, RepairPoolSpec,
+};
 use crate::model::{NodeName, RepairId, Table};
-use crate::plan::{Health, RecordState, Snapshot};
+use crate::plan::{Health, Key, RecordState, Snapshot};
 use crate::policy::Policy;
 
 pub trait Kind:
@@ -17,6 +19,8 @@ pub trait Kind:
 {
     type Name: Ord + Borrow<str> + From<String> + Send;
     type Facts: PartialEq + Send;
+
+    fn key(name: &str) -> Key;
 
     fn table(snapshot: &mut Snapshot) -> &mut Table<Self::Name, Self::Facts>;
 
@@ -27,6 +31,10 @@ impl Kind for NodeHealth {
     type Name = NodeName;
     type Facts = Health;
 
+    fn key(name: &str) -> Key {
+        Key::Health(name.into())
+    }
+
     fn table(snapshot: &mut Snapshot) -> &mut Table<NodeName, Health> {
         &mut snapshot.healths
     }
@@ -34,13 +42,18 @@ impl Kind for NodeHealth {
     fn facts(mut self, _: &Policy, _: Option<&Health>) -> Health {
         self.spec.alerts.shrink_to_fit();
         self.spec.faults.shrink_to_fit();
-        Health { uid: self.metadata.uid.unwrap_or_default().into(), spec: self.spec, agent: self.status }
+        let woken_for = self.annotations().get(REREAD_ANNOTATION).and_then(|digest| digest.parse().ok()).unwrap_or(0);
+        Health { woken_for, uid: self.metadata.uid.unwrap_or_default().into(), spec: self.spec, agent: self.status }
     }
 }
 
 impl Kind for RepairPool {
     type Name = String;
     type Facts = RepairPoolSpec;
+
+    fn key(name: &str) -> Key {
+        Key::Pool(name.into())
+    }
 
     fn table(snapshot: &mut Snapshot) -> &mut Table<String, RepairPoolSpec> {
         &mut snapshot.pools
@@ -55,6 +68,10 @@ impl Kind for RepairCluster {
     type Name = String;
     type Facts = RepairClusterSpec;
 
+    fn key(_: &str) -> Key {
+        Key::Cluster
+    }
+
     fn table(snapshot: &mut Snapshot) -> &mut Table<String, RepairClusterSpec> {
         &mut snapshot.clusters
     }
@@ -67,6 +84,10 @@ impl Kind for RepairCluster {
 impl Kind for NodeRepair {
     type Name = RepairId;
     type Facts = RecordState;
+
+    fn key(name: &str) -> Key {
+        Key::Record(name.into())
+    }
 
     fn table(snapshot: &mut Snapshot) -> &mut Table<RepairId, RecordState> {
         &mut snapshot.records

@@ -1,12 +1,14 @@
 //! The API server, as the planner's plain types: reading objects into facts, and writing changes back.
 
 mod access;
+mod decoded;
 pub mod event;
 mod kind;
 mod node;
 mod pod;
 mod reading;
 mod tunnel;
+pub mod uninstall;
 pub mod watch;
 pub mod write;
 
@@ -15,12 +17,13 @@ use std::time::Duration;
 use kube::core::ObjectMeta;
 
 pub use self::access::Access;
+pub use self::decoded::Decoded;
 pub use self::kind::Kind;
 pub use self::node::NodeObject;
-pub use self::pod::{evict, pod_facts};
+pub use self::pod::{PodObject, evict, pod_facts};
 pub use self::reading::{Reading, each};
-pub use self::watch::retrying;
 use crate::model::Version;
+use crate::model::text::clip;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Larger pages cost memory and gain little.
@@ -43,7 +46,7 @@ pub fn lost_race(error: &kube::Error) -> bool {
 
 /// The error without the client's debugging detail.
 pub fn describe(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error { status.message.clone() } else { error.to_string() }
+    clip(&if let kube::Error::Api(status) = error { status.message.clone() } else { error.to_string() }, 500)
 }
 
 pub fn version(meta: &ObjectMeta) -> Version {

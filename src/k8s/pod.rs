@@ -1,20 +1,43 @@
 //! Reads and evicts pods.
 
-use k8s_openapi::api::core::v1::Pod as PodObject;
-use kube::api::{DeleteParams, EvictParams, Preconditions};
-use kube::{Api, Client};
+use k8s_openapi::api::core::v1;
+use kube::api::{DeleteParams, EvictParams, ObjectMeta, Preconditions};
+use kube::{Api, Client, Resource};
+use serde::Deserialize;
 
-use super::{describe, lost_race, timed};
+use super::{describe, lost_race, status_code, timed};
 use crate::model::text::clip;
 use crate::model::time::Period;
 use crate::model::{Pod, Toleration};
 
+/// Only what a drain needs. The rest of a pod costs memory, and might not decode.
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = v1::Pod)]
+#[serde(default)]
+pub struct PodObject {
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    tolerations: Option<Vec<v1::Toleration>>,
+    termination_grace_period_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+struct Status {
+    phase: Option<String>,
+}
+
 /// `None` for a pod that has finished.
 pub fn pod_facts(pod: PodObject) -> Option<Pod> {
-    if matches!(pod.status.and_then(|status| status.phase).as_deref(), Some("Succeeded" | "Failed")) {
+    if matches!(pod.status.phase.as_deref(), Some("Succeeded" | "Failed")) {
         return None;
     }
-    let (meta, spec) = (pod.metadata, pod.spec?);
+    let (meta, spec) = (pod.metadata, pod.spec);
     let (annotations, owners) = (meta.annotations.unwrap_or_default(), meta.owner_references.unwrap_or_default());
     let is_mirror = annotations.contains_key("kubernetes.io/config.mirror");
     let tolerations = spec.tolerations.into_iter().flatten().map(|toleration| Toleration {
@@ -39,16 +62,25 @@ pub fn pod_facts(pod: PodObject) -> Option<Pod> {
     })
 }
 
-/// Returns why the eviction was refused, if it was. The UID spares a replacement pod of the same name.
-pub async fn evict(client: &Client, namespace: &str, name: &str, uid: &str) -> Option<String> {
+pub struct Refusal {
+    pub cause: String,
+    /// The pod's disruption budget said no, which is part of a drain and no fault of the cluster.
+    pub by_budget: bool,
+}
+
+/// The UID spares a replacement pod of the same name.
+pub async fn evict(client: &Client, namespace: &str, name: &str, uid: &str) -> Option<Refusal> {
     let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: None });
     let delete_options = Some(DeleteParams { preconditions, ..DeleteParams::default() });
-    let pods = Api::<PodObject>::namespaced(client.clone(), namespace);
+    let pods = Api::<v1::Pod>::namespaced(client.clone(), namespace);
     let error = timed(pods.evict(name, &EvictParams { delete_options, ..EvictParams::default() })).await.err()?;
     // The cause names the disruption budget.
     let cause = match &error {
         kube::Error::Api(status) => status.details.iter().flat_map(|details| &details.causes).next(),
         _ => None,
     };
-    (!lost_race(&error)).then(|| clip(&cause.map_or_else(|| describe(&error), |cause| cause.message.clone()), 300))
+    (!lost_race(&error)).then(|| Refusal {
+        cause: clip(&cause.map_or_else(|| describe(&error), |cause| cause.message.clone()), 300),
+        by_budget: status_code(&error) == Some(429),
+    })
 }

@@ -3,37 +3,38 @@
 use std::fmt::Debug;
 use std::sync::OnceLock;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use super::write::{self, Sink};
-use super::{Kind, NodeObject, PAGE_SIZE, describe, lost_race, status_code, timed, version};
+use super::{Decoded, Kind, NodeObject, PAGE_SIZE, describe, lost_race, status_code, timed, version};
 use crate::api::{CLUSTER, ControllerStatus, LEASE, NodeHealth, NodeRepair, RepairCluster, RepairPool};
 use crate::model::time::{self, Period};
-use crate::model::{Table, Versioned};
+use crate::model::{Version, Versioned};
 use crate::plan::{Key, Snapshot, Write};
 use crate::policy::Policy;
 
 /// Several renewals, and some difference between the clocks.
 const LEASE_IS_OLD: Period = Period::seconds(60);
 
-/// Lists in pages, so that a large cluster costs little memory.
+/// Lists in pages, so that a large cluster costs little memory. Returns the version of the list.
 pub async fn each<K: Clone + Debug + DeserializeOwned>(
     api: &Api<K>,
     params: ListParams,
     mut take: impl FnMut(K),
-) -> kube::Result<()> {
+) -> kube::Result<Version> {
     let mut params = params.limit(PAGE_SIZE);
     loop {
         let page = timed(api.list(&params)).await?;
         page.items.into_iter().for_each(&mut take);
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
-            return Ok(());
+            let version = page.metadata.resource_version.and_then(|version| version.parse().ok());
+            return version.ok_or_else(|| kube::Error::Service("the API server's list has no version".into()));
         }
     }
 }
@@ -48,13 +49,6 @@ fn unreadable<K: Kind>(error: kube::Error) -> anyhow::Error {
 
 fn named(name: Option<&str>) -> ListParams {
     ListParams { field_selector: name.map(|name| format!("metadata.name={name}")), ..ListParams::default() }
-}
-
-fn entry<K: Kind>(object: K, policy: &Policy) -> (K::Name, Box<Versioned<K::Facts>>) {
-    (
-        object.name_any().into(),
-        Box::new(Versioned { version: version(object.meta()), value: object.facts(policy, None) }),
-    )
 }
 
 pub struct Reading {
@@ -75,17 +69,23 @@ impl Sink for OnceLock<ObjectReference> {
 }
 
 impl Reading {
+    /// Nothing has been read yet.
+    pub fn blank(client: &Client) -> Self {
+        let (snapshot, policy) = (Snapshot::default(), Policy::built_in());
+        Self { client: client.clone(), snapshot, policy, controller: None, policy_unknown: None }
+    }
+
     /// Reads what is not about any node. A policy that cannot be read must not keep anyone from pausing.
     pub async fn open(client: &Client) -> anyhow::Result<Self> {
         let mut cluster = None;
-        let clusters = Api::<RepairCluster>::all(client.clone());
+        let clusters = Api::<Decoded<RepairCluster>>::all(client.clone());
         each(&clusters, named(Some(CLUSTER)), |it| cluster = Some(it)).await.map_err(unreadable::<RepairCluster>)?;
-        let controller = cluster.as_mut().and_then(|cluster| cluster.status.take());
+        let controller = if let Some(Decoded::Whole(cluster)) = &mut cluster { cluster.status.take() } else { None };
         let read = Policy::parse(controller.as_ref().map_or("", |status| &status.policy).as_bytes());
         let policy_unknown = read.as_ref().err().cloned();
-        let (policy, mut snapshot) = (read.unwrap_or_else(|_| Policy::built_in()), Snapshot::default());
-        snapshot.clusters.extend(cluster.map(|cluster| entry(cluster, &policy)));
+        let (policy, snapshot) = (read.unwrap_or_else(|_| Policy::built_in()), Snapshot::default());
         let mut reading = Self { client: client.clone(), snapshot, policy, controller, policy_unknown };
+        cluster.into_iter().for_each(|cluster| reading.enter(cluster));
         reading.load::<RepairPool>(None).await?;
         Ok(reading)
     }
@@ -99,17 +99,28 @@ impl Reading {
     }
 
     pub async fn load<K: Kind>(&mut self, name: Option<&str>) -> anyhow::Result<()> {
-        let mut table = Table::new();
-        let put = |object: K| table.extend([entry(object, &self.policy)]);
-        each(&Api::<K>::all(self.client.clone()), named(name), put).await.map_err(unreadable::<K>)?;
-        *K::table(&mut self.snapshot) = table;
-        Ok(())
+        K::table(&mut self.snapshot).clear();
+        let api = Api::<Decoded<K>>::all(self.client.clone());
+        each(&api, named(name), |object| self.enter(object)).await.map(drop).map_err(unreadable::<K>)
+    }
+
+    fn enter<K: Kind>(&mut self, object: Decoded<K>) {
+        let (name, version) = (object.name_any(), version(object.meta()));
+        match object.into_result() {
+            Ok(object) => {
+                let value = object.facts(&self.policy, None);
+                K::table(&mut self.snapshot).insert(name.into(), Box::new(Versioned { version, value }));
+            }
+            Err(error) => drop(self.snapshot.unreadable.insert(K::key(&name), error)),
+        }
     }
 
     /// The newest records, of one node or of all.
     pub async fn records(&self, node: Option<&str>, most: usize) -> anyhow::Result<Vec<NodeRepair>> {
         let mut newest = Vec::new();
-        let keep = |record: NodeRepair| {
+        let keep = |record: Decoded<NodeRepair>| {
+            // The controller names it, and it must not hide the others.
+            let Decoded::Whole(record) = record else { return };
             newest.extend(node.is_none_or(|node| record.spec.node == node).then_some(record));
             newest.sort_by_key(|record: &NodeRepair| {
                 std::cmp::Reverse(record.status.as_ref().map(|status| status.started_at))
@@ -134,6 +145,9 @@ impl Reading {
 
     /// Returns the object that was written, or `None` if something that the write was decided on has changed.
     pub async fn write(&self, write: &Write) -> anyhow::Result<Option<ObjectReference>> {
+        if let Some(error) = self.snapshot.unreadable.get(&write.key) {
+            bail!("{} cannot be read ({error}), so nothing acts on it; correct it with kubectl", write.key);
+        }
         for (key, seen) in &write.confirm {
             let fresh = match key {
                 Key::Node(name) | Key::Health(name) => Self::with_nodes(&self.client, Some(name)).await?,

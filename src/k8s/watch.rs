@@ -1,83 +1,179 @@
-//! Watches that outlast errors.
+//! Watches in which every request has a time limit, and every failure is told to the caller.
+//!
+//! kube's `watcher` waits for a list without end, and does not notice when etcd is restored from a backup.
 
-use std::fmt::Display;
+use std::fmt::Debug;
+use std::pin::pin;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::stream::BoxStream;
-use futures::{Stream, StreamExt};
-use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Client};
-use tracing::{error, warn};
+use futures::StreamExt;
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
+use tracing::warn;
 
-use super::{Kind, status_code};
+use super::{Decoded, REQUEST_TIMEOUT, describe, each, status_code, timed, version};
+use crate::model::Version;
 
-/// Long, since every agent has four of these; short enough that a dead connection is noticed in two minutes.
-const WATCH_SECONDS: u32 = 120;
+/// A watch is renewed this often, and one that the server has not ended soon afterwards is taken to be dead.
+const WATCH_SECONDS: u32 = 30;
 
 /// The pauses after errors in a row. Jitter makes each up to twice as long, so the longest is five seconds.
-///
-/// kube's `default_backoff` does not fit. It pauses for up to a minute, and an agent that does not answer the controller
-/// within 30 seconds is taken to be silent. It also starts again at each try at listing, so a list that keeps failing
-/// would be repeated about once a second by every agent.
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+pub const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(250))
     .with_max_delay(Duration::from_millis(2500))
     .with_jitter()
     .without_max_times();
 
-/// The object each time it changes, and `None` when it is found not to exist.
-pub fn object<K: Kind>(client: &Client, name: &str) -> BoxStream<'static, Option<K>> {
-    let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(WATCH_SECONDS);
-    let events = retrying(watcher(Api::<K>::all(client.clone()), config), K::plural(&()).into_owned());
-    let mut listed = None;
-    let changes = events.filter_map(move |event| {
-        std::future::ready(match event {
-            Event::Init => listed.take().and(None),
-            Event::InitApply(object) => listed.replace(object).and(None),
-            Event::InitDone => Some(listed.take()),
-            Event::Apply(object) => Some(Some(object)),
-            Event::Delete(_) => Some(None),
-        })
-    });
-    changes.boxed()
+pub trait Watchable: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static> Watchable for K {}
+
+pub enum Event<K> {
+    /// A list begins. Whatever it does not show is gone.
+    Listing,
+    Listed(Decoded<K>),
+    ListDone,
+    /// The watch is open, so changes will be heard of.
+    Watching,
+    Changed(Decoded<K>),
+    Deleted(Decoded<K>),
+    Failed(String),
 }
 
-/// A watch that logs its errors and backs off from them.
-pub fn retrying<K>(
-    events: impl Stream<Item = watcher::Result<Event<K>>>,
-    what: impl Display,
-) -> impl Stream<Item = Event<K>> {
-    let mut pauses = BACKOFF.build();
-    events.filter_map(move |event| {
-        let mut pause = None;
-        match &event {
-            // Each try at listing begins with this, so it shows no success.
-            Ok(Event::Init) => {}
-            Ok(_) => pauses = BACKOFF.build(),
+/// Lists and watches the objects that the field selector picks, and does so again after any failure. It never returns.
+pub async fn all<K: Watchable>(api: Api<Decoded<K>>, fields: Option<String>, mut take: impl FnMut(Event<K>)) {
+    let (mut pauses, mut progress) = (BACKOFF.build(), Progress::default());
+    loop {
+        let Err(error) = follow(&api, &fields, &mut progress, &mut take).await else {
+            pauses = BACKOFF.build();
+            continue;
+        };
+        // The same request would fail again. And where a selector picks the objects, a new list costs little.
+        let is_hopeless =
+            matches!(error, kube::Error::SerdeError(_)) || matches!(status_code(&error), Some(404 | 410 | 504));
+        if is_hopeless || fields.is_some() {
+            progress.seen = None;
+        }
+        if matches!(&error, kube::Error::Service(cause) if cause.is::<WentSilent>()) {
+            progress = Progress { seen: None, is_on_trial: true };
+        }
+        if status_code(&error) != Some(410) {
+            let error = explain::<K>(&error);
+            warn!(error, "watch interrupted");
+            take(Event::Failed(error));
+        }
+        tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+    }
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The version from which to watch. Without one, a list comes first.
+    seen: Option<Version>,
+    /// The last watch opened and then said nothing. The next is short, and counts as open only once it has ended well.
+    is_on_trial: bool,
+}
+
+#[derive(Debug)]
+struct WentSilent;
+
+impl std::fmt::Display for WentSilent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the watch has gone silent")
+    }
+}
+
+impl std::error::Error for WentSilent {}
+
+pub fn explain<K: Watchable>(error: &kube::Error) -> String {
+    let why = match status_code(error) {
+        Some(404) => "the CRD is missing; run `nodemend crds | kubectl apply -f -`".into(),
+        _ => describe(error),
+    };
+    format!("cannot read the {}: {why}", K::plural(&()))
+}
+
+/// One watch, with a list first if need be.
+async fn follow<K: Watchable>(
+    api: &Api<Decoded<K>>,
+    fields: &Option<String>,
+    Progress { seen, is_on_trial }: &mut Progress,
+    take: &mut impl FnMut(Event<K>),
+) -> kube::Result<()> {
+    if let (Some(known), None) = (*seen, fields) {
+        match present_version(api).await {
+            Ok(present) if present >= known => {}
+            Ok(_) => {
+                warn!(kind = %K::plural(&()), "versions have gone backwards, as after a restore of etcd");
+                *seen = None;
+            }
+            Err(error) if status_code(&error) == Some(429) => return Err(error),
+            // An API server that has been away may come back with a restored etcd, whose version has already caught up.
             Err(error) => {
-                pause = pauses.next();
-                match error {
-                    watcher::Error::InitialListFailed(error) if status_code(error) == Some(404) => {
-                        error!(%what, "the CRD is missing; run `nodemend crds | kubectl apply -f -`");
-                    }
-                    _ => warn!(%what, %error, "watch interrupted"),
-                }
+                *seen = None;
+                return Err(error);
             }
         }
-        async move {
-            if let Some(pause) = pause {
-                tokio::time::sleep(pause).await;
-            }
-            event.ok()
+    }
+    if seen.is_none() {
+        take(Event::Listing);
+        let params = ListParams { field_selector: fields.clone(), ..ListParams::default() };
+        *seen = Some(each(api, params, |object| take(Event::Listed(object))).await?);
+        take(Event::ListDone);
+    }
+    let (from, seconds) = (seen.unwrap_or_default().to_string(), if *is_on_trial { 2 } else { WATCH_SECONDS });
+    let bookmark = once(api, fields.clone(), &from, seconds, |event| {
+        if let Event::Changed(object) | Event::Deleted(object) = &event {
+            *seen = Some(version(object.meta()));
         }
-    })
+        if !(*is_on_trial && matches!(event, Event::Watching)) {
+            take(event);
+        }
+    });
+    *seen = bookmark.await?.max(*seen);
+    *is_on_trial = false;
+    Ok(())
+}
+
+/// The version of the whole store. The list asks for a name that nothing has, so it costs one lookup.
+async fn present_version<K: Watchable>(api: &Api<Decoded<K>>) -> kube::Result<Version> {
+    each(api, ListParams::default().fields("metadata.name=nodemend.invalid"), drop).await
+}
+
+/// Watches for that many seconds, and returns the last bookmark. From "0", it begins with the objects as they are.
+pub async fn once<K: Watchable>(
+    api: &Api<Decoded<K>>,
+    field_selector: Option<String>,
+    from: &str,
+    seconds: u32,
+    mut take: impl FnMut(Event<K>),
+) -> kube::Result<Option<Version>> {
+    // From "0", a watch with bookmarks is a streaming list, which an API server with an older etcd refuses.
+    let params = WatchParams { field_selector, bookmarks: from != "0", ..WatchParams::default().timeout(seconds) };
+    let ends_at = Instant::now() + Duration::from_secs(seconds.into());
+    let (mut events, mut bookmark) = (pin!(timed(api.watch(&params, from)).await?), None);
+    take(Event::Watching);
+    let dead = |_| kube::Error::Service(WentSilent.into());
+    while let Some(event) = timeout_at(ends_at + REQUEST_TIMEOUT / 2, events.next()).await.map_err(dead)? {
+        match event? {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => take(Event::Changed(object)),
+            WatchEvent::Deleted(object) => take(Event::Deleted(object)),
+            WatchEvent::Bookmark(mark) => bookmark = mark.metadata.resource_version.parse().ok(),
+            WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+        }
+    }
+    // A server that shuts down ends all its watches at once, and they must not all come straight back.
+    if Instant::now() + REQUEST_TIMEOUT / 2 < ends_at {
+        return Err(kube::Error::Service("the API server has ended the watch early".into()));
+    }
+    Ok(bookmark)
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
-    use std::time::Instant;
 
     use super::*;
 
@@ -87,15 +183,5 @@ mod tests {
         assert_eq!(longest.len(), 1000);
         assert!(longest.iter().all(|pause| (2500..=5000).contains(pause)), "{longest:?}");
         assert!(BTreeSet::from_iter(longest).len() > 100);
-    }
-
-    #[tokio::test]
-    async fn a_new_try_at_listing_does_not_shorten_the_next_pause() {
-        let failed_list = || [Ok(Event::<()>::Init), Err(watcher::Error::NoResourceVersion)];
-        let events = failed_list().into_iter().chain(failed_list()).chain([Ok(Event::InitDone)]);
-        let times: Vec<_> = retrying(futures::stream::iter(events), "things").map(|_| Instant::now()).collect().await;
-        let [first_try, second_try, done] = times[..] else { panic!("{times:?}") };
-        assert!(second_try - first_try >= Duration::from_millis(250));
-        assert!(done - second_try >= Duration::from_millis(500));
     }
 }

@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 
 use super::node::marks_patch;
 use super::{Kind, NodeObject, timed};
-use crate::api::{AgentReport, CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, RepairCluster, RepairPool};
+use crate::api::{
+    AgentReport, CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, REREAD_ANNOTATION, RepairCluster,
+    RepairPool,
+};
 use crate::model::{Marks, Version};
 use crate::plan::{Change, Key};
 
@@ -62,6 +65,12 @@ pub async fn apply(
 /// A merge patch to the `RepairCluster`, for the parts that no decision rests on.
 pub async fn note_on_cluster(client: &Client, patch: Value) -> kube::Result<RepairCluster> {
     timed(Api::all(client.clone()).patch(CLUSTER, &PatchParams::default(), &Patch::Merge(patch))).await
+}
+
+/// Makes the node's agent read its policy, the pauses and its Node again. It watches nothing else while it is well.
+pub async fn wake_agent(client: &Client, node: &str, digest: u64) -> kube::Result<NodeHealth> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {REREAD_ANNOTATION: digest.to_string()}}}));
+    timed(Api::all(client.clone()).patch(node, &PatchParams::default(), &patch)).await
 }
 
 pub async fn health(client: &Client, at: At<'_>, spec: &NodeHealthSpec) -> kube::Result<NodeHealth> {

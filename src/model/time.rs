@@ -11,6 +11,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
+/// The end of the year 8999. The CRDs hold no later time.
+pub const LATEST: Timestamp = Timestamp::constant(221_845_391_999, 0);
+
 /// The time, cut to milliseconds so that stored objects stay readable.
 pub fn now() -> Timestamp {
     let now = Timestamp::now();
@@ -125,7 +128,7 @@ impl Add<Period> for Timestamp {
     type Output = Timestamp;
 
     fn add(self, period: Period) -> Timestamp {
-        self.checked_add(period.std()).unwrap_or(Timestamp::MAX)
+        self.checked_add(period.std()).unwrap_or(LATEST).min(LATEST)
     }
 }
 

@@ -81,10 +81,8 @@ fn begin<'a>(node: &NodeView<'a>, draft: &mut Draft, fault: &OpenFault, slots: &
         let message = "dry run: the node would have been marked, drained and rebooted";
         let status = records::inaction(node, &draft.spec, fault, Phase::DryRun, message);
         let status = RepairStatus { pods: pods::names_to_evict(node.pods().unwrap_or_default()), ..status };
-        match records::of_inaction(node, &fault.name, Action::Reboot, status) {
-            Some(write) => draft.effects.push(write),
-            None => draft.fault_mut(&fault.name).reboot_rehearsed = true,
-        }
+        let record = records::of_inaction(node, &fault.name, Action::Reboot, status);
+        draft.fault_mut(&fault.name).reboot_rehearsed = records::settle(node.context, record, &mut draft.effects);
         return Turn::Pending;
     }
     if let Some(id) = slots.claim(node) {

@@ -5,9 +5,10 @@ use jiff::Timestamp;
 
 use super::context::Subject;
 use super::{
-    Draft, Effect, Index, NodeView, Plan, PlanContext, Slots, Snapshot, Write, admission, deleted, repair, slots,
+    Change, Draft, Effect, Index, Key, NodeView, Plan, PlanContext, Slots, Snapshot, Write, admission, deleted, repair,
+    slots,
 };
-use crate::model::{Ending, Stage, Transition};
+use crate::model::{Ending, Node, NodeName, Stage, Transition, Versioned};
 use crate::policy::Policy;
 
 /// Returns the next writes, for one node or for all. With none, the clean-up is complete.
@@ -40,8 +41,22 @@ pub fn clean_up(policy: &Policy, snapshot: &Snapshot, now: Timestamp, only: Opti
         draft.close(&node, &mut plan);
     }
     slots.write(&mut plan.effects);
-    let writes = plan.effects.into_iter();
-    writes.filter_map(|effect| if let Effect::Write(write) = effect { Some(*write) } else { None }).collect()
+    let writes = plan
+        .effects
+        .into_iter()
+        .filter_map(|effect| if let Effect::Write(write) = effect { Some(*write) } else { None });
+    writes.chain(unmark(snapshot, |name| is_chosen(name) && snapshot.is_unreadable(name))).collect()
+}
+
+/// Takes the marks off the chosen nodes, and touches no other object.
+pub fn unmark(snapshot: &Snapshot, is_chosen: impl Fn(&NodeName) -> bool) -> Vec<Write> {
+    let marked = snapshot.nodes.iter().filter(|(name, node)| node.value.marks.any_is_ours() && is_chosen(name));
+    let write = |(name, node): (&NodeName, &Box<Versioned<Node>>)| {
+        let change =
+            Change::Marks { from: node.value.marks.clone(), to: repair::marks::without_ours(&node.value.marks) };
+        Write::plain(Key::Node(name.clone()), Some(node.version), change)
+    };
+    marked.map(write).collect()
 }
 
 fn call_off(node: &NodeView, draft: &mut Draft, by: &str) {

@@ -47,7 +47,12 @@ pub fn set_pause(snapshot: &Snapshot, scope: Scope, pause: Option<Pause>) -> any
             Ok(())
         }),
         Scope::Pool(name) => {
-            let spec = RepairPoolSpec { pause, ..find_pool(snapshot, name)?.clone() };
+            // The controller may not have recorded a new pool yet, or may not be running.
+            let has_nodes = snapshot.nodes.values().any(|node| node.value.pool == name);
+            let spec = match find_pool(snapshot, name) {
+                Err(_) if has_nodes => RepairPoolSpec { pool: name.into(), pause, ..RepairPoolSpec::default() },
+                found => RepairPoolSpec { pause, ..found?.clone() },
+            };
             Ok(write(snapshot, Key::Pool(pool_object(name)), Change::Pool(spec)))
         }
         Scope::Cluster => {

@@ -64,15 +64,17 @@ impl<'a> PlanContext<'a> {
     pub fn subjects(&'a self) -> impl Iterator<Item = Subject<'a>> {
         let claimed: BTreeSet<_> = self.claims.iter().map(|slot| &slot.node).collect();
         let only_claimed = claimed.into_iter().filter(|name| !self.index.busy.contains(*name));
-        self.index.busy.iter().chain(only_claimed).filter_map(|name| {
-            let health = self.snapshot.healths.get(name).map(|health| &health.value);
-            match self.snapshot.nodes.get(name) {
-                Some(node) if health.is_none_or(|health| health.spec.node_uid == node.value.uid) => {
-                    Some(Subject::Node(NodeView::new(self, name, node, health)))
+        self.index.busy.iter().chain(only_claimed).filter(|name| !self.snapshot.is_unreadable(name)).filter_map(
+            |name| {
+                let health = self.snapshot.healths.get(name).map(|health| &health.value);
+                match self.snapshot.nodes.get(name) {
+                    Some(node) if health.is_none_or(|health| health.spec.node_uid == node.value.uid) => {
+                        Some(Subject::Node(NodeView::new(self, name, node, health)))
+                    }
+                    _ => Some(Subject::Deleted(name, health?)),
                 }
-                _ => Some(Subject::Deleted(name, health?)),
-            }
-        })
+            },
+        )
     }
 
     /// Whether `deadline` has come. If not, the planner asks to be woken then, so it cannot sleep through a deadline.

@@ -57,8 +57,8 @@ fn wind_up(context: &PlanContext, name: &NodeName, health: &Health, machine: Mac
     }
     if let Some(repair) = spec.repair.take() {
         let record = records::of_repair(context, name, &spec.node_uid, &repair);
-        let is_on_record = record.is_none() && slots::is_failure_counted(context.snapshot, &repair);
-        effects.extend(record);
+        let is_on_record =
+            records::settle(context, record, effects) && slots::is_failure_counted(context.snapshot, &repair);
         spec.repair = advance_repair(context, &mut spec, repair, machine, is_on_record);
     }
     if let Machine::Returned(node) = machine {

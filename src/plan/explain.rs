@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::context::Subject;
 use super::repair::deadline;
-use super::{Draft, Index, NodeView, PlanContext, Snapshot, evaluate};
-use crate::api::{NodeHealthSpec, OpenFault};
+use super::{Draft, Index, Key, NodeView, PlanContext, Snapshot, evaluate};
+use crate::api::{NodeHealthSpec, OpenFault, Problem};
 use crate::model::text::clock;
 use crate::model::{FaultName, NodeName, Pace, PoolName, Reason, Repair, Stage};
 use crate::policy::{OnTimeout, Policy, PoolPolicy};
@@ -44,6 +44,14 @@ pub fn faults(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestam
     }
     faults.sort_by_key(|fault| fault.since);
     faults
+}
+
+pub fn unreadable_objects(snapshot: &Snapshot) -> impl Iterator<Item = Problem> {
+    snapshot.unreadable.iter().map(|(key, error)| Problem {
+        kind: "unreadable".into(),
+        node: if let Key::Node(node) | Key::Health(node) = key { node.clone() } else { NodeName::default() },
+        message: format!("{key} cannot be read, so it is left alone: {error}"),
+    })
 }
 
 fn message(node: &NodeView, fault: &OpenFault) -> String {

@@ -91,9 +91,13 @@ fn note_silences(node: &NodeView, draft: &mut Draft) {
     for fault in &mut spec.faults {
         fault.silenced = match view {
             _ if !asking => false,
-            Some(view) if view.error.is_none() => view.covers(alerts, node.name, &fault.name),
-            // While Alertmanager is away, what was last known stands.
-            _ => fault.silenced,
+            Some(view) if view.covers(alerts, node.name, &fault.name) => true,
+            // An Alertmanager that is away may hold a silence that an earlier leader stored, and this one has not seen.
+            Some(view) => {
+                let until = node.context.snapshot.leading_since + alerts.alertmanager_timeout;
+                fault.silenced && view.is_partial && !node.due(until)
+            }
+            None => fault.silenced,
         };
     }
 }

@@ -33,7 +33,7 @@ mod witness;
 use jiff::Timestamp;
 
 use self::breaker::Tally;
-pub use self::cleanup::clean_up;
+pub use self::cleanup::{clean_up, unmark};
 use self::context::{PlanContext, Subject};
 use self::draft::Draft;
 pub use self::index::Index;

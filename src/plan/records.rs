@@ -1,17 +1,18 @@
 //! Writes the `NodeRepair` records, and prunes old ones. Nothing is decided from them.
 //!
-//! Each function returns the write that a record needs, or `None` if the record is up to date.
+//! A repair waits until its record is stored, unless the API server keeps refusing that record.
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::context::WriteOptions;
-use super::{Change, Draft, Effect, Event, Key, NodeView, PlanContext, faults};
+use super::{Change, Draft, Effect, Event, Key, NodeView, PlanContext, SerialKey, faults};
 use crate::api::{NodeHealthSpec, NodeRepairSpec, OpenFault, RestartReport};
 use crate::model::ids::object_name;
 use crate::model::text::clip;
 use crate::model::{Action, FaultName, NodeName, Phase, Repair, RepairId, RepairStatus, RepairStep, Transition, Uid};
 
+/// The write that a record needs, or `None` if it is up to date.
 fn update(
     context: &PlanContext,
     name: RepairId,
@@ -19,11 +20,20 @@ fn update(
     status: RepairStatus,
     events: Vec<Event>,
 ) -> Option<Effect> {
-    if context.snapshot.records.get(&name).is_some_and(|record| record.value.revision >= status.revision) {
+    let is_current = context.snapshot.records.get(&name).is_some_and(|record| record.value.revision >= status.revision);
+    if is_current || context.snapshot.unreadable.contains_key(&Key::Record(name.clone())) {
         return None;
     }
     let options = WriteOptions { events, ..WriteOptions::default() };
     Some(context.write(Key::Record(name), Change::Record(spec, status), options))
+}
+
+/// Adds the write to `effects`. Returns whether there is no need to wait for it.
+pub fn settle(context: &PlanContext, write: Option<Effect>, effects: &mut Vec<Effect>) -> bool {
+    let is_refused = |effect: &Effect| matches!(effect.serial_key(), SerialKey::Object(Key::Record(name)) if context.snapshot.refused_records.contains(&name));
+    let is_settled = write.as_ref().is_none_or(is_refused);
+    effects.extend(write);
+    is_settled
 }
 
 pub fn of_repair(context: &PlanContext, node: &NodeName, node_uid: &Uid, repair: &Repair) -> Option<Effect> {
@@ -77,6 +87,7 @@ pub fn record_agent_restarts(node: &NodeView, draft: &mut Draft) {
     let mut all_complete = true;
     for restart in node.last_report().into_iter().flat_map(|report| &report.restarts) {
         if restart.id > draft.spec.recorded_restart && node.policy.faults.contains_key(&restart.fault) {
+            let restart = &ended_if_abandoned(node, restart);
             let write =
                 of_fault(node, &restart.fault, Action::Restart, &restart.id.to_string(), restart_status(restart));
             all_complete &= write.is_none() && restart.ended_at.is_some();
@@ -86,6 +97,16 @@ pub fn record_agent_restarts(node: &NodeView, draft: &mut Draft) {
             draft.spec.recorded_restart = draft.spec.recorded_restart.max(restart.id);
         }
     }
+}
+
+/// An agent that never comes back leaves its restart open. Its record would be pruned and made again without end.
+fn ended_if_abandoned(node: &NodeView, restart: &RestartReport) -> RestartReport {
+    let mut restart = restart.clone();
+    if restart.ended_at.is_none() && node.due(restart.at + node.context.policy.history.keep) {
+        (restart.phase, restart.ended_at) = (Phase::Failed, Some(node.now()));
+        restart.message += "; the agent never said how it ended";
+    }
+    restart
 }
 
 fn restart_status(restart: &RestartReport) -> RepairStatus {

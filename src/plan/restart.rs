@@ -55,10 +55,8 @@ pub fn advance(node: &NodeView, draft: &mut Draft, fault: &OpenFault, due_at: Ti
         }
     };
     let status = records::inaction(node, &draft.spec, fault, phase, message);
-    match records::of_inaction(node, &fault.name, Action::Restart, status) {
-        Some(write) => draft.effects.push(write),
-        None => draft.fault_mut(name).restart_skipped = true,
-    }
+    let record = records::of_inaction(node, &fault.name, Action::Restart, status);
+    draft.fault_mut(name).restart_skipped = records::settle(node.context, record, &mut draft.effects);
     Err(Blocked::for_a_moment())
 }
 

@@ -39,7 +39,7 @@ pub fn has_unused_claim(context: &PlanContext, node: &NodeName, health: &Health)
 /// A failed repair must stay until its pool has counted it, which the pool does as it frees the slot.
 pub fn is_failure_counted(snapshot: &Snapshot, repair: &Repair) -> bool {
     let has_slot = snapshot.pool(&repair.pool).is_some_and(|pool| is_held_by(pool.slot.as_slice(), &repair.id));
-    repair.holds_slots() || !has_slot
+    repair.holds_slots() || !has_slot && !snapshot.unreadable.contains_key(&Key::Pool(pool_object(&repair.pool)))
 }
 
 impl<'a> Slots<'a> {
@@ -102,7 +102,8 @@ impl<'a> Slots<'a> {
                 }
             }
             let stands = |block: &Failure| {
-                find_repair(snapshot, &block.node, &block.repair).is_some_and(|(spec, _)| spec.blocks_pool())
+                snapshot.is_unreadable(&block.node)
+                    || find_repair(snapshot, &block.node, &block.repair).is_some_and(|(spec, _)| spec.blocks_pool())
             };
             for block in pool.blocks.extract_if(.., |block| !stands(block)) {
                 options.confirm.insert(Key::Health(block.node));
@@ -173,6 +174,9 @@ impl<'a> Slots<'a> {
         let context = self.context;
         for (name, (pool, options)) in self.pools {
             let key = Key::Pool(pool_object(name));
+            if context.snapshot.unreadable.contains_key(&key) {
+                continue;
+            }
             if context.snapshot.pool(name) != Some(&pool) {
                 effects.push(context.write(key, Change::Pool(pool), options));
             } else if !self.in_use.contains(name) && holds_nothing(context, &pool) {
@@ -180,7 +184,7 @@ impl<'a> Slots<'a> {
             }
         }
         let (cluster, options) = self.cluster;
-        if context.snapshot.cluster() != Some(&cluster) {
+        if context.snapshot.cluster() != Some(&cluster) && !context.snapshot.unreadable.contains_key(&Key::Cluster) {
             effects.push(context.write(Key::Cluster, Change::Cluster(cluster), options));
         }
     }
@@ -202,6 +206,7 @@ fn find_repair<'a>(snapshot: &'a Snapshot, node: &NodeName, id: &RepairId) -> Op
 /// Whether the slot's repair still needs it, or could still start.
 fn is_needed(snapshot: &Snapshot, slot: &Slot) -> bool {
     match find_repair(snapshot, &slot.node, &slot.repair) {
+        _ if snapshot.is_unreadable(&slot.node) => true,
         Some((_, repair)) => repair.holds_slots(),
         None => snapshot.healths.get(&slot.node).is_some_and(|it| slot.repair == next_repair(&slot.node, &it.value)),
     }

@@ -1,6 +1,6 @@
 //! The snapshot that the planner reads. Any part of it may be out of date; writes are conditional for that reason.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
@@ -19,10 +19,16 @@ pub struct Snapshot {
     pub pools: Table<String, RepairPoolSpec>,
     pub clusters: Table<String, RepairClusterSpec>,
     pub records: Table<RepairId, RecordState>,
+    /// The objects that exist and cannot be decoded, each with the cause. They are in none of the tables.
+    pub unreadable: BTreeMap<Key, String>,
+    /// The records that the API server keeps refusing to store.
+    pub refused_records: BTreeSet<RepairId>,
     /// The API server's `gitVersion`.
     pub version: String,
     /// The pods of the nodes that the last plan asked about.
     pub pods: BTreeMap<NodeName, Vec<Pod>>,
+    /// Why the pods of such a node cannot be read.
+    pub pod_errors: BTreeMap<NodeName, String>,
     /// When this replica took the Lease.
     pub leading_since: Timestamp,
     /// When this replica last turned a notification away without reading which nodes it was about.
@@ -69,6 +75,12 @@ impl Snapshot {
         self.clusters.get(api::CLUSTER).map(|stored| &stored.value)
     }
 
+    /// Whether the Node or its `NodeHealth` cannot be decoded. Such a node is left alone, and keeps what it holds.
+    pub fn is_unreadable(&self, node: &NodeName) -> bool {
+        let is_its = |key: &Key| matches!(key, Key::Node(name) | Key::Health(name) if name == node);
+        self.unreadable.keys().any(is_its)
+    }
+
     /// Every pause that is in force.
     pub fn pauses(&self, now: Timestamp) -> impl Iterator<Item = (Scope<'_>, &Pause)> {
         let pools = self.pools.values().map(|pool| &pool.value);
@@ -98,6 +110,8 @@ pub struct Health {
     pub uid: Uid,
     pub spec: NodeHealthSpec,
     pub agent: Option<AgentReport>,
+    /// A digest of what the agent was last told to read again. The planner has no use for it.
+    pub woken_for: u64,
 }
 
 /// All that is kept of a `NodeRepair`.
@@ -131,6 +145,19 @@ impl Key {
     }
 }
 
+impl std::fmt::Display for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let kind = match self {
+            Self::Node(_) => "Node",
+            Self::Health(_) => "NodeHealth",
+            Self::Pool(_) => "RepairPool",
+            Self::Cluster => "RepairCluster",
+            Self::Record(_) => "NodeRepair",
+        };
+        write!(f, "{kind} {}", self.name())
+    }
+}
+
 impl Snapshot {
     /// Takes in what a request has found out at that time. The controller, the simulation and the tests all use this.
     pub fn absorb(&mut self, response: Response, at: Timestamp) {
@@ -151,7 +178,11 @@ impl Snapshot {
             Response::Eviction { pod, refusal } => {
                 self.evictions.insert(pod, Eviction { at, refusal });
             }
-            Response::Alertmanager(view) => self.alertmanager = Some(AlertmanagerView { at, ..view }),
+            Response::Alertmanager(view) => {
+                let down_since = self.alertmanager.as_ref().and_then(|old| old.down_since).or(Some(at));
+                let down_since = down_since.filter(|_| view.error.is_some());
+                self.alertmanager = Some(AlertmanagerView { at, down_since, ..view });
+            }
         }
     }
 }

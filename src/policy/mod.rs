@@ -117,6 +117,8 @@ section! {
         pub expire_after: Period = Period::minutes(300),
         /// Alertmanagers to ask, as a witness and for silences.
         pub alertmanagers: Vec<Endpoint> = Vec::new(),
+        /// How long reboots wait while none of those answers. After that, the silences that were last known apply.
+        pub alertmanager_timeout: Period = Period::minutes(10),
     }
 }
 

@@ -12,6 +12,8 @@ pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 pub const HEALTHS: &str = "/apis/nodemend.io/v1alpha1/nodehealths";
 pub const REPAIRS: &str = "/apis/nodemend.io/v1alpha1/noderepairs";
 pub const POOLS: &str = "/apis/nodemend.io/v1alpha1/repairpools";
+pub const CLUSTERS: &str = "/apis/nodemend.io/v1alpha1/repairclusters";
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
 #[derive(Clone)]
 pub struct Api {

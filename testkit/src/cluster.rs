@@ -12,7 +12,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::{
-    api::{Api, items},
+    api::{Api, CRDS, items},
     net::{self, Port},
     process::{Process, nodemend, stdout_of, tool},
     wait::wait_until,
@@ -30,7 +30,7 @@ pub struct Cluster {
     pub api_server_flags: Vec<String>,
     controllers: Vec<Process>,
     api_server: Option<Process>,
-    _etcd: Process,
+    etcd: Option<Process>,
     api_address: Ipv4Addr,
     api_port: Port,
     etcd_ports: [Port; 2],
@@ -50,20 +50,6 @@ impl Cluster {
         fs::write(dir.path().join("tokens.csv"), users).unwrap();
 
         let etcd_ports = [Port::reserve(), Port::reserve()];
-        let [client, peer] = etcd_ports.each_ref().map(Port::url);
-        let mut etcd = Process::spawn(
-            tool("etcd")
-                .current_dir(&dir)
-                .args(["--data-dir=etcd", "--unsafe-no-fsync"])
-                .arg(format!("--listen-client-urls={client}"))
-                .arg(format!("--advertise-client-urls={client}"))
-                .arg(format!("--listen-peer-urls={peer}"))
-                .arg(format!("--initial-advertise-peer-urls={peer}"))
-                .arg(format!("--initial-cluster=default={peer}")),
-            dir.path().join("etcd.log"),
-        );
-        let health = format!("{client}/health");
-        etcd.wait_ready(async || net::fetch(&health).await.is_some()).await;
 
         let api_port = Port::reserve();
         let url = format!("https://{api_address}:{}", api_port.addr.port());
@@ -73,13 +59,14 @@ impl Cluster {
             api_server_flags: vec![],
             controllers: vec![],
             api_server: None,
-            _etcd: etcd,
+            etcd: None,
             api_address,
             api_port,
             etcd_ports,
             dir,
         };
         cluster.kubeconfig = cluster.write_kubeconfig("admin", &cluster.api.token);
+        cluster.start_etcd(&["--unsafe-no-fsync"]).await;
         cluster.start_api_server().await;
         cluster
     }
@@ -113,6 +100,54 @@ impl Cluster {
         let path = self.dir().join(format!("{user}.kubeconfig"));
         fs::write(&path, config.to_string()).unwrap();
         path
+    }
+
+    async fn start_etcd(&mut self, flags: &[&str]) {
+        let [client, peer] = self.etcd_ports.each_ref().map(Port::url);
+        let mut etcd = Process::spawn(
+            tool("etcd")
+                .current_dir(self.dir())
+                .arg("--data-dir=etcd")
+                .args(flags)
+                .arg(format!("--listen-client-urls={client}"))
+                .arg(format!("--advertise-client-urls={client}"))
+                .arg(format!("--listen-peer-urls={peer}"))
+                .arg(format!("--initial-advertise-peer-urls={peer}"))
+                .arg(format!("--initial-cluster=default={peer}")),
+            self.dir().join("etcd.log"),
+        );
+        let health = format!("{client}/health");
+        etcd.wait_ready(async || net::fetch(&health).await.is_some()).await;
+        self.etcd = Some(etcd);
+    }
+
+    /// Stops etcd and the API server, does `meanwhile` with etcd's directory, and starts both. From then on etcd syncs
+    /// its writes to the disk, as in a real cluster.
+    pub async fn restart_with_fsync(&mut self, meanwhile: impl AsyncFnOnce(PathBuf)) {
+        self.stop_api_server();
+        self.etcd.take().expect("a running etcd").terminate().await;
+        meanwhile(self.dir().join("etcd")).await;
+        self.start_etcd(&[]).await;
+        self.start_api_server().await;
+    }
+
+    pub async fn back_up_etcd(&mut self) -> PathBuf {
+        let backup = self.dir().join("etcd-backup");
+        self.restart_with_fsync(async |data| {
+            let mut copy = Command::new("cp");
+            copy.arg("-r").args([&data, &backup]);
+            stdout_of(copy, "").await;
+        })
+        .await;
+        backup
+    }
+
+    pub async fn restore_etcd(&mut self, backup: &Path) {
+        self.restart_with_fsync(async |data| {
+            fs::remove_dir_all(&data).unwrap();
+            fs::rename(backup, data).unwrap();
+        })
+        .await;
     }
 
     pub fn stop_api_server(&mut self) {
@@ -196,8 +231,7 @@ impl Cluster {
         let crds = stdout_of(print, "").await;
         stdout_of(self.kubectl_command(&["create", "-f", "-"]), &crds).await;
         wait_until("the CRDs to be established", async || {
-            let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-            self.api.list(path).await.iter().all(|crd| {
+            self.api.list(CRDS).await.iter().all(|crd| {
                 items(&crd["status"]["conditions"])
                     .iter()
                     .any(|is| is["type"] == "Established" && is["status"] == "True")

@@ -58,6 +58,11 @@ impl Fleet {
         self.add_instance(node, pool, &format!("lab://{node}")).await
     }
 
+    /// Stops the machine's kubelet, and leaves its Node as it is.
+    pub fn remove(&self, node: &str) {
+        self.machines.0.lock().unwrap().remove(node);
+    }
+
     pub async fn add_instance(&self, node: &str, pool: &str, provider_id: &str) -> Machine {
         let machine = Machine::new();
         let kubelet = Kubelet::start(&self.api, node, pool, provider_id, &machine).await;

@@ -1,4 +1,4 @@
-//! Stands between a controller and the API server, so that a test can stop a request, or its reply, or a watch.
+//! Stands between a controller and the API server, so that a test can stop or spoil a request, its reply or a watch.
 
 use std::{
     fs,
@@ -31,10 +31,24 @@ pub enum Fate {
     Hold,
     /// The request is carried out, and its reply waits.
     HoldReply,
+    /// It gets a 403, as from RBAC.
+    Refuse,
+    /// It gets a 429, as from an API server that is overloaded.
+    Throttle,
+    /// It gets a 200, and then no body and no end.
+    Silence,
+    /// It is carried out, and its reply is replaced by a web page.
+    Nonsense,
 }
 
-/// Is shown the path of each write, other than to a Lease or an Event.
-type Rule = Box<dyn FnMut(&str) -> Fate + Send>;
+/// What a rule sees of a request.
+pub struct Shown<'a> {
+    pub method: &'a Method,
+    pub path: &'a str,
+    pub body: &'a str,
+}
+
+type Rule = Box<dyn FnMut(Shown) -> Fate + Send>;
 
 #[derive(Default)]
 struct Gate {
@@ -68,7 +82,15 @@ impl Proxy {
         Self { kubeconfig, gate, _server }
     }
 
-    pub fn set_rule(&self, rule: impl FnMut(&str) -> Fate + Send + 'static) {
+    /// The rule is shown the path of each write, other than to a Lease or an Event.
+    pub fn set_rule(&self, mut rule: impl FnMut(&str) -> Fate + Send + 'static) {
+        self.set_rule_for_all(move |Shown { method, path, .. }| {
+            let counts = method != Method::GET && !path.contains("/leases") && !path.contains("/events");
+            if counts { rule(path) } else { Fate::Pass }
+        });
+    }
+
+    pub fn set_rule_for_all(&self, rule: impl FnMut(Shown) -> Fate + Send + 'static) {
         *self.gate.held.lock().unwrap() = 0;
         *self.gate.rule.lock().unwrap() = Some(Box::new(rule));
     }
@@ -99,6 +121,12 @@ impl Proxy {
     }
 }
 
+fn failure(code: StatusCode, message: &str) -> Response {
+    let status =
+        json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code.as_u16(), "message": message});
+    Response::builder().status(code).body(status.to_string().into()).unwrap()
+}
+
 async fn forward(State((api, gate)): State<(Api, Arc<Gate>)>, request: Request) -> Result<Response, StatusCode> {
     let (head, body) = request.into_parts();
     let (path, body) = (head.uri.to_string(), to_bytes(body, usize::MAX).await.map_err(|_| StatusCode::BAD_REQUEST)?);
@@ -106,8 +134,16 @@ async fn forward(State((api, gate)): State<(Api, Arc<Gate>)>, request: Request) 
         return Ok(Response::new(json!({"gitVersion": version}).to_string().into()));
     }
     let (mut releases, freezes) = (gate.releases.subscribe(), gate.freezes.subscribe());
-    let counts = head.method != Method::GET && !path.contains("/leases") && !path.contains("/events");
-    let fate = gate.rule.lock().unwrap().as_mut().filter(|_| counts).map_or(Fate::Pass, |rule| rule(&path));
+    let shown = Shown { method: &head.method, path: &path, body: &String::from_utf8_lossy(&body) };
+    let fate = gate.rule.lock().unwrap().as_mut().map_or(Fate::Pass, |rule| rule(shown));
+    match fate {
+        Fate::Refuse => return Ok(failure(StatusCode::FORBIDDEN, "the proxy says no")),
+        Fate::Throttle => {
+            return Ok(failure(StatusCode::TOO_MANY_REQUESTS, "Too many requests, please try again later."));
+        }
+        Fate::Silence => return Ok(Response::new(Body::from_stream(stream::pending::<std::io::Result<String>>()))),
+        _ => {}
+    }
     let mut hold = async |when| {
         if fate == when {
             *gate.held.lock().unwrap() += 1;
@@ -122,6 +158,9 @@ async fn forward(State((api, gate)): State<(Api, Arc<Gate>)>, request: Request) 
     }
     let reply = request.send().await.map_err(|_| StatusCode::BAD_GATEWAY)?;
     hold(Fate::HoldReply).await;
+    if fate == Fate::Nonsense {
+        return Ok(Response::new("<html>Please sign in</html>\n".into()));
+    }
 
     let response = Response::builder().status(reply.status());
     let chunks = stream::try_unfold((reply, freezes), |(mut reply, freezes)| async move {

@@ -1,6 +1,7 @@
 //! The built binary against a real control plane. Each test has a lab of its own.
 
 mod agent;
+mod bad_answers;
 mod chart;
 mod cloud;
 mod constraints;
@@ -17,11 +18,13 @@ mod platforms;
 mod policy;
 mod proxy;
 mod reboot_webhook;
+mod refusals;
 mod repair;
 mod replicas;
 mod retry;
 mod simulate;
 mod stale;
 mod stored;
+mod unreadable;
 
 use testkit::READ_ONLY;

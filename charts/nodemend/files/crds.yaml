@@ -59,6 +59,7 @@ spec:
                       description: Its `endsAt`, once it has resolved.
                       format: date-time
                       nullable: true
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     fault:
                       description: The fault that it reports.
@@ -71,14 +72,17 @@ spec:
                         When it was last heard. Repeats renew this only on request, or after ten
                         minutes.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     since:
                       description: The onset that it vouches for.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     startsAt:
                       description: Its `startsAt`, by the sender's clock.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     summary:
                       description: Its name and summary.
@@ -97,6 +101,7 @@ spec:
                   open then.
                 format: date-time
                 nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               ask:
                 description: The latest request for a fresh witness.
@@ -105,15 +110,18 @@ spec:
                   at:
                     description: When the request was last made.
                     format: date-time
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   nonce:
                     description: The agent answers by copying this to `status.nonce`.
                     format: uint32
+                    maximum: 4294967295.0
                     minimum: 0.0
                     type: integer
                   since:
                     description: When this nonce was first asked for.
                     format: date-time
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                 required:
                 - at
@@ -124,16 +132,19 @@ spec:
                 description: When the node was last seen to have booted.
                 format: date-time
                 nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               cooldownFrom:
                 description: When the last reboot repair ended. The cooldown counts from here.
                 format: date-time
                 nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               disruptions:
                 description: When recent repairs evicted pods or rebooted, for the daily limit.
                 items:
                   format: date-time
+                  pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                   type: string
                 type: array
               faults:
@@ -150,6 +161,7 @@ spec:
                         this.
                       format: date-time
                       nullable: true
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     interrupted:
                       description: >-
@@ -165,6 +177,7 @@ spec:
                     openedAt:
                       description: When the controller first learned of it.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     reason:
                       description: Why it is not being acted on. Absent while its node is being repaired.
@@ -207,6 +220,7 @@ spec:
                       description: When the agent was ordered to restart the component.
                       format: date-time
                       nullable: true
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     restartSkipped:
                       description: "The restart was recorded and not made: there is no agent, or this is a dry run."
@@ -217,6 +231,7 @@ spec:
                     since:
                       description: Its onset, from which the thresholds count.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                   required:
                   - name
@@ -243,6 +258,7 @@ spec:
                   the machine has a repair or a limit.
                 format: date-time
                 nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               nodeUid:
                 description: The UID of the Node. A new machine under the same name inherits nothing.
@@ -262,11 +278,13 @@ spec:
                     description: When the pause began.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   until:
                     description: When it ends by itself. Without this, it lasts until it is removed.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                 type: object
               pool:
@@ -287,6 +305,7 @@ spec:
                   expiresAt:
                     description: After this, the order is void.
                     format: date-time
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   fault:
                     description: The fault to be cured.
@@ -325,6 +344,7 @@ spec:
                     description: Since when the node has shown no fault.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   counted:
                     description: The repair has been counted towards the node's daily limit.
@@ -332,6 +352,7 @@ spec:
                   drainDeadline:
                     description: When the time for the drain is up.
                     format: date-time
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   drainMode:
                     description: How pods are removed.
@@ -354,6 +375,7 @@ spec:
                     description: Since when the reboot has lacked a witness, or been held for another reason.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   id:
                     description: The name of its `NodeRepair`, and the reboot's idempotency key.
@@ -368,11 +390,13 @@ spec:
                     description: When the marks were seen on the Node.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   orderedAt:
                     description: When the reboot was first ordered. `verify.timeout` counts from here.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   pool:
                     description: The pool that it began in.
@@ -426,6 +450,7 @@ spec:
                             at:
                               description: When it was first used.
                               format: date-time
+                              pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                               type: string
                             hard:
                               description: This is the forced reboot that follows an orderly one.
@@ -467,6 +492,7 @@ spec:
                               description: When the reply, or the latest news, was heard.
                               format: date-time
                               nullable: true
+                              pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                               type: string
                             requestId:
                               description: The provider's ID for the last request, which its support will ask for.
@@ -474,11 +500,13 @@ spec:
                             sends:
                               description: How often it was sent.
                               format: uint32
+                              maximum: 4294967295.0
                               minimum: 0.0
                               type: integer
                             sentAt:
                               description: When the request was last sent.
                               format: date-time
+                              pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                               type: string
                             uncertain:
                               description: Some request may have rebooted the machine without saying so.
@@ -494,6 +522,7 @@ spec:
                         description: When it ended.
                         format: date-time
                         nullable: true
+                        pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                         type: string
                       evidence:
                         description: What showed the fault.
@@ -503,6 +532,7 @@ spec:
                       faultSince:
                         description: The fault's onset.
                         format: date-time
+                        pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                         type: string
                       inferred:
                         description: The recovery was inferred from the absence of alerts, not seen by a probe.
@@ -545,11 +575,13 @@ spec:
                       revision:
                         description: Rises with each change, so that an older copy never replaces a newer one.
                         format: uint32
+                        maximum: 4294967295.0
                         minimum: 0.0
                         type: integer
                       startedAt:
                         description: When the repair began.
                         format: date-time
+                        pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                         type: string
                       steps:
                         description: Each step, in order.
@@ -559,6 +591,7 @@ spec:
                             at:
                               description: When it was taken.
                               format: date-time
+                              pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                               type: string
                             message:
                               description: What happened.
@@ -595,6 +628,7 @@ spec:
               sequence:
                 description: How many repairs were begun or given up. The next one's name follows from it.
                 format: uint32
+                maximum: 4294967295.0
                 minimum: 0.0
                 type: integer
             required:
@@ -621,6 +655,7 @@ spec:
                 description: When that boot began.
                 format: date-time
                 nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               claimed:
                 description: The repair whose reboot order the agent has taken.
@@ -636,6 +671,7 @@ spec:
               nonce:
                 description: The last request that the agent has answered.
                 format: uint32
+                maximum: 4294967295.0
                 minimum: 0.0
                 type: integer
               probes:
@@ -663,6 +699,7 @@ spec:
                     since:
                       description: The first probe of the present run of failures or passes.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     state:
                       description: "`Unknown` means that the probe cannot tell, which is never a fault."
@@ -691,11 +728,13 @@ spec:
                     at:
                       description: When the restart began.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     endedAt:
                       description: When its outcome was known.
                       format: date-time
                       nullable: true
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     evidence:
                       description: What the agent saw just before.
@@ -708,6 +747,7 @@ spec:
                     faultSince:
                       description: That fault's onset.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     id:
                       description: Rises with each restart on this node.
@@ -740,6 +780,7 @@ spec:
                 description: When this was written, by the node's clock.
                 format: date-time
                 nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
             type: object
         required:
@@ -839,6 +880,7 @@ spec:
                     at:
                       description: When it was first used.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     hard:
                       description: This is the forced reboot that follows an orderly one.
@@ -880,6 +922,7 @@ spec:
                       description: When the reply, or the latest news, was heard.
                       format: date-time
                       nullable: true
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     requestId:
                       description: The provider's ID for the last request, which its support will ask for.
@@ -887,11 +930,13 @@ spec:
                     sends:
                       description: How often it was sent.
                       format: uint32
+                      maximum: 4294967295.0
                       minimum: 0.0
                       type: integer
                     sentAt:
                       description: When the request was last sent.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     uncertain:
                       description: Some request may have rebooted the machine without saying so.
@@ -907,6 +952,7 @@ spec:
                 description: When it ended.
                 format: date-time
                 nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               evidence:
                 description: What showed the fault.
@@ -916,6 +962,7 @@ spec:
               faultSince:
                 description: The fault's onset.
                 format: date-time
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               inferred:
                 description: The recovery was inferred from the absence of alerts, not seen by a probe.
@@ -958,11 +1005,13 @@ spec:
               revision:
                 description: Rises with each change, so that an older copy never replaces a newer one.
                 format: uint32
+                maximum: 4294967295.0
                 minimum: 0.0
                 type: integer
               startedAt:
                 description: When the repair began.
                 format: date-time
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               steps:
                 description: Each step, in order.
@@ -972,6 +1021,7 @@ spec:
                     at:
                       description: When it was taken.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     message:
                       description: What happened.
@@ -1039,6 +1089,7 @@ spec:
                     at:
                       description: When it failed.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     fault:
                       description: The fault that it did not cure.
@@ -1064,6 +1115,7 @@ spec:
                     at:
                       description: When it failed.
                       format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
                     fault:
                       description: The fault that it did not cure.
@@ -1096,11 +1148,13 @@ spec:
                     description: When the pause began.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   until:
                     description: When it ends by itself. Without this, it lasts until it is removed.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                 type: object
               pool:
@@ -1174,11 +1228,13 @@ spec:
                     description: When `open` or `faults` last changed.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   closedAt:
                     description: When it last closed. Only a witness from after this counts.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   faults:
                     description: Faults that are so widespread that their restarts wait too.
@@ -1205,11 +1261,13 @@ spec:
                     description: When the pause began.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                   until:
                     description: When it ends by itself. Without this, it lasts until it is removed.
                     format: date-time
                     nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
                 type: object
               slots:
@@ -1276,6 +1334,7 @@ spec:
                 description: When a notification first arrived.
                 format: date-time
                 nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               namespace:
                 default: ""
@@ -1289,6 +1348,25 @@ spec:
                 default: ""
                 description: Why the latest edit of the policy was refused.
                 type: string
+              problems:
+                default: []
+                description: What it cannot read or do, and why. Only the first twenty are listed.
+                items:
+                  description: Something that the controller cannot read or do.
+                  properties:
+                    kind:
+                      default: ""
+                      description: "`unreadable`, `watch`, `request` or `alertmanager`."
+                      type: string
+                    message:
+                      default: ""
+                      description: What fails, in the words of the server that refused it.
+                      type: string
+                    node:
+                      description: The node, if it concerns only one.
+                      type: string
+                  type: object
+                type: array
               version:
                 default: ""
                 description: Its version.

@@ -129,6 +129,9 @@ pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Resul
             findings.extend(nodes::pools(reading).into_iter().chain(nodes::agents(reading)));
             findings.extend(nodes::abilities(reading));
             findings.extend(controller(reading).await);
+            let problems = super::status::problems(reading.controller.as_ref(), &reading.snapshot);
+            let advice = "see \"The controller cannot read or write\" in nodemend's runbook";
+            findings.extend(problems.into_iter().map(|found| problem("controller", found.message, advice)));
         }
         Err(error) => findings.push(problem("controller", format!("{error:#}"), "install nodemend's Helm chart")),
     }

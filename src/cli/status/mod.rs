@@ -3,12 +3,14 @@
 mod page;
 mod terminal;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 
 pub use self::page::page;
-use crate::api::{ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe};
+use crate::api::{ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe, Problem};
 use crate::model::text::some_of;
 use crate::model::{Attempt, NodeName, PoolName, RepairStatus};
 use crate::plan::explain::{self, Fault};
@@ -86,14 +88,29 @@ pub struct Explanation {
     pub repairs: Vec<Repair>,
 }
 
-pub fn warnings(controller: Option<&ControllerStatus>, is_led: Option<bool>) -> Vec<String> {
+/// With a node, other nodes' problems are left out.
+pub fn warnings(
+    controller: Option<&ControllerStatus>,
+    is_led: Option<bool>,
+    snapshot: &Snapshot,
+    node: Option<&str>,
+) -> Vec<String> {
     let stopped = (is_led == Some(false))
         .then(|| "No controller is running, so this may be out of date; run `nodemend doctor`".into());
     let refused = controller.filter(|controller| !controller.policy_error.is_empty());
+    let problems = problems(controller, snapshot).into_iter();
+    let relevant = problems.filter(|problem| problem.node.is_empty() || node.is_none_or(|node| problem.node == node));
     stopped
         .into_iter()
         .chain(refused.map(|it| format!("An edit of the policy was refused: {}", it.policy_error)))
+        .chain(relevant.map(|problem| problem.message))
         .collect()
+}
+
+/// What the controller has said that it cannot do, and the objects that this reader cannot decode either.
+pub fn problems(controller: Option<&ControllerStatus>, snapshot: &Snapshot) -> BTreeSet<Problem> {
+    let published = controller.into_iter().flat_map(|controller| &controller.problems).cloned();
+    published.chain(explain::unreadable_objects(snapshot)).collect()
 }
 
 fn pools(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Vec<Pool> {

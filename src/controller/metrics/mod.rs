@@ -12,8 +12,8 @@ use prometheus::{
 };
 
 use self::family::Family;
-use super::Context;
 use super::cache::Cache;
+use super::{Context, problems};
 use crate::api::NodeRepairSpec;
 use crate::model::time::Period;
 use crate::model::{Action, FaultName, Phase, PoolName, RepairStatus, Transition};
@@ -143,6 +143,8 @@ pub fn render(context: &Context) -> Result<String> {
     {
         let cache = context.cache();
         outcomes(metrics, &cache, &mut page);
+        problem_gauge(&cache, &mut page);
+        marked_gauge(&cache, &mut page);
         if leading && cache.ready() {
             pool_gauges(&cache, &mut page);
             cluster_gauges(&cache, &mut page);
@@ -167,6 +169,28 @@ fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
         total.add([action_label(*action), fault, outcome_label(*phase), pool], *ended);
     }
     total.write_counter(page, "nodemend_repairs_total", "Repairs that have ended.");
+}
+
+/// Every replica has this one, as a replica that has problems may be unable to lead.
+fn problem_gauge(cache: &Cache, page: &mut String) {
+    let (found, mut gauge) = (cache.problems(), Family::new(["kind"]));
+    problems::KINDS.into_iter().for_each(|kind| gauge.add([kind], 0));
+    found.iter().for_each(|problem| gauge.add([&problem.kind], 1));
+    gauge.write_gauge(page, "nodemend_problems", "What the controller cannot read or do.");
+}
+
+/// Every replica has this one too, so that a marked node shows while none leads.
+fn marked_gauge(cache: &Cache, page: &mut String) {
+    let mut marked = Family::new(["pool"]);
+    cache.snapshot.pools.values().for_each(|pool| marked.add([&pool.value.pool], 0));
+    for node in cache.snapshot.nodes.values().filter(|node| node.value.marks.any_is_ours()) {
+        marked.add([&node.value.pool], 1);
+    }
+    marked.write_gauge(
+        page,
+        "nodemend_nodes_marked",
+        "Nodes that carry nodemend's marks, whatever their repair's state.",
+    );
 }
 
 fn pool_gauges(cache: &Cache, page: &mut String) {

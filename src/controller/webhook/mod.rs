@@ -36,6 +36,9 @@ pub struct Receipt {
     /// How many more were ignored than are listed.
     #[serde(skip_serializing_if = "crate::model::is_default")]
     more_ignored: usize,
+    /// A node whose objects cannot be read, and for which there was a resolve.
+    #[serde(skip)]
+    lost_resolve: Option<NodeName>,
 }
 
 #[derive(Serialize)]
@@ -124,6 +127,12 @@ async fn take(context: &Context, request: Request) -> Result<Receipt, Refusal> {
         unstored.remove(&node);
         receipt.taken += part.taken;
         receipt.ignored.extend(part.ignored);
+        receipt.lost_resolve = receipt.lost_resolve.or(part.lost_resolve);
+    }
+    if let Some(node) = receipt.lost_resolve {
+        return Err(try_again(format!(
+            "the rest is stored, but not the resolve for {node}, whose objects cannot be read"
+        )));
     }
     receipt.more_ignored = receipt.ignored.len().saturating_sub(MAX_IGNORED_LISTED);
     receipt.ignored.truncate(MAX_IGNORED_LISTED);

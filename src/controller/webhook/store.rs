@@ -50,6 +50,12 @@ fn enter(context: &Context, node: &NodeName, reports: &[Report], now: Timestamp)
     let cache = &mut *context.cache();
     let mut receipt = Receipt::default();
     let ignore = |report: &Report, reason: &str| Ignored { alert: report.summary.clone(), reason: reason.into() };
+    if cache.snapshot.is_unreadable(node) {
+        // A firing alert is sent again anyway. A resolve is sent only until it is taken.
+        receipt.lost_resolve = reports.iter().any(|report| report.ends_at.is_some()).then(|| node.clone());
+        receipt.ignored = reports.iter().map(|report| ignore(report, "its node's objects cannot be read")).collect();
+        return Some((receipt, None));
+    }
     let Some(facts) = cache.snapshot.nodes.get(node).map(|stored| &stored.value) else {
         receipt.ignored = reports.iter().map(|report| ignore(report, "its node was deleted")).collect();
         return Some((receipt, None));

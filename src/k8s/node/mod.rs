@@ -11,7 +11,7 @@ use strum::IntoEnumIterator;
 use super::Kind;
 use crate::api::{ADDED_ANNOTATION, INSTANCE_ANNOTATION, REPAIR_ANNOTATION, STATE_LABEL};
 use crate::model::{Additions, Hold, Labels, MachineId, Marks, Node, NodeName, Table, Taint, Uid, time};
-use crate::plan::Snapshot;
+use crate::plan::{Key, Snapshot};
 use crate::policy::Policy;
 use crate::signals::node::{self as signals, NodeCondition};
 
@@ -78,6 +78,10 @@ fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
 impl Kind for NodeObject {
     type Name = NodeName;
     type Facts = Node;
+
+    fn key(name: &str) -> Key {
+        Key::Node(name.into())
+    }
 
     fn table(snapshot: &mut Snapshot) -> &mut Table<NodeName, Node> {
         &mut snapshot.nodes

@@ -103,8 +103,12 @@ async fn serve_connection(
             reply
         })
     });
-    let mut connection =
-        pin!(http1::Builder::new().max_buf_size(MAX_HEAD).serve_connection(TokioIo::new(stream), service));
+    let mut connection = pin!(
+        http1::Builder::new()
+            .max_buf_size(MAX_HEAD)
+            .max_header_size(MAX_HEAD)
+            .serve_connection(TokioIo::new(stream), service)
+    );
     if timeout(HEAD_WITHIN, &mut connection).await.is_err() && used.load(Ordering::Relaxed) {
         timeout_at(opened + LIFETIME, connection).await.ok();
     }
@@ -124,6 +128,20 @@ mod tests {
         assert_eq!(seats.each_ref().map(Vec::len), [128, 128, 128, 128, 0]);
         drop(seats);
         assert!(open.lock().unwrap().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_head_is_refused_from_the_documented_32_kib() {
+        use tokio::io::{AsyncReadExt, AsyncWriteExt};
+        for (size, status) in [(32 << 10, "404"), ((32 << 10) + 1, "431")] {
+            let ((mut client, server), mut said) = (tokio::io::duplex(1 << 20), String::new());
+            let (start, end) = ("GET / HTTP/1.1\r\nConnection: close\r\nPadding: ", "\r\n\r\n");
+            let head = [start, &"x".repeat(size - start.len() - end.len()), end].concat();
+            client.write_all(head.as_bytes()).await.unwrap();
+            serve_connection(server, Router::new(), Instant::now()).await;
+            client.read_to_string(&mut said).await.unwrap();
+            assert!(said.starts_with(&format!("HTTP/1.1 {status}")), "{size}: {said}");
+        }
     }
 
     #[tokio::test]

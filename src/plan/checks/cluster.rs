@@ -2,6 +2,7 @@
 
 use super::{Checkpoint, Question};
 use crate::model::Reason;
+use crate::model::text::clock;
 use crate::plan::draft::Blocked;
 use crate::plan::faults::ASK_FOR_SILENCES_EVERY;
 use crate::plan::version::{self, Support};
@@ -33,8 +34,17 @@ pub(super) fn silences_known(&Question { node, .. }: &Question) -> Result<(), Bl
     }
     let too_old_after = ASK_FOR_SILENCES_EVERY + ASK_FOR_SILENCES_EVERY;
     let recent = node.context.snapshot.alertmanager.as_ref().filter(|view| node.now() < view.at + too_old_after);
-    let Some(error) = &recent.ok_or_else(Blocked::for_a_moment)?.error else { return Ok(()) };
-    let message = format!("silences cannot be checked, as none of alerts.alertmanagers answers: {error}");
+    let view = recent.ok_or_else(Blocked::for_a_moment)?;
+    let Some((error, down_since)) = view.error.as_ref().zip(view.down_since) else { return Ok(()) };
+    // The only Alertmanager may run on the very node that needs the reboot.
+    let until = down_since + node.context.policy.alerts.alertmanager_timeout;
+    if node.due(until) {
+        return Ok(());
+    }
+    let message = format!(
+        "none of alerts.alertmanagers answers ({error}); from {}, the silences that were last known will do",
+        clock(until)
+    );
     Err(Blocked::because(Reason::Silenced, message))
 }
 

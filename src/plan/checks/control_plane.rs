@@ -2,8 +2,8 @@
 
 use super::Question;
 use crate::model::{Node, NodeName, Reason};
-use crate::plan::NodeView;
 use crate::plan::draft::Blocked;
+use crate::plan::{Key, NodeView};
 
 pub(super) fn can_spare_node(&Question { node, .. }: &Question) -> Result<(), Blocked> {
     if !node.facts.role.is_control_plane() {
@@ -21,10 +21,21 @@ fn check(node: &NodeView) -> Result<(), String> {
     if !node.context.policy.limits.control_plane {
         return Err("control-plane nodes are not rebooted; set limits.controlPlane to true".into());
     }
+    if let Some(key) = node.context.snapshot.unreadable.keys().find(|key| may_hide_a_peer(key, &peers)) {
+        return Err(format!("{key} cannot be read, so the state of the control plane is not known"));
+    }
     if let Some((name, _)) = peers.iter().find(|(_, peer)| !peer.ready || is_being_worked_on(peer)) {
         return Err(format!("control-plane node {name} must first be Ready, uncordoned, and left alone by every tool"));
     }
     check_quorum(node, &peers)
+}
+
+fn may_hide_a_peer(unreadable: &Key, peers: &[(&NodeName, &Node)]) -> bool {
+    match unreadable {
+        Key::Node(_) => true,
+        Key::Health(name) => peers.iter().any(|(peer, _)| *peer == name),
+        Key::Pool(_) | Key::Cluster | Key::Record(_) => false,
+    }
 }
 
 fn is_being_worked_on(peer: &Node) -> bool {

@@ -67,6 +67,7 @@ const TABLE: &[Row] = &[
     row("Reboots are on in the node's pool",                EVERY_REBOOT_STEP,                              Cancel,         node::reboots_allowed),
     row("No other tool or person has the node",             &[Restart, Admit, Mark, Evict, Send, MarkAgain], Cancel,        node::no_other_owner),
     row("Nothing is paused",                                &[Restart, Admit, Mark, Evict, Send, MarkAgain], Cancel,        node::not_paused),
+    row("The pool's and the cluster's objects can be read", &[Restart, Admit, Mark, Evict, Send, MarkAgain], Hold,          node::pauses_known),
     row("No person has interrupted this fault's repair",    &[Restart, Admit],                              Hold,           node::not_interrupted),
     row("A fault that calls for a reboot is open",          &[Mark, Evict, Send],                           CancelIfStable, readiness::fault_open),
     row("No silence covers the fault",                      &[Restart, Admit, Mark, Evict, Send],           Hold,           cluster::not_silenced),

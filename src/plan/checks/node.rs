@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 
 use super::Question;
-use crate::api::EXCLUDE_LABEL;
+use crate::api::{EXCLUDE_LABEL, pool_object};
 use crate::model::text::clock;
 use crate::model::{Additions, Node, PoolName, Reason, Wait};
 use crate::plan::draft::Blocked;
 use crate::plan::repair::marks;
-use crate::plan::{NodeView, pause};
+use crate::plan::{Key, NodeView, pause};
 use crate::policy::Policy;
 
 pub(super) fn marks_intact(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
@@ -101,6 +101,16 @@ pub(super) fn not_paused(question: &Question) -> Result<(), Blocked> {
         node.due(until);
     }
     Err(Blocked::because(Reason::Paused, scope.describe(pause)))
+}
+
+pub(super) fn pauses_known(question: &Question) -> Result<(), Blocked> {
+    let unreadable = &question.node.context.snapshot.unreadable;
+    let mut keys = pools(question).map(|pool| Key::Pool(pool_object(pool))).chain([Key::Cluster]);
+    let Some(key) = keys.find(|key| unreadable.contains_key(key)) else { return Ok(()) };
+    Err(Blocked::because(
+        Reason::Paused,
+        format!("{key} cannot be read, and may hold a pause; correct it with kubectl"),
+    ))
 }
 
 pub(super) fn not_interrupted(question: &Question) -> Result<(), Blocked> {

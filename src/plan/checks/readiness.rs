@@ -64,6 +64,9 @@ pub(super) fn has_a_method(question: &Question) -> Result<(), Blocked> {
 }
 
 pub(super) fn no_blocking_pod(&Question { node, .. }: &Question) -> Result<(), Blocked> {
+    if let Some(error) = node.context.snapshot.pod_errors.get(node.name) {
+        return Err(Blocked::because(Reason::BlockedByPod, error).needing([Need::Pods]));
+    }
     let pods = node.pods().ok_or_else(|| Blocked::for_a_moment().needing([Need::Pods]))?;
     let is_blocking = |pod: &&Pod| node.policy.reboot.blocking_pods.iter().any(|rule| matches(rule, pod));
     let Some(pod) = pods.iter().find(is_blocking) else { return Ok(()) };

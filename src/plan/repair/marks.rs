@@ -116,11 +116,20 @@ pub fn are_gone_for_good(node: &NodeView, repair: &Repair) -> bool {
     !are_owned_by(&node.facts.marks, repair) && node.version > repair.marks.node_version
 }
 
+/// The Node's marks without nodemend's, going by the Node alone. It is for when the repair cannot be read.
+pub fn without_ours(marks: &Marks) -> Marks {
+    taken_off(Marks { added: marks.presumed_additions(), ..marks.clone() })
+}
+
+fn taken_off(mut marks: Marks) -> Marks {
+    give_back(&mut marks, |_| true);
+    marks.taints.retain(|taint| taint.key != TAINT);
+    Marks { state: None, repair: None, ..marks }
+}
+
 fn for_stage(mut marks: Marks, repair: &Repair) -> Marks {
     if repair.stage == Stage::Releasing {
-        give_back(&mut marks, |_| true);
-        marks.taints.retain(|taint| taint.key != TAINT);
-        return Marks { state: None, repair: None, ..marks };
+        return taken_off(marks);
     }
     let failed = repair.failure().is_some();
     // A failed node stays cordoned, but autoscalers may replace it.

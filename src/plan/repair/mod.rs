@@ -84,10 +84,13 @@ pub fn advance(node: &NodeView, draft: &mut Draft) {
         return;
     }
     let record = records::of_repair(node.context, node.name, &node.facts.uid, &repair);
-    let is_on_record = record.is_none() && slots::is_failure_counted(node.context.snapshot, &repair);
-    draft.effects.extend(record);
-    // A view of the Node from before the repair can decide nothing.
+    let is_on_record = records::settle(node.context, record, &mut draft.effects)
+        && slots::is_failure_counted(node.context.snapshot, &repair);
+    // A view of the Node from before the repair can decide nothing. If a fresh read shows this same version, etcd has
+    // been restored from a backup, and the version that the repair names will never come.
     if node.version < repair.marks.node_version {
+        repair.marks.node_version = node.version;
+        draft.options.confirm.insert(Key::Node(node.name.clone()));
         draft.spec.repair = Some(repair);
         return;
     }

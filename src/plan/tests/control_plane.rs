@@ -5,8 +5,9 @@ use crate::model::fault::READONLY;
 
 #[test]
 fn a_control_plane_node_needs_three_members_and_peers_that_nobody_is_working_on() {
-    let cases: [(&[&str], Edit, usize); 6] = [
+    let cases: [(&[&str], Edit, usize); 7] = [
         (&["a1", "b1", "b2"], |_| {}, 1),
+        (&["a1", "b1", "b2"], |bench| bench.fire("b1", fault::KUBE_PROXY), 1),
         (&["a1", "b1"], |_| {}, 0),
         (&["a1", "b1", "b2"], |bench| bench.node("b1").marks.holds = [Hold::Cordon].into(), 0),
         (&["a1", "b1", "b2"], |bench| bench.node("b1").taken_by = Some("kured".into()), 0),

@@ -114,3 +114,21 @@ fn only_a_nodes_own_alert_that_was_turned_away_delays_its_recovery() {
         assert_eq!(bench.until(1000).repair("a1").ended_at, Some(START + Period::seconds(at)));
     }
 }
+
+#[test]
+fn a_leader_that_gave_the_order_needs_no_more_time_to_listen() {
+    for leads_from in [170, 180] {
+        let mut bench = readonly("verify: {timeout: 30s}");
+        bench.until(leads_from - 1).restart_controller_at(leads_from);
+        assert_eq!(bench.until(210).repair("a1").phase, Phase::Failed, "from {leads_from}s");
+    }
+}
+
+#[test]
+fn an_agent_must_answer_after_the_stable_time_for_its_probes_to_prove_a_recovery() {
+    let mut bench = readonly("");
+    bench.until(200).cure("a1", READONLY);
+    bench.probe("a1", READONLY, ProbeState::Healthy);
+    bench.until(210).live_agents.clear();
+    assert_eq!(bench.until(270).repair("a1").phase, Phase::Verifying);
+}

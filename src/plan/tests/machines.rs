@@ -71,7 +71,7 @@ fn a_failed_machine_frees_its_pool_while_it_is_away_and_comes_back_failed() {
     assert_eq!(bench.marks("a1").holds, [Hold::Cordon].into());
 }
 
-fn lose_annotations(bench: &mut Bench) {
+pub(super) fn lose_annotations(bench: &mut Bench) {
     let marks = &mut bench.node("a1").marks;
     marks.repair = None;
     marks.added = Default::default();
@@ -95,20 +95,6 @@ fn a_node_that_loses_its_annotations_gets_them_back_and_is_released_in_the_end()
         }
         assert_eq!((bench.until(700).repair("a1").phase, bench.marks("a1")), (Phase::Succeeded, &Marks::default()));
     }
-}
-
-#[test]
-fn a_retry_knows_whose_cordon_it_is_when_the_node_has_lost_its_annotations() {
-    let mut bench = readonly("limits: {cordonedNodes: true}");
-    bench.node("a1").marks.holds.insert(Hold::Cordon);
-    bench.until(1100).store.health("a1").spec.retry = true;
-    while bench.spec("a1").retry {
-        bench.one_pass();
-    }
-    lose_annotations(&mut bench);
-    bench.until(1200).cure("a1", READONLY);
-    assert_eq!(bench.until(1500).repair("a1").phase, Phase::Succeeded);
-    assert_eq!((bench.reboots.len(), &bench.marks("a1").holds), (2, &[Hold::Cordon].into()));
 }
 
 #[test]

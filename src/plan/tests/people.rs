@@ -139,7 +139,7 @@ fn a_silence_holds_a_fault_whichever_source_reports_it_and_so_does_not_knowing()
         let mut bench = Bench::rebooting("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
         bench.store.snapshot.alertmanager = Some(view);
         bench.probe("a1", KUBELET, ProbeState::Faulty).restarts = Some(RestartProgress::Spent);
-        assert_eq!(bench.until(600).reason("a1"), held.then_some(Reason::Silenced));
+        assert_eq!(bench.until(599).reason("a1"), held.then_some(Reason::Silenced));
         bench.store.snapshot.alertmanager = None;
         assert_eq!(bench.until(610).reboots.len(), 1);
     }
@@ -198,9 +198,29 @@ fn alertmanager_is_asked_every_ten_seconds_while_a_fault_is_open_and_an_old_answ
 fn a_silence_stands_while_alertmanager_is_away_and_ends_when_it_is_no_longer_asked() {
     let mut bench = readonly("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
     bench.store.snapshot.alertmanager.get_or_insert_default().silenced.insert(("a1".into(), READONLY.into()));
+    bench.store.snapshot.leading_since = START;
     bench.until(200).store.snapshot.alertmanager =
-        Some(AlertmanagerView { error: Some("away".into()), ..Default::default() });
+        Some(AlertmanagerView { error: Some("away".into()), is_partial: true, ..Default::default() });
     assert!(bench.until(210).spec("a1").faults[0].silenced);
     bench.policy.alerts.alertmanagers.clear();
     assert_eq!(bench.until(220).reboots(), [(210, "a1")]);
+}
+
+#[test]
+fn a_silence_on_one_fault_does_not_hold_the_restart_for_another() {
+    let mut bench = readonly("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
+    bench.silence("a1", READONLY);
+    bench.fire("a1", KUBELET);
+    assert_eq!(bench.until(100).records("a1", Action::Restart).len(), 1);
+}
+
+#[test]
+fn a_silence_holds_the_retry_of_a_repair_whose_alert_has_resolved() {
+    let mut bench = failed("alerts: {alertmanagers: [{url: 'http://alertmanager.test'}]}");
+    bench.resolve("a1", READONLY);
+    bench.silence("a1", READONLY);
+    bench.store.health("a1").spec.retry = true;
+    assert_eq!(bench.until(1200).reboots.len(), 1);
+    bench.lift_silences();
+    assert_eq!(bench.until(1220).reboots.len(), 2);
 }

@@ -3,13 +3,13 @@
 use super::*;
 use crate::model::fault::READONLY;
 
-fn writes_to(key: Key) -> impl Fn(&Effect) -> bool {
+pub(super) fn writes_to(key: Key) -> impl Fn(&Effect) -> bool {
     move |step| step.serial_key() == SerialKey::Object(key.clone())
 }
 
 impl Bench {
     /// Takes several passes, in which no write to `slow` lands.
-    fn passes_without(&mut self, slow: Key) -> &mut Self {
+    pub(super) fn passes_without(&mut self, slow: Key) -> &mut Self {
         for _ in 0..8 {
             let steps = plan(&self.policy, &self.store.snapshot, self.now).effects;
             steps.into_iter().filter(|step| !writes_to(slow.clone())(step)).for_each(|step| self.take(step));
@@ -89,8 +89,18 @@ fn a_view_of_the_node_from_before_the_repair_decides_nothing() {
     old.value.boot_id = "an earlier boot".into();
     bench.node("a1");
     bench.poised_at(180).next_step(writes_to(node("a1")));
-    bench.store.snapshot.nodes.insert("a1".into(), old);
-    assert_eq!(bench.until(190).repair("a1").phase, Phase::Draining);
+    let (mut stale, before) = (bench.store.snapshot.clone(), bench.spec("a1").clone());
+    stale.nodes.insert("a1".into(), old);
+    plan(&bench.policy, &stale, bench.now).effects.into_iter().for_each(|effect| bench.take(effect));
+    assert_eq!((bench.spec("a1"), bench.marks("a1")), (&before, &Marks::default()));
+}
+
+#[test]
+fn a_repair_that_was_restored_with_a_version_that_its_node_will_never_have_goes_on() {
+    let mut bench = draining("");
+    bench.store.health("a1").spec.repair.as_mut().unwrap().marks.node_version = 1_000_000;
+    bench.protected.clear();
+    assert_eq!(bench.until(300).reboots.len(), 1);
 }
 
 #[test]

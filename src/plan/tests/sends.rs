@@ -134,3 +134,66 @@ fn a_blocking_pod_that_lands_after_the_mark_holds_the_reboot() {
     job.labels.insert("job".into(), "train".into());
     assert_eq!((bench.until(600).reason("a1"), bench.reboots.len()), (Some(Reason::BlockedByPod), 0));
 }
+
+#[test]
+fn a_request_names_its_repair_boot_pool_and_fault() {
+    let mut bench = readonly("");
+    let step = bench.poised_at(180).next_step(|step| matches!(step, Effect::Write(write) if write.then.is_some()));
+    let Effect::Write(write) = step else { unreachable!() };
+    let Target { id, boot_id, pool, fault, .. } = write.then.unwrap().target;
+    assert_eq!(id, bench.spec("a1").repair.as_ref().unwrap().id);
+    assert_eq!([boot_id.as_str(), pool.as_str(), fault.as_str()], ["boot", "a", READONLY]);
+}
+
+#[test]
+fn a_repair_whose_next_method_is_held_still_fails_at_its_deadline() {
+    let mut bench = readonly("");
+    bench.policy.base.reboot.methods.push(Method::Aws);
+    pause(bench.until(200));
+    assert_eq!(bench.until(210).reason("a1"), None, "nothing is held while the first method has its time");
+    assert_eq!(bench.until(1079).reason("a1"), Some(Reason::Paused));
+    assert_eq!(bench.until(1080).repair("a1").phase, Phase::Failed);
+}
+
+#[test]
+fn a_request_that_was_put_off_waits_for_a_witness_that_is_late() {
+    let mut bench = readonly("");
+    bench.reply = Some(Outcome::Deferred);
+    bench.until(180).firing.clear();
+    assert_eq!(bench.until(400).repair("a1").phase, Phase::Rebooting);
+    assert!(bench.reboots().iter().all(|(at, _)| *at <= 270));
+}
+
+#[test]
+fn a_refusal_after_a_request_with_no_answer_does_not_cut_the_methods_time_short() {
+    let mut bench = readonly("");
+    bench.reply = Some(Outcome::Unknown);
+    bench.until(180).reply = Some(Outcome::Refused);
+    assert_eq!(bench.until(400).repair("a1").phase, Phase::Rebooting);
+    assert_eq!((bench.reboots.len(), bench.cloud_asked.len()), (2, 0));
+}
+
+#[test]
+fn a_webhook_is_not_polled() {
+    let mut bench = readonly("");
+    bench.job = "job".into();
+    assert_eq!((bench.until(400).reboots.len(), bench.cloud_asked.len()), (1, 0));
+}
+
+#[test]
+fn a_pause_before_the_agent_has_taken_its_order_cancels_the_repair_at_once() {
+    let mut bench = readonly("");
+    bench.policy.base.reboot.methods = vec![Method::Agent];
+    bench.probe("a1", READONLY, ProbeState::Faulty);
+    assert!(bench.until(180).spec("a1").reboot_order.is_some());
+    pause(&mut bench);
+    assert_eq!(bench.until(181).repair("a1").phase, Phase::Cancelled);
+}
+
+#[test]
+fn a_method_that_is_skipped_is_recorded_with_the_time_of_that() {
+    let mut bench = readonly("");
+    bench.policy.base.reboot.methods.insert(0, Method::Agent);
+    let skipped = &bench.until(200).repair("a1").attempts[0];
+    assert_eq!((skipped.outcome, skipped.sent_at), (Outcome::Skipped, START + Period::seconds(180)));
+}

@@ -235,5 +235,5 @@ fn time(text: Option<Text>, field: &str) -> Result<Option<Timestamp>, String> {
     let Some(Text(text)) = text.filter(|text| !text.0.is_empty()) else { return Ok(None) };
     let at: Timestamp =
         text.trim().parse().map_err(|_| format!("its {field}, `{}`, is not an RFC 3339 time", clip(&text, 50)))?;
-    Ok(Some(at).filter(|at| *at > Timestamp::UNIX_EPOCH))
+    Ok(Some(at.min(crate::model::time::LATEST)).filter(|at| *at > Timestamp::UNIX_EPOCH))
 }

@@ -6,6 +6,7 @@ mod no_harm;
 mod policy;
 mod runtime;
 mod systemd;
+mod watches;
 
 use std::{fs, path::PathBuf};
 

@@ -77,6 +77,22 @@ groups:
           summary: An edit of the policy was refused, and an earlier one is in force
           runbook_url: docs/runbook.md#the-policy-is-refused
 
+      - alert: NodemendCannotReadOrWrite
+        expr: max by (kind) (nodemend_problems{kind!="alertmanager"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller has had a problem of the kind "{{ $labels.kind }}" for 5 minutes
+          runbook_url: docs/runbook.md#the-controller-cannot-read-or-write
+
+      - alert: NodemendAlertmanagerUnreachable
+        expr: max(nodemend_problems{kind="alertmanager"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller cannot ask one of its Alertmanagers for silences
+          runbook_url: docs/runbook.md#an-alertmanager-does-not-answer
+
       - alert: NodemendNoLeader
         expr: absent(nodemend_leader == 1)
         for: 5m
