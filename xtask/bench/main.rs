@@ -1,8 +1,11 @@
 //! `make bench`: the release binary on a real API server. docs/performance.md explains each figure.
 
+mod agents;
 mod churn;
+mod fleet;
 mod intake;
 mod objects;
+mod readers;
 mod rig;
 mod scale;
 
@@ -52,6 +55,7 @@ async fn main() -> ExitCode {
     }
     if parts.is_empty() || parts.contains(&Part::Scale) {
         scale::run(&mut rig, &mut table).await;
+        fleet::run(&mut rig, &mut table).await;
         intake::run(&mut rig, &mut table).await;
     }
     if table.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }

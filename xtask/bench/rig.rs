@@ -12,6 +12,7 @@ use testkit::{
     cluster::Cluster,
     controller::Controller,
     net::{self, Port, Task},
+    wait::wait_until,
 };
 
 use crate::objects;
@@ -123,6 +124,15 @@ impl Rig {
         let lines = text(&page).lines().filter(|line| line.starts_with("apiserver_request_total{"));
         let counted = lines.filter(|line| has(line, "verb", verbs) && has(line, "resource", resources));
         counted.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+
+    /// Waits until that many objects have been listed since the API server's start.
+    pub async fn wait_for_list(&self, resource: &str, objects: usize) {
+        wait_until(&format!("the {resource} to be listed again"), async || {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            self.requests(&["LIST"], &[resource]).await >= objects as u64 / u64::from(nodemend::k8s::PAGE_SIZE)
+        })
+        .await;
     }
 
     /// Every write that the controller's account allows, but for the Lease.

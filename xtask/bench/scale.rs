@@ -4,10 +4,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
-use testkit::{
-    api::{HEALTHS, NODES, name, time},
-    wait::wait_until,
-};
+use testkit::api::{HEALTHS, NODES, name, time};
 
 use crate::{
     Table,
@@ -29,6 +26,10 @@ struct Figures {
     cpu_percent: f64,
     idle_plans: f64,
     pass_millis: f64,
+}
+
+pub fn pool_name(index: usize) -> String {
+    format!("pool-{}", index % POOLS)
 }
 
 /// The fifth of the nodes that have a standing fault.
@@ -70,7 +71,7 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
 async fn measure(rig: &Rig, from: usize, size: usize) -> Figures {
     let api = &rig.api;
     for_each(from..size, async |index| {
-        let pool = format!("pool-{}", index % POOLS);
+        let pool = pool_name(index);
         let node = api.create(NODES, node(index, &pool)).await;
         assert!((10_000..12_500).contains(&node.to_string().len()), "a Node has {} bytes", node.to_string().len());
         let (metadata, spec) =
@@ -100,7 +101,7 @@ async fn measure(rig: &Rig, from: usize, size: usize) -> Figures {
 }
 
 /// Takes a node through a repair. Returns the time from its deadline until a watch shows the mark, and that of a bare write.
-async fn time_to_mark(rig: &Rig, node: &str) -> [Duration; 2] {
+pub async fn time_to_mark(rig: &Rig, node: &str) -> [Duration; 2] {
     let api = &rig.api;
     let watch =
         api.http.get(format!("{}{NODES}?watch=true&resourceVersion=0&fieldSelector=metadata.name={node}", api.url));
@@ -156,17 +157,11 @@ async fn memory(rig: &mut Rig, table: &mut Table) {
     rig.controller.terminate().await;
     rig.start_controller("30d", json!({})).await;
     rig.controller.wait_metric("nodemend_faults_open", &[], faulty(LARGE).count() as u32).await;
-    // A watch is resumed, with no list, if nothing at all was written since its last event.
-    rig.api.patch("/api/v1/namespaces", "default", json!({"metadata": {"labels": {"touched": "once"}}})).await;
     rig.cluster.stop_api_server();
     rig.cluster.start_api_server().await;
     rig.api = rig.cluster.api.clone();
     for kind in ["nodes", "nodehealths"] {
-        wait_until(&format!("the {kind} to be listed again"), async || {
-            tokio::time::sleep(Duration::from_secs(2)).await;
-            rig.requests(&["LIST"], &[kind]).await >= LARGE as u64 / u64::from(nodemend::k8s::PAGE_SIZE)
-        })
-        .await;
+        rig.wait_for_list(kind, LARGE).await;
     }
     rig.settle().await;
     let peak = rig.controller.memory("VmHWM");
