@@ -51,12 +51,11 @@ pub fn clean_up(policy: &Policy, snapshot: &Snapshot, now: Timestamp, only: Opti
 /// Takes the marks off the chosen nodes, and touches no other object.
 pub fn unmark(snapshot: &Snapshot, is_chosen: impl Fn(&NodeName) -> bool) -> Vec<Write> {
     let marked = snapshot.nodes.iter().filter(|(name, node)| node.value.marks.any_is_ours() && is_chosen(name));
-    let write = |(name, node): (&NodeName, &Box<Versioned<Node>>)| {
-        let change =
-            Change::Marks { from: node.value.marks.clone(), to: repair::marks::without_ours(&node.value.marks) };
-        Write::plain(Key::Node(name.clone()), Some(node.version), change)
+    let write = |name: &NodeName, node: &Versioned<Node>| {
+        let (from, to) = (node.value.marks.clone(), repair::marks::without_ours(&node.value.marks));
+        Write::plain(Key::Node(name.clone()), Some(node.version), Change::Marks { from, to })
     };
-    marked.map(write).collect()
+    marked.map(|(name, node)| write(name, node)).collect()
 }
 
 fn call_off(node: &NodeView, draft: &mut Draft, by: &str) {

@@ -75,6 +75,17 @@ fn the_cordon_comes_off_a_node_that_lost_its_annotations_whatever_else_it_lost()
 }
 
 #[test]
+fn a_mark_that_lands_after_its_repair_was_cancelled_comes_off_even_without_its_annotations() {
+    let mut bench = readonly("");
+    let mark = bench.poised_at(180).next_step(writes_to(a1()));
+    pause(&mut bench);
+    bench.passes_without(a1()).take(mark);
+    assert!(bench.marks("a1").is_cordoned());
+    lose_annotations(&mut bench);
+    assert_eq!(bench.until(200).marks("a1"), &Marks::default());
+}
+
+#[test]
 fn a_failed_node_that_lost_its_annotations_is_uncordoned_when_it_recovers() {
     let mut bench = failed("");
     lose_annotations(&mut bench);
@@ -121,6 +132,7 @@ fn adopted() -> Bench {
 #[test]
 fn the_retry_of_adopted_marks_gets_a_name_and_a_record_of_its_own() {
     let mut bench = adopted();
+    assert_eq!(bench.spec("a1").sequence, 1);
     bench.until(10).store.health("a1").spec.retry = true;
     assert_eq!(bench.until(20).records("a1", Action::Reboot).len(), 2);
 }

@@ -138,7 +138,9 @@ fn a_blocking_pod_that_lands_after_the_mark_holds_the_reboot() {
 #[test]
 fn a_request_names_its_repair_boot_pool_and_fault() {
     let mut bench = readonly("");
-    let step = bench.poised_at(180).next_step(|step| matches!(step, Effect::Write(write) if write.then.is_some()));
+    bench.poised_at(180).next_step(super::races::writes_to(Key::Node("a1".into())));
+    bench.node("a1").pool = "b".into();
+    let step = bench.next_step(|step| matches!(step, Effect::Write(write) if write.then.is_some()));
     let Effect::Write(write) = step else { unreachable!() };
     let Target { id, boot_id, pool, fault, .. } = write.then.unwrap().target;
     assert_eq!(id, bench.spec("a1").repair.as_ref().unwrap().id);
