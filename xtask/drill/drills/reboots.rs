@@ -174,15 +174,21 @@ pub async fn kubelet_needs_reboot(stage: &Stage) -> Row {
         systemctl kill -s KILL kubelet";
     let mut incident = stage.cause(KUBELET, misconfigure).await;
     incident.probed().await;
-    let restart = incident.ended("Restart", "Failed").await;
-    // The restart waits if a probe catches the kubelet in one of its short runs.
-    assert!((50..90).contains(&waited(&restart)), "{restart:#}");
+    // If the kubelet is in one of its short runs just then, the restart waits, or is skipped and comes a minute later.
+    let restart = eventually("a restart to fail", async || {
+        let records = incident.records("Restart").await;
+        records.into_iter().map(|mut record| record["status"].take()).find(|status| status["phase"] == "Failed")
+    })
+    .await;
+    let first_try = incident.records("Restart").await.iter().map(|record| waited(&record["status"])).min().unwrap();
+    assert!((50..90).contains(&first_try), "the first restart came after {first_try}s");
     let mut journal = items(&restart["evidence"]).iter().map(text).filter(|line| line.starts_with("journal: "));
     assert!(journal.any(|line| line.contains("maxPods")), "the kubelet's own error is not in {restart:#}");
     stage.check_memory().await;
     let reboot = rebooted(&incident, "through systemd", "Succeeded").await;
-    assert!((180..200).contains(&waited(&reboot)), "{reboot:#}");
-    let restarts = incident.records("Restart").await.len();
+    let failed_after = time(&restart["endedAt"]).duration_since(time(&restart["faultSince"])).as_secs() as u64;
+    assert!((180..failed_after.max(180) + 20).contains(&waited(&reboot)), "{reboot:#}");
+    let restarts = incident.records("Restart").await.iter().filter(|it| it["status"]["phase"] == "Failed").count();
     let row = incident.recovered(format!("reboot through systemd, after {restarts} failed restarts"));
     stage.guest.run("journalctl -k -b -1 | grep 'nodemend: rebooting this node'").await;
     stage.settle().await;
