@@ -49,7 +49,7 @@ SEEDS ?= 0..100000
 soak:
 	NODEMEND_SEEDS=$(SEEDS) cargo test --locked --profile soak --lib chaos -- --nocapture
 
-# BENCH names the parts to run: churn, scale.
+# BENCH names the parts to run: churn, scale, fleet.
 bench: tools
 	$(BUILD_STATIC) --bin nodemend --example bench
 	target/$(TARGET)/release/examples/bench $(BENCH)

@@ -18,11 +18,13 @@ use rig::Rig;
 enum Part {
     Churn,
     Scale,
+    /// `scale`, with a fleet of agents as well
+    Fleet,
 }
 
 #[derive(Parser)]
 struct Options {
-    /// [default: all]
+    /// [default: churn scale]
     parts: Vec<Part>,
 }
 
@@ -53,9 +55,11 @@ async fn main() -> ExitCode {
     if parts.is_empty() || parts.contains(&Part::Churn) {
         churn::run(&mut rig, &mut table).await;
     }
-    if parts.is_empty() || parts.contains(&Part::Scale) {
+    if parts.is_empty() || parts.contains(&Part::Scale) || parts.contains(&Part::Fleet) {
         scale::run(&mut rig, &mut table).await;
-        fleet::run(&mut rig, &mut table).await;
+        if parts.contains(&Part::Fleet) {
+            fleet::run(&mut rig, &mut table).await;
+        }
         intake::run(&mut rig, &mut table).await;
     }
     if table.missed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
