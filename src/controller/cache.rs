@@ -14,6 +14,7 @@ use crate::api::{CLUSTER, NodeHealth, NodeRepair, Problem, RepairCluster, Repair
 use crate::k8s::watch::Event;
 use crate::k8s::write::Sink;
 use crate::k8s::{self, Decoded, Kind, NodeObject, timed};
+use crate::model::ids::quick_hash;
 use crate::model::{NodeName, Table, Version, Versioned};
 use crate::plan::replica::HandOver;
 use crate::plan::{FaultState, Index, Key, Snapshot};
@@ -50,8 +51,8 @@ pub struct Cache {
 pub struct Listing {
     /// The one in force when the watch began.
     policy: Arc<Policy>,
-    /// The objects that the list has yet to show, with their old versions.
-    unlisted: BTreeMap<String, Version>,
+    /// The objects that the list has yet to show, with their old versions. A hash stands for each name, to save memory.
+    unlisted: BTreeMap<u64, Version>,
     /// Those that it has shown and that cannot be decoded.
     unreadable: BTreeSet<Key>,
     newest: Version,
@@ -115,16 +116,14 @@ impl Cache {
             }
             Event::Listing => {
                 unreadable.clear();
-                *unlisted = K::table(&mut self.snapshot)
-                    .iter()
-                    .map(|(name, old)| (Borrow::<str>::borrow(name).to_owned(), old.version))
-                    .collect();
+                let table = K::table(&mut self.snapshot);
+                *unlisted = table.iter().map(|(name, old)| (quick_hash::<&str>(name.borrow()), old.version)).collect();
                 *newest = 0;
                 false
             }
             Event::Listed(object) => {
                 *newest = k8s::version(object.meta()).max(*newest);
-                unlisted.remove(&object.name_any());
+                unlisted.remove(&quick_hash(object.name_any().as_str()));
                 if matches!(object, Decoded::Broken { .. }) {
                     unreadable.insert(K::key(&object.name_any()));
                 }
@@ -133,11 +132,7 @@ impl Cache {
             }
             Event::ListDone => {
                 self.snapshot.unreadable.retain(|key, _| *key != K::key(key.name()) || unreadable.contains(key));
-                for (name, version) in std::mem::take(unlisted) {
-                    if K::table(&mut self.snapshot).get(name.as_str()).is_some_and(|stored| stored.version == version) {
-                        self.remove::<K>(&name);
-                    }
-                }
+                self.remove_unlisted::<K>(&std::mem::take(unlisted));
                 self.nodes_outdated &= !(is::<K, NodeObject>() && Arc::ptr_eq(policy, &self.policy));
                 self.watched.insert(TypeId::of::<K>(), *newest);
                 true
@@ -191,6 +186,15 @@ impl Cache {
         let removed = self.change::<K, _>(name, |table| table.remove(name)).is_some();
         self.tidy::<K>(name);
         self.forget_unreadable::<K>(name) || removed
+    }
+
+    /// An object that a reply has shown in another version since the list began may be newer than the list, and stays.
+    fn remove_unlisted<K: Kind>(&mut self, unlisted: &BTreeMap<u64, Version>) {
+        let stored = K::table(&mut self.snapshot).iter().map(|(name, it)| (Borrow::<str>::borrow(name), it.version));
+        let gone = stored.filter(|(name, version)| unlisted.get(&quick_hash(name)) == Some(version));
+        for name in gone.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+            self.remove::<K>(&name);
+        }
     }
 
     /// Returns whether the object had been unreadable.

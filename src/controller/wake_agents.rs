@@ -1,9 +1,10 @@
 //! Tells a healthy node's agent when its policy, a pause or its Node has changed, since it does not watch those.
 //!
 //! Each `NodeHealth` carries a digest of what its agent was last told of. So a new leader goes on where the last stopped.
+//! Another build may compute another digest, which only wakes each agent once more.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use super::cache::Cache;
 use crate::k8s::write::{self, Sink};
 use crate::k8s::{describe, lost_race};
 use crate::model::fault::PLEG;
+use crate::model::ids::quick_hash;
 use crate::model::{Node, NodeName};
 
 /// At most 100 agents are woken in a second, and each then makes three reads.
@@ -73,12 +75,12 @@ fn next_to_wake(cache: &Cache, after: &NodeName) -> Vec<(NodeName, u64)> {
         let is_resting = health.agent.is_some() && health.spec.faults.is_empty() && health.spec.repair.is_none();
         let shared = *of_pool.entry(&node.pool).or_insert_with(|| {
             let pauses = [snapshot.cluster().map(|it| &it.pause), snapshot.pool(&node.pool).map(|it| &it.pause)];
-            digest((
+            quick_hash((
                 &cache.published_agent_policy,
                 json!(pauses.map(|pause| pause.and_then(Option::as_ref))).to_string(),
             ))
         });
-        let wanted = is_resting.then(|| digest((shared, what_an_agent_reads(node))))?;
+        let wanted = is_resting.then(|| quick_hash((shared, what_an_agent_reads(node))))?;
         (wanted != health.woken_for).then(|| (name.clone(), wanted))
     });
     due.take(AT_ONCE).collect()
@@ -89,11 +91,4 @@ fn what_an_agent_reads(node: &Node) -> impl Hash {
     let holds =
         (node.ineligible.is_some(), node.taken_by.is_some(), node.marks.is_cordoned(), node.marks.any_is_ours());
     (&node.uid, &node.pool, node.ready, has_pleg_fault, holds)
-}
-
-/// Another build may compute another digest, which only wakes each agent once more.
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -42,6 +42,7 @@ impl Kind for NodeHealth {
     fn facts(mut self, _: &Policy, _: Option<&Health>) -> Health {
         self.spec.alerts.shrink_to_fit();
         self.spec.faults.shrink_to_fit();
+        self.status.iter_mut().for_each(|report| report.probes.shrink_to_fit());
         let woken_for = self.annotations().get(REREAD_ANNOTATION).and_then(|digest| digest.parse().ok()).unwrap_or(0);
         Health { woken_for, uid: self.metadata.uid.unwrap_or_default().into(), spec: self.spec, agent: self.status }
     }

@@ -1,5 +1,7 @@
 //! Identifiers: checking those from outside, and making digests and object names.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use sha2::{Digest, Sha256};
 
 /// Whether it can stand in a URL's host or path as it is.
@@ -20,6 +22,13 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
         hash.update([0]);
     }
     hex::encode(&hash.finalize()[..8])
+}
+
+/// Unlike [`digest`], this may differ from one build to the next.
+pub fn quick_hash<T: Hash>(value: T) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// A valid object name that reads like `stem` and is made unique by `parts`.
