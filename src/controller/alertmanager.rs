@@ -28,7 +28,6 @@ pub async fn keep_asking(context: Arc<Context>) {
         let is_asked_for = !context.policy().alerts.alertmanagers.is_empty();
         if is_asked_for {
             context.learn(Response::Alertmanager(view));
-            context.wake.notify_one();
         } else {
             context.cache().snapshot.alertmanager = None;
         }

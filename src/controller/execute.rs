@@ -41,6 +41,7 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
 impl Context {
     pub(super) fn learn(&self, response: Response) {
         self.cache().snapshot.absorb(response, time::now());
+        self.wake.notify_one();
     }
 }
 
@@ -79,7 +80,6 @@ async fn order_reboot(context: Arc<Context>, call: Box<ProviderRequest>) {
         warn!(node, method, request = answer.request_id, error = answer.message, "the reboot was not accepted");
     }
     context.learn(Response::Operation(call, answer));
-    context.wake.notify_one();
 }
 
 async fn ask_cloud(context: &Context, call: Box<ProviderRequest>) {
@@ -92,6 +92,7 @@ async fn ask_cloud(context: &Context, call: Box<ProviderRequest>) {
         if Arc::ptr_eq(&policy, &cache.policy) {
             cache.snapshot.absorb(Response::Instance(call, instance), time::now());
         }
+        context.wake.notify_one();
     } else {
         let answer = providers::follow(&call, settings).await;
         context.learn(Response::Operation(call, answer));

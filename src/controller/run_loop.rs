@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tracing::warn;
 
 use super::pods::PodWatches;
@@ -36,6 +37,8 @@ const QUICK_PASS: Duration = Duration::from_millis(5);
 #[derive(Default)]
 struct KeyState {
     busy: bool,
+    /// Whether the last plan has a step with this key.
+    is_planned: bool,
     failures: u32,
     retry_at: Timestamp,
     /// Of the last failure.
@@ -49,6 +52,8 @@ pub async fn run(context: Arc<Context>) {
     let bookkeeping = Arc::new(Semaphore::new(BOOKKEEPING_AT_ONCE));
     let evictions = Arc::new(Semaphore::new(EVICTIONS_AT_ONCE));
     loop {
+        // This pass will see whatever has happened so far.
+        context.wake.notified().now_or_never();
         let (now, began) = (time::now(), Instant::now());
         let Plan { effects: steps, watch_pods, mut wake_at, .. } = next_plan(&context, now);
         pods.follow(&context, watch_pods);
@@ -58,12 +63,16 @@ pub async fn run(context: Arc<Context>) {
         }
         let forget_at = keys.values().filter(|state| !state.busy).map(|state| state.retry_at + FORGET_FAILURE_AFTER);
         wake_at = forget_at.chain(wake_at).min();
+        keys.values_mut().for_each(|state| state.is_planned = false);
+        let mut has_backlog = false;
         for step in steps {
             if running.len() >= BOOKKEEPING_QUEUED && is_bookkeeping(&step) {
+                has_backlog = true;
                 continue;
             }
             let id = step.serial_key();
             let state = keys.entry(id.clone()).or_default();
+            state.is_planned = true;
             if !state.busy && now < state.retry_at {
                 wake_at = Some(wake_at.map_or(state.retry_at, |at| at.min(state.retry_at)));
             } else if !std::mem::replace(&mut state.busy, true) {
@@ -95,21 +104,39 @@ pub async fn run(context: Arc<Context>) {
         rest(1).await;
         let sleep =
             wake_at.map_or(Period::DAY.std(), |at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
-        let mut done = tokio::select! {
-            () = async { rest(8).await; context.wake.notified().await } => None,
-            () = tokio::time::sleep(sleep) => None,
-            Some(done) = running.join_next() => Some(done),
-        };
-        while let Some(ended) = done.take().or_else(|| running.try_join_next()) {
-            let (id, result) = ended.expect("a step does not panic");
-            let failures = keys.remove(&id).map_or(0, |state| state.failures) + 1;
-            if let Err(problem) = result {
-                warn!(error = problem.message, "a step failed and will be tried again");
-                let retry_at = time::now() + Period::millis(200).backoff(failures).min(Period::seconds(10));
-                keys.insert(id, KeyState { busy: false, failures, retry_at, problem: Some(problem) });
-            }
+        tokio::select! {
+            () = async { rest(8).await; context.wake.notified().await } => {}
+            () = tokio::time::sleep(sleep) => {}
+            () = wait_for_step(&mut running, &mut keys, has_backlog) => {}
+        }
+        while let Some(ended) = running.try_join_next() {
+            note_end(&mut keys, ended);
         }
     }
+}
+
+type Ending = (SerialKey, Result<(), Problem>);
+
+/// Waits until the end of a step calls for another pass.
+async fn wait_for_step(running: &mut JoinSet<Ending>, keys: &mut HashMap<SerialKey, KeyState>, has_backlog: bool) {
+    while let Some(ended) = running.join_next().await {
+        if note_end(keys, ended) || has_backlog {
+            return;
+        }
+    }
+    std::future::pending().await
+}
+
+/// Returns whether to plan again. There is no need if a pass has seen the step's write already, and asks for no other.
+fn note_end(keys: &mut HashMap<SerialKey, KeyState>, ended: Result<Ending, JoinError>) -> bool {
+    let (id, result) = ended.expect("a step does not panic");
+    let state = keys.remove(&id).unwrap_or_default();
+    let Err(problem) = result else { return state.is_planned || state.failures > 0 };
+    warn!(error = problem.message, "a step failed and will be tried again");
+    let failures = state.failures + 1;
+    let retry_at = time::now() + Period::millis(200).backoff(failures).min(Period::seconds(10));
+    keys.insert(id, KeyState { failures, retry_at, problem: Some(problem), ..KeyState::default() });
+    true
 }
 
 /// Returns whether the planner has anything new to see.

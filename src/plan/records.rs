@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::context::WriteOptions;
-use super::{Change, Draft, Effect, Event, Key, NodeView, PlanContext, SerialKey, faults};
+use super::{Change, Draft, Effect, Event, Key, NodeView, PlanContext, RecordState, SerialKey, faults};
 use crate::api::{NodeHealthSpec, NodeRepairSpec, OpenFault, RestartReport};
 use crate::model::ids::object_name;
 use crate::model::text::clip;
@@ -136,12 +136,16 @@ fn restart_status(restart: &RestartReport) -> RepairStatus {
 
 pub fn prune(context: &PlanContext, effects: &mut Vec<Effect>) {
     let snapshot = context.snapshot;
+    // A restart's record never ends if its agent never comes back.
+    let last_change = |record: &RecordState| record.ended_at.unwrap_or(record.started_at);
+    let is_expired = |last_change| context.due(last_change + context.policy.history.keep);
+    if !snapshot.records.values().map(|record| last_change(&record.value)).min().is_some_and(is_expired) {
+        return;
+    }
     let repairs = context.index.busy.iter().filter_map(|node| snapshot.healths.get(node)?.value.spec.repair.as_ref());
     let in_use = LazyCell::new(|| repairs.map(|repair| &repair.id).collect::<BTreeSet<_>>());
     for (name, record) in &snapshot.records {
-        // A restart's record never ends if its agent never comes back.
-        let last_change = record.value.ended_at.unwrap_or(record.value.started_at);
-        if context.due(last_change + context.policy.history.keep) && !in_use.contains(name) {
+        if is_expired(last_change(&record.value)) && !in_use.contains(name) {
             effects.push(context.write(Key::Record(name.clone()), Change::Delete, WriteOptions::default()));
         }
     }
