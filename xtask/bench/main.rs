@@ -18,13 +18,13 @@ use rig::Rig;
 enum Part {
     Churn,
     Scale,
-    /// `scale`, with a fleet of agents as well
+    /// `scale`, and then a fleet of agents on its cluster
     Fleet,
 }
 
 #[derive(Parser)]
 struct Options {
-    /// [default: churn scale]
+    #[arg(default_values = ["churn", "fleet"])]
     parts: Vec<Part>,
 }
 
@@ -52,10 +52,10 @@ async fn main() -> ExitCode {
     let Options { parts } = Options::parse();
     let (mut rig, mut table) = (Rig::start().await, Table::default());
     println!("| Measure | Measured | Goal |\n|---|---|---|");
-    if parts.is_empty() || parts.contains(&Part::Churn) {
+    if parts.contains(&Part::Churn) {
         churn::run(&mut rig, &mut table).await;
     }
-    if parts.is_empty() || parts.contains(&Part::Scale) || parts.contains(&Part::Fleet) {
+    if parts.contains(&Part::Scale) || parts.contains(&Part::Fleet) {
         scale::run(&mut rig, &mut table).await;
         if parts.contains(&Part::Fleet) {
             fleet::run(&mut rig, &mut table).await;
