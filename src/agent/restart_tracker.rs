@@ -155,13 +155,14 @@ impl RestartTracker {
             let wavering = track.state == ProbeState::Healthy && track.failures > 0;
             // The controller needs to hear of the policy's refusal only when it has ordered a restart or awaits one.
             let refusal = self.onset(fault, situation).and_then(|_| refusal(situation.policy, fault));
+            let message = if track.state == ProbeState::Healthy { "" } else { &track.last.message };
             Probe {
                 fault: fault.clone(),
                 state: track.state,
                 since: if wavering { track.probed_at.wall } else { track.since.wall },
-                message: if track.state == ProbeState::Healthy { String::new() } else { track.last.message.clone() },
+                message: message.into(),
                 restarts: self.progress(fault, situation),
-                cannot_restart: refusal.map(String::from).or(track.last.cannot_restart.clone()).unwrap_or_default(),
+                cannot_restart: refusal.or(track.last.cannot_restart.as_deref()).unwrap_or_default().into(),
             }
         };
         self.tracks.iter().map(probe).collect()

@@ -66,13 +66,13 @@ pub struct Probe {
     pub since: Timestamp,
     /// What the probe saw.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub message: String,
+    pub message: Box<str>,
     /// How far restarts have come for this fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarts: Option<RestartProgress>,
     /// Why the agent could not restart the component, or is not allowed to.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub cannot_restart: String,
+    pub cannot_restart: Box<str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]

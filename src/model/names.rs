@@ -1,18 +1,21 @@
 //! A type for each kind of name, so that one cannot be passed for another. All are stored as plain strings.
+//!
+//! The short kinds, of which every node has several, are kept in a `CompactString`, which needs no allocation for them.
 
 use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Deref;
 
+use compact_str::CompactString;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 macro_rules! name {
-    ($(#[$doc:meta])* $name:ident) => {
+    ($(#[$doc:meta])* $name:ident($text:ty)) => {
         $(#[$doc])*
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
-        pub struct $name(Box<str>);
+        pub struct $name($text);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -100,30 +103,30 @@ macro_rules! name {
 
 name! {
     /// The name of a Node, which its `NodeHealth` shares.
-    NodeName
+    NodeName(Box<str>)
 }
 
 name! {
     /// The value of a node's pool label. It need not be a valid object name.
-    PoolName
+    PoolName(CompactString)
 }
 
 name! {
     /// A fault's name in the policy, and never one of its aliases.
-    FaultName
+    FaultName(CompactString)
 }
 
 name! {
     /// The UID of a Kubernetes object.
-    Uid
+    Uid(Box<str>)
 }
 
 name! {
     /// The kernel's ID for one boot of a machine. It is empty until a kubelet has reported one.
-    BootId
+    BootId(Box<str>)
 }
 
 name! {
     /// The name of a `NodeRepair`.
-    RepairId
+    RepairId(Box<str>)
 }

@@ -299,9 +299,9 @@ fn a_restart_that_is_called_off_costs_no_attempt_and_leads_to_no_reboot() {
 #[test]
 fn a_restart_that_the_agents_own_policy_forbids_is_reported_as_such() {
     let mut rig = Rig::new("restart: {enabled: false}");
-    assert_eq!(rig.until(50).probe(KUBELET).cannot_restart, "");
+    assert_eq!(&*rig.until(50).probe(KUBELET).cannot_restart, "");
     let probe = rig.set(KUBELET, Verdict::Fail).until(100).probe(KUBELET);
-    assert_eq!(probe.cannot_restart, "its policy has no restart for this fault");
+    assert_eq!(&*probe.cannot_restart, "its policy has no restart for this fault");
 }
 
 #[test]

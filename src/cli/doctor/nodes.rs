@@ -63,10 +63,10 @@ pub fn abilities(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
         let (Some(report), pool) = (report, policy.pool(&snapshot.nodes[node].value.pool)) else { continue };
         let mut obstacles = Vec::new();
         if pool.restart.enabled {
-            obstacles.extend(report.probes.iter().map(|it| (format!("restart for {}", it.fault), &it.cannot_restart)));
+            obstacles.extend(report.probes.iter().map(|it| (format!("restart for {}", it.fault), &*it.cannot_restart)));
         }
         if pool.reboot.enabled && pool.reboot.methods.contains(&Method::Agent) {
-            obstacles.extend(report.abilities.as_ref().map(|it| ("reboot".into(), &it.cannot_reboot)));
+            obstacles.extend(report.abilities.as_ref().map(|it| ("reboot".into(), &*it.cannot_reboot)));
         }
         for (what, why) in obstacles.into_iter().filter(|(_, why)| !why.is_empty() && !pool.dry_run) {
             unable.entry(what).or_insert((why, Vec::new())).1.push(node);

@@ -228,9 +228,9 @@ impl Bench {
             fault: fault.into(),
             state,
             since,
-            message: String::new(),
+            message: Box::default(),
             restarts: None,
-            cannot_restart: String::new(),
+            cannot_restart: Box::default(),
         });
         report.probes.last_mut().unwrap()
     }

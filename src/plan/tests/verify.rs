@@ -110,8 +110,8 @@ fn the_wait_begins_again_after_a_blip_that_came_and_went_unseen() {
         (|bench| blip(bench, READONLY), 300),
         (|bench| bench.node("a1").ready_changed_at = Some(bench.now), 340),
         (|bench| bench.node("a1").ready_changed_at = Some(bench.now + Period::DAY), 300),
-        (|bench| bench.probe("a1", CRI, ProbeState::Healthy).message.clear(), 340),
-        (|bench| bench.probe("a1", fault::CNI, ProbeState::Faulty).message.clear(), 300),
+        (|bench| bench.probe("a1", CRI, ProbeState::Healthy).message = "".into(), 340),
+        (|bench| bench.probe("a1", fault::CNI, ProbeState::Faulty).message = "".into(), 300),
     ];
     for (index, (edit, ends)) in cases.into_iter().enumerate() {
         let mut bench = Bench::rebooting("");
