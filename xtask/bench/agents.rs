@@ -22,12 +22,21 @@ use nodemend::{
     api::{CLUSTER, NodeHealth, RepairCluster, RepairPool},
     k8s::{Access, Kind, NodeObject},
 };
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use testkit::net::Task;
 
 use crate::{objects::node_name, scale::pool_name};
 
 /// As when a DaemonSet rolls out.
 const BETWEEN_STARTS: Duration = Duration::from_millis(20);
+/// The first release's fleet holds 8,000 connections.
+const OPEN_FILES: u64 = 10_000;
+
+pub fn allow_enough_sockets() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    assert!(maximum.is_none_or(|limit| limit >= OPEN_FILES), "the fleet needs `ulimit -Hn` of {OPEN_FILES} or more");
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+}
 
 #[derive(Default)]
 pub struct Counts {

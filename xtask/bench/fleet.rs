@@ -39,9 +39,7 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
     let audit_log = audit_the_agents(rig);
     rig.cluster.restart_with_fsync(async |_| {}).await;
     rig.api = rig.cluster.api.clone();
-    rig.start_controller("30d", json!({})).await;
-    rig.controller.wait_metric("nodemend_faults_open", &[], faulty(LARGE).count() as u32).await;
-    rig.settle().await;
+    start_controller(rig).await;
     let kubeconfig = agents_kubeconfig(rig).await;
 
     let (old_fleet, old_cost) = cost_of(rig, Agents::start(AGENTS, &kubeconfig, agents::first_release)).await;
@@ -49,14 +47,14 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
     sleep(Duration::from_secs(5)).await;
     let old_events = old_fleet.counts.changes.load(Ordering::Relaxed);
     drop(old_fleet);
-    sleep(Duration::from_secs(10)).await;
+    sleep(SETTLE).await;
 
     let (fleet, cost) = cost_of(rig, Agents::start(AGENTS, &kubeconfig, agents::today)).await;
     table.row(
         "The API server's memory for each of 2000 idle agents, beside the first release's four watches",
         format!("{cost:.0} KiB against {old_cost:.0} KiB ({:.2}x)", cost / old_cost),
         "0.4x",
-        cost / old_cost <= 0.4,
+        cost > 0.0 && cost <= 0.4 * old_cost,
     );
     repairs(rig, &fleet, old_events, table).await;
     restart(rig, &fleet, &audit_log, table).await;
@@ -68,6 +66,16 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
         "Peak memory at 5000 nodes with 1000 faults and 20000 records, through start-up, repairs and a relist";
     table.row(measure, format!("{peak:.1} MiB"), "32 MiB", peak <= 32.0);
     readers::run(rig, table).await;
+
+    // The next part reads a peak of its own.
+    rig.controller.terminate().await;
+    start_controller(rig).await;
+}
+
+async fn start_controller(rig: &mut Rig) {
+    rig.start_controller("30d", json!({})).await;
+    rig.controller.wait_metric("nodemend_faults_open", &[], faulty(LARGE).count() as u32).await;
+    rig.settle().await;
 }
 
 /// Copies of a record that a real repair left.
@@ -109,6 +117,7 @@ async fn cost_of(rig: &Rig, start: impl Future<Output = Agents>) -> (Agents, f64
     let fleet = start.await;
     wait_until("the fleet to connect", async || fleet.connected() == AGENTS.len()).await;
     sleep(SETTLE).await;
+    assert_eq!(fleet.connected(), AGENTS.len(), "agents have lost their watches");
     (fleet, (api_server_memory(rig).await - before) / 1024.0 / AGENTS.len() as f64)
 }
 
@@ -131,6 +140,7 @@ async fn repairs(rig: &Rig, fleet: &Agents, old_events: usize, table: &mut Table
         let sample = time_to_mark(rig, &node_name(index)).await;
         times.iter_mut().zip(sample).for_each(|(all, one)| all.push(one.as_secs_f64() * 1000.0));
     }
+    assert_eq!(fleet.connected(), AGENTS.len(), "agents have lost their watches");
     let events = fleet.counts.changes.load(Ordering::Relaxed) - before;
     let measured = format!("{events} in 100 repairs, against the first release's {old_events} in one");
     table.row("Events that a repair sends to other nodes' agents", measured, "None", events == 0 && old_events > 0);

@@ -50,6 +50,9 @@ fn percentile(samples: &[f64], percent: usize) -> f64 {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let Options { parts } = Options::parse();
+    if parts.contains(&Part::Fleet) {
+        agents::allow_enough_sockets();
+    }
     let (mut rig, mut table) = (Rig::start().await, Table::default());
     println!("| Measure | Measured | Goal |\n|---|---|---|");
     if parts.contains(&Part::Churn) {
