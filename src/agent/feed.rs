@@ -22,7 +22,7 @@ const SILENCE_IS_DOUBT: Duration = Duration::from_secs(5);
 /// In case no controller is there to say that something has changed.
 const READ_EVERY_SECONDS: std::ops::Range<u64> = 600..900;
 /// A fleet that loses the API server comes back spread over this long. It is less than the controller waits for an answer.
-const SPREAD_MILLIS: u64 = 20_000;
+const SPREAD_MILLIS: u64 = 26_500;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
@@ -192,7 +192,7 @@ fn pauses(manner: Manner) -> Box<dyn Iterator<Item = Duration> + Send> {
         return Box::new(BACKOFF.build());
     }
     // The first pause gives each agent its own moment in the cycle, and the later ones keep it near there.
-    let later = std::iter::repeat_with(|| fastrand::u64(SPREAD_MILLIS * 9 / 10..SPREAD_MILLIS * 11 / 10));
+    let later = std::iter::repeat_with(|| fastrand::u64(SPREAD_MILLIS * 95 / 100..SPREAD_MILLIS * 105 / 100));
     Box::new(std::iter::once(fastrand::u64(250..SPREAD_MILLIS)).chain(later).map(Duration::from_millis))
 }
 
@@ -203,8 +203,8 @@ mod tests {
     #[test]
     fn whenever_the_api_server_returns_no_second_has_a_tenth_of_the_fleet_and_all_are_back_in_time() {
         fastrand::seed(1);
-        for away in [0, 3, 19, 21, 45, 600].map(Duration::from_secs) {
-            let mut in_each_second = [0; 22];
+        for away in [0, 3, 26, 28, 55, 600].map(Duration::from_secs) {
+            let mut in_each_second = [0; 28];
             for _ in 0..2000 {
                 let mut elapsed = Duration::ZERO;
                 let mut pauses = pauses(Manner::WatchPatiently);
@@ -213,7 +213,7 @@ mod tests {
                 }
                 in_each_second[(elapsed - away).as_secs() as usize] += 1;
             }
-            assert!(in_each_second.iter().all(|agents| *agents < 150), "{away:?}: {in_each_second:?}");
+            assert!(in_each_second.iter().all(|agents| *agents < 120), "{away:?}: {in_each_second:?}");
         }
     }
 }
