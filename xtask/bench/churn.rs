@@ -36,6 +36,15 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
         }
         for_each(&nodes, async |node| api.delete(NODES, node).await).await;
         wait_until("the wave's pools to go", async || api.list(POOLS).await.is_empty()).await;
+        // A rebooted machine's limits are kept for a day, in case it registers again. This stands in for that day.
+        for_each(&nodes, async |node| {
+            wait_until("the Node to be missed", async || {
+                api.get(HEALTHS, node).await["spec"]["nodeDeletedAt"].is_string()
+            })
+            .await;
+            api.delete(HEALTHS, node).await;
+        })
+        .await;
         // Not `VmRSS`: the kernel may drop pages of the program's file, which would hide a leak.
         resident.push(controller.memory("RssAnon"));
     }
