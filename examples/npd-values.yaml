@@ -15,6 +15,7 @@ settings:
   custom_plugin_monitors: [/custom-config/nodemend.json]
   custom_monitor_definitions:
     # A check must give up before its rule's timeout, because a rule that times out reports no fault.
+    # The runtime gets 2s by default, which is too little on a node that has just booted. That flag needs NPD 0.8.13.
     nodemend.json: |
       {
         "plugin": "custom",
@@ -35,7 +36,7 @@ settings:
             "type": "permanent", "condition": "ContainerRuntimeUnhealthy", "reason": "ContainerdUnhealthy", "timeout": "30s",
             "path": "/home/kubernetes/bin/health-checker",
             "args": [
-              "--component=cri", "--enable-repair=false", "--health-check-timeout=10s",
+              "--component=cri", "--enable-repair=false", "--health-check-timeout=10s", "--cri-timeout=10s",
               "--crictl-path=/host/crictl", "--cri-socket-path=unix:///host/containerd/containerd.sock"
             ]
           }

@@ -55,8 +55,10 @@ fn the_policy_reference_has_every_key_and_built_in_fault() {
     for fault in nodemend::model::fault::BUILT_IN {
         let policy = json!(Policy::built_in().base.faults[fault.name]);
         let [restart, reboot] = ["restartAfter", "rebootAfter"].map(|key| policy[key].as_str().unwrap().to_owned());
-        let (name, units, aliases) =
-            (fault.name, [fault.units, fault.containers].concat().join(", "), fault.aliases.join(", "));
+        let (name, units) = (fault.name, [fault.units, fault.containers].concat().join(", "));
+        let built_in = Policy::built_in().base;
+        let aliases = built_in.spellings().filter(|(of, spelling)| *of == name && *spelling != name);
+        let aliases = Vec::from_iter(aliases.map(|(_, alias)| alias)).join(", ");
         let off = if fault.enabled { "" } else { " (off)" };
         writeln!(faults, "| `{name}`{off} | {restart} | {reboot} | {units} | {aliases} |").unwrap();
     }
@@ -92,6 +94,13 @@ fn value_schema(key: &str, default: &Value) -> Value {
     match default {
         _ if key == "policy" => without_defaults(policy_schema()),
         _ if key == "maxUnavailable" => json!({"type": ["string", "integer"]}),
+        _ if key == "disabledRules" => json!({"type": "array", "items": {"type": "string"}}),
+        _ if key == "extraMatchers" => {
+            let text = json!({"type": "string"});
+            let keys = json!({"name": text, "matchType": {"enum": ["=", "!=", "=~", "!~"]}, "value": text});
+            let matcher = json!({"type": "object", "additionalProperties": false, "required": ["name", "value"], "properties": keys});
+            json!({"type": "array", "items": matcher})
+        }
         Value::Object(keys) if keys.is_empty() || key == "resources" => json!({"type": "object"}),
         Value::Object(keys) => {
             let properties: Value = keys.iter().map(|(key, default)| (key, value_schema(key, default))).collect();

@@ -87,6 +87,15 @@ monitoring:
   dashboard: true
   # Where your on-call engineers can read docs/runbook.md. Each alert about nodemend links to a section of it.
   runbookUrl: docs/runbook.md
+  # Adds rules/gpu-faults.yaml, for NVIDIA's DCGM exporter.
+  gpuRules: false
+  # The names of shipped alerts to leave out.
+  disabledRules: []
+  # Prometheus rules of your own. Each alert gets the labels that send it to nodemend.
+  extraRules: []
+  # Also send nodemend the alerts that any one of these matches. Each is {name, matchType, value}.
+  # docs/own-alerts.md says what the Prometheus Operator needs for that.
+  extraMatchers: []
   npd:
     enabled: true
     # Whoever can run a matching pod in this namespace can report faults.

@@ -148,6 +148,7 @@ tests:
       - {values: 0x9, series: 'nodemend_problems{pod="b", kind="request"}'}
       - {values: 1 1 1 0x6, series: 'nodemend_problems{pod="a", kind="watch"}'}
       - {values: 1x9, series: 'nodemend_problems{pod="a", kind="alertmanager"}'}
+      - {values: 1x9, series: 'nodemend_problems{pod="a", kind="prometheus"}'}
     alert_rule_test:
       - {alertname: NodemendCannotReadOrWrite, eval_time: 4m, exp_alerts: []}
       - alertname: NodemendCannotReadOrWrite
@@ -165,6 +166,13 @@ tests:
             exp_annotations:
               summary: "The controller cannot ask one of its Alertmanagers for silences"
               runbook_url: docs/runbook.md#an-alertmanager-does-not-answer
+      - alertname: NodemendPrometheusUnreachable
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The controller cannot ask Prometheus whether a fault is over
+              runbook_url: docs/runbook.md#prometheus-does-not-answer
 
   - name: no leader, and not a change of leader
     interval: 1m

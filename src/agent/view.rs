@@ -61,11 +61,12 @@ impl View {
         let held = |spec: &NodeHealthSpec| {
             spec.repair.is_some() || spec.fault(fault).is_some_and(|fault| fault.silenced || fault.interrupted)
         };
+        let startup_grace = policy.pool(&node.pool).startup_grace;
         // The second test is for a clock that is behind the API server's.
-        let joined_long_ago = now.wall >= node.created_at + policy.startup_grace
-            || now.uptime >= self.first_seen.1 + policy.startup_grace;
+        let joined_long_ago =
+            now.wall >= node.created_at + startup_grace || now.uptime >= self.first_seen.1 + startup_grace;
         joined_long_ago
-            && now.uptime >= policy.startup_grace
+            && now.uptime >= startup_grace
             && !node.marks.any_is_ours()
             && !self.spec().is_some_and(held)
             && self

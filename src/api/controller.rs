@@ -30,13 +30,29 @@ pub struct ControllerStatus {
     pub findings: Vec<Finding>,
     /// What it cannot read or do, and why. Only the first twenty are listed.
     pub problems: Vec<Problem>,
+    /// The latest alerts of the past day that no replica could use: up to ten, one of each name.
+    pub ignored_alerts: Vec<IgnoredAlert>,
+}
+
+/// An alert that reached the webhook and could not be used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct IgnoredAlert {
+    /// Its name.
+    pub alert: String,
+    /// Its other labels.
+    pub labels: String,
+    /// Why it was ignored.
+    pub reason: String,
+    /// When it arrived. Repeats renew this every ten minutes.
+    pub at: Timestamp,
 }
 
 /// Something that the controller cannot read or do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Problem {
-    /// `unreadable`, `watch`, `request` or `alertmanager`.
+    /// `unreadable`, `watch`, `request`, `alertmanager` or `prometheus`.
     pub kind: String,
     /// The node, if it concerns only one.
     #[serde(skip_serializing_if = "is_default")]

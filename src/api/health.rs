@@ -142,6 +142,9 @@ pub struct Alert {
     pub since: Timestamp,
     /// When it was last heard. Repeats renew this only on request, or after ten minutes.
     pub seen_at: Timestamp,
+    /// No resolve was sent. It ended because Prometheus or Alertmanager no longer lists it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unlisted: bool,
 }
 
 /// A request for a fresh witness, to the agent and to every controller replica.

@@ -11,8 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::model::{
-    Additions, BootId, DrainMode, EarlierStages, FailedState, FaultName, MarkProgress, Pace, Phase, PoolName, Repair,
-    RepairId, RepairStatus, Stage, Uid, UnknownFields, is_default,
+    Additions, BootId, DrainMode, EarlierStages, FailedState, FaultName, MarkProgress, NotReady, Pace, Phase, PoolName,
+    Repair, RepairId, RepairStatus, Stage, Uid, UnknownFields, is_default,
 };
 
 /// The working state of a reboot repair.
@@ -69,6 +69,9 @@ struct StoredRepair {
     /// The repair has been counted towards the node's daily limit.
     #[serde(default, skip_serializing_if = "is_default")]
     counted: bool,
+    /// The repair began for an alert on a node that was not Ready, and the node has not been Ready since. It goes on even if the cordon resolves that alert.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_ready: Option<NotReady>,
     /// This failed repair shows on its record, its pool and its Node, so nothing is lost if this object is deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     filed: bool,
@@ -159,6 +162,7 @@ impl StoredRepair {
             filed: repair.earlier.failure_recorded,
             unblocked: repair.earlier.unblocked,
             counted: repair.counted_in_daily_limit,
+            not_ready: repair.not_ready.clone(),
             status: repair.status.clone(),
             unknown_fields: repair.unknown_fields.clone(),
             ..Self::default()
@@ -229,6 +233,7 @@ impl<'de> Deserialize<'de> for Repair {
             drain_mode: stored.drain_mode,
             drain_deadline: stored.drain_deadline,
             counted_in_daily_limit: stored.counted,
+            not_ready: stored.not_ready,
             status: stored.status,
             earlier: EarlierStages {
                 drained: stored.drained,

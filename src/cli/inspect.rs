@@ -32,7 +32,7 @@ enum Format {
 }
 
 impl Output {
-    fn render(self, shown: &(impl Display + Serialize)) -> anyhow::Result<String> {
+    pub fn render(self, shown: &(impl Display + Serialize)) -> anyhow::Result<String> {
         Ok(if self.output == Format::Json { serde_json::to_string_pretty(shown)? + "\n" } else { shown.to_string() })
     }
 }
@@ -53,7 +53,9 @@ pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Res
         let reading = Reading::with_nodes(client, None).await?;
         let (records, warnings) = (reading.records(None, RECENT).await?, warnings(&reading, None).await);
         let (policy, snapshot) = (&reading.policy, &reading.snapshot);
-        output.render(&Status::new(policy, snapshot, &Index::of(policy, snapshot), records, warnings, time::now()))
+        let mut status = Status::new(policy, snapshot, &Index::of(snapshot), records, warnings, time::now());
+        status.ignored_alerts = reading.controller.map(|it| it.ignored_alerts).unwrap_or_default();
+        output.render(&status)
     };
     if !watch {
         return print(&read().await?);
@@ -89,8 +91,8 @@ pub async fn explain(client: &Client, node: &str, output: Output) -> anyhow::Res
     ))?)
 }
 
-pub async fn doctor(client: &Client, alertmanager: Option<String>, output: Output) -> anyhow::Result<()> {
-    let diagnosis = doctor::run(client, alertmanager).await?;
+pub async fn doctor(client: &Client, monitoring: doctor::Monitoring, output: Output) -> anyhow::Result<()> {
+    let diagnosis = doctor::run(client, monitoring).await?;
     print(&output.render(&diagnosis)?)?;
     ensure!(diagnosis.problems == 0, "problems found: {}", diagnosis.problems);
     Ok(())

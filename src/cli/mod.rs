@@ -64,9 +64,8 @@ enum Command {
     },
     /// Check the whole chain from NPD to the reboot methods, and say how to fix each break
     Doctor {
-        /// An Alertmanager whose route to check, besides those of the policy
-        #[arg(long, value_name = "URL")]
-        alertmanager: Option<String>,
+        #[command(flatten)]
+        monitoring: doctor::Monitoring,
         #[command(flatten)]
         output: Output,
     },
@@ -168,7 +167,7 @@ impl Cli {
         match self.command {
             Command::Status { watch, output } => inspect::status(&client.await?, watch, output).await,
             Command::Explain { node, output } => inspect::explain(&client.await?, &node, output).await,
-            Command::Doctor { alertmanager, output } => inspect::doctor(&client.await?, alertmanager, output).await,
+            Command::Doctor { monitoring, output } => inspect::doctor(&client.await?, monitoring, output).await,
             Command::Pause { scope, duration, reason } => {
                 Operator::new(client.await?).await.pause(&scope, duration, reason).await
             }

@@ -10,7 +10,7 @@ use tracing::warn;
 
 use super::Context;
 use super::problems::Problems;
-use crate::api::{CLUSTER, NodeHealth, NodeRepair, Problem, RepairCluster, RepairPool};
+use crate::api::{CLUSTER, IgnoredAlert, NodeHealth, NodeRepair, Problem, RepairCluster, RepairPool};
 use crate::k8s::watch::Event;
 use crate::k8s::write::Sink;
 use crate::k8s::{self, Decoded, Kind, NodeObject, timed};
@@ -19,7 +19,7 @@ use crate::model::{NodeName, Table, Version, Versioned};
 use crate::plan::replica::HandOver;
 use crate::plan::{FaultState, Index, Key, Snapshot};
 use crate::policy::Policy;
-use crate::signals::intake::Addresses;
+use crate::signals::intake::{Addresses, IgnoredAlerts};
 use crate::signals::silence::LastAnswers;
 
 const KINDS: usize = 5;
@@ -37,6 +37,11 @@ pub struct Cache {
     pub offered_for: Option<HandOver>,
     pub problems: Problems,
     pub last_answers: LastAnswers,
+    /// `alerts.prometheus` has been seen to hold series of this cluster.
+    pub prometheus_has_series: bool,
+    pub ignored: IgnoredAlerts,
+    /// Those that the `RepairCluster` lists, which other replicas may have received.
+    pub published_ignored: Vec<IgnoredAlert>,
     /// What the `RepairCluster` says, which is not always what this replica would publish.
     pub published_agent_policy: String,
     /// Counts the changes to the objects and to that policy.
@@ -77,6 +82,9 @@ impl Cache {
             offered_for,
             problems: Problems::default(),
             last_answers: LastAnswers::default(),
+            prometheus_has_series: false,
+            ignored: IgnoredAlerts::default(),
+            published_ignored: Vec::new(),
             published_agent_policy: String::new(),
             changes: 0,
             watched,
@@ -85,6 +93,11 @@ impl Cache {
     }
 
     pub fn set_policy(&mut self, policy: Policy) {
+        if policy.alerts.prometheus != self.policy.alerts.prometheus {
+            self.snapshot.listed_by_prometheus = Default::default();
+            self.problems.prometheus = None;
+            self.prometheus_has_series = false;
+        }
         (self.policy, self.nodes_outdated) = (Arc::new(policy), true);
         self.snapshot.lookups.clear();
     }
@@ -207,7 +220,7 @@ impl Cache {
     fn change<K: Kind, R>(&mut self, name: &str, change: impl FnOnce(&mut Table<K::Name, K::Facts>) -> R) -> R {
         self.index.forget(&self.snapshot, name);
         let result = change(K::table(&mut self.snapshot));
-        self.index.enter(&self.policy, &self.snapshot, name);
+        self.index.enter(&self.snapshot, name);
         result
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use tracing::{info, warn};
 
-use super::{Context, alertmanager};
+use super::{Context, alertmanager, prometheus};
 use crate::k8s::{self, describe, lost_race, write};
 use crate::model::{Outcome, ProviderRequest, Version, time};
 use crate::plan::{Change, Effect, Key, Preconditions, Request, Response};
@@ -32,6 +32,7 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
                 failure.map_or(Ok(()), Err)?;
             }
             Request::AskAlertmanager => context.learn(Response::Alertmanager(alertmanager::ask(context).await)),
+            Request::AskPrometheus => context.learn(Response::Prometheus(prometheus::ask(context).await)),
             Request::AskCloud(call) => ask_cloud(context, call).await,
         }
     }

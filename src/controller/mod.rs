@@ -8,7 +8,9 @@ mod leader;
 mod metrics;
 mod pages;
 mod pods;
+mod polling;
 mod problems;
+mod prometheus;
 mod publish_status;
 mod run_loop;
 mod status;
@@ -150,7 +152,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
     tasks.spawn(publish(context.clone(), queued_events));
     tasks.spawn(publish_status::run(context.clone()));
     tasks.spawn(wake_agents::run(context.clone()));
-    tasks.spawn(alertmanager::keep_asking(context.clone()));
+    tasks.spawn(polling::run(context.clone()));
     tasks.spawn(reload(context.clone(), policy_file));
     tasks.spawn(run_loop::run(context.clone()));
     tasks.spawn(server::serve(listener, http::routes(context.clone()), tls));

@@ -9,7 +9,7 @@ use crate::api::{NodeRepair, Problem};
 use crate::model::NodeName;
 use crate::plan::{Snapshot, explain};
 
-pub const KINDS: [&str; 4] = ["alertmanager", "request", "unreadable", "watch"];
+pub const KINDS: [&str; 5] = ["alertmanager", "prometheus", "request", "unreadable", "watch"];
 /// A replica that has not been able to read the cluster for this long is not ready, and does not lead.
 const BLIND_AFTER: Duration = Duration::from_secs(30);
 
@@ -22,6 +22,7 @@ pub struct Problems {
     /// The last error of each of the controller's own chores, such as renewing its Lease.
     chores: BTreeMap<&'static str, String>,
     pub alertmanagers: Vec<String>,
+    pub prometheus: Option<String>,
 }
 
 pub fn problem(kind: &str, node: &NodeName, message: impl Into<String>) -> Problem {
@@ -56,6 +57,7 @@ impl Problems {
         let mut all: Vec<_> = (self.reads.values().map(|(_, error)| problem("watch", nowhere, error)))
             .chain(self.chores.values().map(|error| problem("request", nowhere, error)))
             .chain(self.alertmanagers.iter().map(|error| problem("alertmanager", nowhere, error)))
+            .chain(self.prometheus.iter().map(|error| problem("prometheus", nowhere, error)))
             .chain(snapshot.pod_errors.iter().map(|(node, error)| problem("watch", node, error)))
             .chain(self.steps.iter().cloned())
             .chain(explain::unreadable_objects(snapshot))

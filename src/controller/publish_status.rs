@@ -14,6 +14,7 @@ use crate::api::{CHECKUP_ANNOTATION, CLUSTER, ControllerStatus, RepairCluster};
 use crate::cli::doctor::ControllerChecks;
 use crate::k8s::watch::Event;
 use crate::k8s::{self, Decoded, write};
+use crate::model::time;
 
 /// Also the least time between two writes, should two leaders disagree.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -40,6 +41,7 @@ fn note(context: &Context, latest: &Latest, cluster: Option<RepairCluster>) {
         cache.published_agent_policy.clone_from(&status.agent_policy);
         cache.changes += 1;
     }
+    cache.published_ignored = status.map(|status| status.ignored_alerts.clone()).unwrap_or_default();
     latest.send_replace(cluster.map(Arc::new));
 }
 
@@ -73,6 +75,7 @@ async fn publish(context: &Context, cluster: &RepairCluster, latest: &Latest) ->
     let was_kept = |status: &ControllerStatus| {
         (wanted.agent_policy.is_empty() || !status.agent_policy.is_empty())
             && (wanted.problems.is_empty() || !status.problems.is_empty())
+            && (wanted.ignored_alerts.is_empty() || !status.ignored_alerts.is_empty())
     };
     if !written.status.as_ref().is_some_and(was_kept) {
         return Err("the CRDs are out of date".into());
@@ -84,6 +87,7 @@ async fn publish(context: &Context, cluster: &RepairCluster, latest: &Latest) ->
 async fn wanted(context: &Context, cluster: &RepairCluster) -> ControllerStatus {
     let mut status = cluster.status.clone().unwrap_or_default();
     status.first_notification_at = status.first_notification_at.or(context.first_notification_at.get().copied());
+    status.ignored_alerts = context.cache().ignored.merged_with(&status.ignored_alerts, time::now());
     let is_leading = context.leading.load(Ordering::Relaxed);
     let mut problems = context.cache().problems();
     problems.truncate(MOST_PROBLEMS);

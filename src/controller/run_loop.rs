@@ -167,7 +167,7 @@ fn purpose(step: &Effect) -> (NodeName, String) {
         Effect::Evict { namespace, name, confirm, .. } => {
             (confirm.iter().find_map(|(key, _)| node_of(key)), format!("evict {namespace}/{name}"))
         }
-        Effect::AskAlertmanager | Effect::AskCloud(_) => (None, "ask".into()),
+        Effect::AskAlertmanager | Effect::AskPrometheus | Effect::AskCloud(_) => (None, "ask".into()),
     };
     (node.unwrap_or_default(), purpose)
 }
@@ -187,7 +187,7 @@ fn next_plan(context: &Context, now: Timestamp) -> Plan {
     if !context.leading.load(Ordering::Relaxed) {
         return replica::follow(&cache.policy, &cache.snapshot, now);
     }
-    debug_assert_eq!(cache.index, Index::of(&cache.policy, &cache.snapshot));
+    debug_assert_eq!(cache.index, Index::of(&cache.snapshot));
     let _timer = context.metrics.planning.start_timer();
     let mut plan = plan::plan_indexed(&cache.policy, &cache.snapshot, &cache.index, now);
     cache.faults = std::mem::take(&mut plan.faults);

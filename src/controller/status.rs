@@ -69,7 +69,9 @@ async fn current(context: &Arc<Context>) -> Result<Arc<Status>, Refusal> {
     let cache = context.cache();
     let own_status = ControllerStatus { problems: cache.problems(), ..own_status };
     let warnings = status::warnings(Some(&own_status), Some(true), &cache.snapshot, None);
-    let status = Arc::new(Status::new(&cache.policy, &cache.snapshot, &cache.index, records, warnings, time::now()));
+    let mut status = Status::new(&cache.policy, &cache.snapshot, &cache.index, records, warnings, time::now());
+    status.ignored_alerts = cache.ignored.merged_with(&cache.published_ignored, status.at);
+    let status = Arc::new(status);
     *last = Some((Instant::now(), status.clone()));
     Ok(status)
 }

@@ -124,6 +124,9 @@ pub const BUILT_IN: &[BuiltIn] = &[
     },
 ];
 
+/// Each fault with an alias that gives way if the policy uses it for a fault of its own. This one is AKS's.
+pub const YIELDING_ALIASES: &[(&str, &str)] = &[(CRI, "ContainerRuntimeProblem")];
+
 pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
     BUILT_IN.iter().find(|fault| fault.name == name)
 }

@@ -24,6 +24,11 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     hex::encode(&hash.finalize()[..8])
 }
 
+/// Whether it can stand in PromQL as the name of a label.
+pub fn is_label_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 /// Unlike [`digest`], this may differ from one build to the next.
 pub fn quick_hash<T: Hash>(value: T) -> u64 {
     let mut hasher = DefaultHasher::new();

@@ -55,9 +55,13 @@ impl Role {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Condition {
     pub fault: FaultName,
+    /// It is enough to open the fault.
+    pub opens: bool,
+    /// Whoever sets it cannot tell at present, so it shows neither the fault nor its end.
+    pub is_unknown: bool,
     pub since: Timestamp,
     pub heartbeat: Timestamp,
     pub message: String,

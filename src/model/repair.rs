@@ -24,10 +24,20 @@ pub struct Repair {
     /// When the time for the drain is up. Time on hold moves it back.
     pub drain_deadline: Timestamp,
     pub counted_in_daily_limit: bool,
+    pub not_ready: Option<NotReady>,
     /// What its record shows.
     pub status: RepairStatus,
     pub earlier: EarlierStages,
     pub unknown_fields: UnknownFields,
+}
+
+/// The repair began for an alert on a node that was not Ready, and the node has not been Ready since.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NotReady {
+    /// When that alert resolved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved_at: Option<Timestamp>,
 }
 
 /// What earlier stages have stored. Nothing is decided from it. It is kept so that the stored object stays whole.

@@ -1,10 +1,11 @@
 //! HTTP requests to anything but the API server. Each has a time limit, follows no redirect and reads a bounded reply.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::Context;
 use reqwest::redirect::Policy;
-use reqwest::{Client, Proxy, RequestBuilder, Response};
+use reqwest::{Client, ClientBuilder, Proxy, RequestBuilder, Response};
 
 use crate::model::CALL_TIMEOUT;
 use crate::net::proxy::Proxies;
@@ -16,15 +17,16 @@ pub fn use_ring() {
     rustls::crypto::ring::default_provider().install_default().ok();
 }
 
+pub(super) fn builder() -> ClientBuilder {
+    let builder =
+        Client::builder().redirect(Policy::none()).user_agent(concat!("nodemend/", env!("CARGO_PKG_VERSION")));
+    let proxies = Proxies::from_env().or_all_proxy();
+    let builder = builder.proxy(Proxy::custom(move |url| proxies.choose(url).ok().flatten()));
+    builder.timeout(CALL_TIMEOUT.std()).connect_timeout(CALL_TIMEOUT.half().std())
+}
+
 pub fn client() -> anyhow::Result<&'static Client> {
     static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
-        let builder = || {
-            let builder =
-                Client::builder().redirect(Policy::none()).user_agent(concat!("nodemend/", env!("CARGO_PKG_VERSION")));
-            let proxies = Proxies::from_env().or_all_proxy();
-            let builder = builder.proxy(Proxy::custom(move |url| proxies.choose(url).ok().flatten()));
-            builder.timeout(CALL_TIMEOUT.std()).connect_timeout(CALL_TIMEOUT.half().std())
-        };
         // A machine with no CA certificates can still speak plain HTTP.
         builder().build().or_else(|_| builder().tls_certs_only([]).build())
     });
@@ -37,7 +39,11 @@ pub fn local_client() -> reqwest::Result<Client> {
 }
 
 pub async fn token(endpoint: &Endpoint) -> anyhow::Result<Option<String>> {
-    let Some(path) = &endpoint.token_file else { return Ok(None) };
+    read_token(endpoint.token_file.as_deref()).await
+}
+
+pub(super) async fn read_token(file: Option<&Path>) -> anyhow::Result<Option<String>> {
+    let Some(path) = file else { return Ok(None) };
     let token =
         tokio::fs::read_to_string(path).await.with_context(|| format!("cannot read tokenFile {}", path.display()))?;
     anyhow::ensure!(!token.trim().is_empty(), "tokenFile {} is empty", path.display());

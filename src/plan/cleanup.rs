@@ -13,7 +13,7 @@ use crate::policy::Policy;
 
 /// Returns the next writes, for one node or for all. With none, the clean-up is complete.
 pub fn clean_up(policy: &Policy, snapshot: &Snapshot, now: Timestamp, only: Option<&str>, by: &str) -> Vec<Write> {
-    let index = Index::of(policy, snapshot);
+    let index = Index::of(snapshot);
     let context = PlanContext::new(policy, snapshot, &index, now);
     let is_chosen = |name: &str| only.is_none_or(|only| only == name);
     let mut plan = Plan::default();

@@ -10,6 +10,7 @@ use crate::model::{
     FaultName, LookupError, Marks, Method, NodeName, OperationStatus, PoolName, ProviderRequest, RepairStatus,
     Transition, Uid, Version, Wait,
 };
+use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
 
 #[derive(Debug, Default)]
@@ -44,6 +45,7 @@ pub enum Effect {
         confirm: Preconditions,
     },
     AskAlertmanager,
+    AskPrometheus,
     /// A question that changes nothing.
     AskCloud(Box<ProviderRequest>),
 }
@@ -95,6 +97,7 @@ pub enum SerialKey {
     Object(Key),
     Pod(Uid),
     Alertmanager,
+    Prometheus,
     Cloud(NodeName, Method),
 }
 
@@ -106,6 +109,7 @@ pub enum Request {
     Publish(Event),
     Evict { namespace: String, name: String, uid: Uid },
     AskAlertmanager,
+    AskPrometheus,
     AskCloud(Box<ProviderRequest>),
 }
 
@@ -115,6 +119,7 @@ pub enum Response {
     Instance(Box<ProviderRequest>, Result<String, LookupError>),
     Eviction { pod: Uid, refusal: Option<String> },
     Alertmanager(AlertmanagerView),
+    Prometheus(ListedAlerts),
 }
 
 impl Effect {
@@ -123,6 +128,7 @@ impl Effect {
             Self::Write(write) => SerialKey::Object(write.key.clone()),
             Self::Evict { uid, .. } => SerialKey::Pod(uid.clone()),
             Self::AskAlertmanager => SerialKey::Alertmanager,
+            Self::AskPrometheus => SerialKey::Prometheus,
             Self::AskCloud(call) => SerialKey::Cloud(call.target.node.clone(), call.attempt.method),
         }
     }
@@ -140,6 +146,7 @@ impl Effect {
                 vec![Request::Confirm(confirm), Request::Evict { namespace, name, uid }]
             }
             Self::AskAlertmanager => vec![Request::AskAlertmanager],
+            Self::AskPrometheus => vec![Request::AskPrometheus],
             Self::AskCloud(call) => vec![Request::AskCloud(call)],
         }
     }

@@ -79,7 +79,7 @@ pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, re
             "the node has been well since {}; its marks go {} after that if a probe shows it, or else {}",
             clock(since),
             verify.stable_for,
-            verify.quiet_for
+            deadline::quiet_time(policy, spec, repair)
         )
     };
     match &repair.stage {

@@ -5,28 +5,27 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::view::ANSWER_WITHIN;
-use super::{Draft, Effect, NodeView, witness};
+use super::{Draft, Effect, NodeView, listed, witness};
 use crate::api::{NodeHealthSpec, OpenFault, ProbeState};
-use crate::model::fault::UNREACHABLE;
+use crate::model::FaultName;
 use crate::model::time::Period;
-use crate::model::{FaultName, Phase};
 use crate::signals::ledger::{self, RENEW_AFTER};
+use crate::signals::observation::{Observation, Source};
 
-/// Alertmanager cannot be watched, so it is asked this often while its silences matter.
-pub const ASK_FOR_SILENCES_EVERY: Period = Period::seconds(10);
+/// Alertmanager and Prometheus cannot be watched, so they are asked this often while their answers matter.
+pub const ASK_EVERY: Period = Period::seconds(10);
 
 /// Brings `spec.faults` into line with the sources.
 pub fn update(node: &NodeView, draft: &mut Draft) {
+    listed::resolve_unlisted(node, draft);
+    listed::keep_asking_prometheus(node, draft);
     let spec = &mut draft.spec;
     // Time alone never shows a recovery, so the alerts of a node with a repair do not expire.
     if spec.repair.is_none() {
         let expiry = |alert: &_| ledger::last_heard(alert, node.heard()) + node.context.policy.alerts.expire_after;
         spec.alerts.retain(|alert| alert.ends_at.is_some() || !node.due(expiry(alert)));
     }
-    let alerted = spec.alerts.iter().map(|alert| &alert.fault);
-    let probed = node.probes().iter().filter(|probe| probe.state == ProbeState::Faulty).map(|probe| &probe.fault);
-    let conditions = node.facts.conditions.iter().map(|condition| &condition.fault);
-    let mut names: Vec<_> = alerted.chain(probed).chain(conditions).collect();
+    let mut names: Vec<_> = node.observations(&spec.alerts).filter(|it| it.opens).map(|it| it.fault).collect();
     names.sort_unstable();
     names.dedup();
     names.retain(|name| node.policy.fault(name).is_some());
@@ -48,14 +47,12 @@ fn open_fault(node: &NodeView, spec: &NodeHealthSpec, name: &FaultName) -> Optio
     let (now, policy) = (node.now(), node.context.policy);
     let known = spec.fault(name);
     let opened_at = known.map_or(now, |fault| fault.opened_at);
-    let probed = node.probe_in(name, ProbeState::Faulty).map(|probe| probe.since);
-    let conditions = node.conditions(name).filter(|_| policy.opens_on_condition(name)).map(|condition| condition.since);
     // These times come from the node's clock, so they count no more than an alert's `startsAt` does.
     let believable = |since: Timestamp| match known {
         Some(known) if since > now => known.since,
         _ => since.min(now).max(opened_at - policy.alerts.max_backdate),
     };
-    let from_node = probed.into_iter().chain(conditions).map(believable);
+    let from_node = node.observations(&[]).filter(|it| it.fault == name && it.opens).map(|it| believable(it.since));
     let since = from_node.chain(ledger::onset(spec, name, node.heard(), &policy.alerts, now)).min()?;
     Some(match known {
         Some(known) if since <= known.since => OpenFault { since, ..known.clone() },
@@ -83,9 +80,9 @@ fn note_silences(node: &NodeView, draft: &mut Draft) {
     let (alerts, spec) = (&node.context.policy.alerts, &mut draft.spec);
     let asking = !alerts.alertmanagers.is_empty();
     let view = node.context.snapshot.alertmanager.as_ref();
-    let may_send = spec.repair.as_ref().is_some_and(|it| matches!(it.status.phase, Phase::Draining | Phase::Rebooting));
-    let silences_matter = !spec.faults.is_empty() || may_send || spec.retry;
-    if asking && silences_matter && view.is_none_or(|view| node.due(view.at + ASK_FOR_SILENCES_EVERY)) {
+    // After the reboot no silence matters, but an alert that one hides does.
+    let answer_matters = !spec.faults.is_empty() || spec.repair.is_some() || spec.retry;
+    if asking && answer_matters && view.is_none_or(|view| node.due(view.at + ASK_EVERY)) {
         draft.effects.push(Effect::AskAlertmanager);
     }
     for fault in &mut spec.faults {
@@ -110,14 +107,20 @@ pub fn counts_from(fault: &OpenFault) -> Timestamp {
 /// Whether no source has vouched for the fault in so long that it is probably left over from something else.
 pub fn is_stale(node: &NodeView, fault: &FaultName) -> bool {
     // Nothing renews the condition of a silent node.
-    if *fault == UNREACHABLE || node.probe_in(fault, ProbeState::Faulty).is_some() {
+    if node.policy.means_unreachable(fault) || node.probe_in(fault, ProbeState::Faulty).is_some() {
         return false;
     }
-    // Another replica may be hearing the repeats, and it stores one only every `RENEW_AFTER`.
+    let vouched_at = |report: Observation| match report.source {
+        Source::Alert => report.observed_at.max(Some(node.listening_since())),
+        Source::Condition | Source::Probe => report.observed_at,
+    };
+    node.reports(fault).filter_map(vouched_at).max().is_some_and(|at| node.due(at + stale_after(node)))
+}
+
+/// Another replica may be hearing an alert's repeats, and it stores one only every `RENEW_AFTER`.
+pub fn stale_after(node: &NodeView) -> Period {
     let fresh_for = node.context.policy.alerts.fresh_for;
-    let stale_after = RENEW_AFTER + fresh_for + fresh_for;
-    let alert = node.last_alert(fault).map(|at| at.max(node.listening_since()));
-    alert.max(node.last_heartbeat(fault)).is_some_and(|at| node.due(at + stale_after))
+    RENEW_AFTER + fresh_for + fresh_for
 }
 
 /// The open faults that can lead to a reboot, oldest first.
@@ -132,8 +135,8 @@ pub fn evidence(node: &NodeView, spec: &NodeHealthSpec) -> Vec<String> {
 }
 
 pub fn evidence_of(node: &NodeView, spec: &NodeHealthSpec, fault: &FaultName) -> Vec<String> {
-    let alerts: BTreeSet<_> = ledger::firing(spec, fault).map(|alert| format!("alert {}", alert.summary)).collect();
-    let conditions = node.conditions(fault).map(|condition| format!("condition {}", condition.message));
-    let probe = node.probe(fault).map(|probe| format!("probe {} {}", probe.state, probe.message).trim_end().into());
-    alerts.into_iter().chain(conditions).chain(probe).collect()
+    let observations = node.observations(&spec.alerts).filter(|it| it.fault == fault);
+    // Two alerts that differ only in a label give the same line.
+    let lines: BTreeSet<_> = observations.filter_map(|it| it.as_evidence()).collect();
+    lines.into_iter().collect()
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Health, Snapshot};
 use crate::api::{AgentReport, ProbeState};
 use crate::model::{Node, NodeName, PoolName};
-use crate::policy::Policy;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Index {
@@ -18,11 +17,11 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn of(policy: &Policy, snapshot: &Snapshot) -> Self {
+    pub fn of(snapshot: &Snapshot) -> Self {
         let mut index = Self::default();
         let deleted = snapshot.healths.keys().filter(|name| !snapshot.nodes.contains_key(*name));
         for name in snapshot.nodes.keys().chain(deleted) {
-            index.enter(policy, snapshot, name);
+            index.enter(snapshot, name);
         }
         index
     }
@@ -39,7 +38,7 @@ impl Index {
     }
 
     /// To be called afterwards.
-    pub fn enter(&mut self, policy: &Policy, snapshot: &Snapshot, name: &str) {
+    pub fn enter(&mut self, snapshot: &Snapshot, name: &str) {
         let health = snapshot.healths.get(name).map(|health| &health.value);
         let Some(node) = snapshot.nodes.get(name).map(|node| &node.value) else {
             if health.is_some() {
@@ -49,15 +48,15 @@ impl Index {
             return;
         };
         *self.pools.entry(node.pool.clone()).or_default() += 1;
-        if is_busy(policy, node, health) {
+        if is_busy(node, health) {
             self.busy.insert(name.into());
         }
     }
 }
 
-fn is_busy(policy: &Policy, node: &Node, health: Option<&Health>) -> bool {
+fn is_busy(node: &Node, health: Option<&Health>) -> bool {
     node.marks.any_is_ours()
-        || node.conditions.iter().any(|condition| policy.opens_on_condition(&condition.fault))
+        || node.conditions.iter().any(|condition| condition.opens)
         || health.is_some_and(|health| health.spec.node_uid != node.uid || !is_quiet(health))
 }
 

@@ -2,7 +2,6 @@
 
 use super::NodeView;
 use super::draft::Need;
-use crate::model::fault::UNREACHABLE;
 use crate::model::text::clip;
 use crate::model::time::Period;
 use crate::model::{FaultName, Lookup, LookupError, Method, Target};
@@ -53,7 +52,7 @@ pub fn usable(node: &NodeView, method: Method, fault: &FaultName) -> Result<Stri
 }
 
 fn check_agent_would_reboot(node: &NodeView, fault: &FaultName) -> Result<(), String> {
-    if *fault == UNREACHABLE {
+    if node.policy.means_unreachable(fault) {
         return Err("a silent node is rebooted only from outside".into());
     }
     let report = node.agent().ok_or("no agent answers on the node")?;

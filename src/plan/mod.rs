@@ -16,6 +16,7 @@ mod evaluate;
 pub mod explain;
 mod faults;
 mod index;
+mod listed;
 mod methods;
 pub mod pause;
 mod records;
@@ -44,7 +45,7 @@ use crate::api::BreakerState;
 use crate::policy::Policy;
 
 pub fn plan(policy: &Policy, snapshot: &Snapshot, now: Timestamp) -> Plan {
-    plan_indexed(policy, snapshot, &Index::of(policy, snapshot), now)
+    plan_indexed(policy, snapshot, &Index::of(snapshot), now)
 }
 
 pub fn plan_indexed(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Plan {

@@ -10,6 +10,7 @@ use crate::api::{self, AgentReport, NodeHealthSpec, Pause, RepairClusterSpec, Re
 use crate::model::{Lookup, Method, Node, NodeName, Pod, RepairId, RepairStatus, Reply, Table, Uid, Version};
 use crate::policy::Policy;
 use crate::signals::ledger::Heard;
+use crate::signals::listing::Listing;
 use crate::signals::silence::AlertmanagerView;
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +44,8 @@ pub struct Snapshot {
     /// What each cloud said of a faulty node's instance.
     pub lookups: BTreeMap<NodeName, BTreeMap<Method, Lookup>>,
     pub alertmanager: Option<AlertmanagerView>,
+    pub listed_by_alertmanager: Listing,
+    pub listed_by_prometheus: Listing,
 }
 
 /// Names an object.
@@ -178,7 +181,9 @@ impl Snapshot {
             Response::Eviction { pod, refusal } => {
                 self.evictions.insert(pod, Eviction { at, refusal });
             }
-            Response::Alertmanager(view) => {
+            Response::Prometheus(listed) => self.listed_by_prometheus.absorb(listed),
+            Response::Alertmanager(mut view) => {
+                self.listed_by_alertmanager.absorb(std::mem::take(&mut view.listed));
                 let down_since = self.alertmanager.as_ref().and_then(|old| old.down_since).or(Some(at));
                 let down_since = down_since.filter(|_| view.error.is_some());
                 self.alertmanager = Some(AlertmanagerView { at, down_since, ..view });

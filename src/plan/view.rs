@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::{Event, Health, PlanContext};
-use crate::api::{AgentReport, Ask, Probe, ProbeState, RestartProgress};
-use crate::model::fault::UNREACHABLE;
+use crate::api::{AgentReport, Alert, Ask, Probe, ProbeState, RestartProgress};
 use crate::model::ids::object_name;
 use crate::model::time::Period;
-use crate::model::{Condition, FaultName, Node, NodeName, Pod, Repair, RepairId, Transition, Version, Versioned};
+use crate::model::{FaultName, Node, NodeName, Pod, Repair, RepairId, Transition, Version, Versioned};
 use crate::policy::PoolPolicy;
-use crate::signals::ledger::{self, Heard};
+use crate::signals::ledger::Heard;
+use crate::signals::observation::Observation;
 
 /// An agent that takes longer to answer counts as absent.
 pub const ANSWER_WITHIN: Period = Period::seconds(30);
@@ -128,8 +128,8 @@ impl<'a> NodeView<'a> {
 
     /// Whether the agent's report contradicts the fault. That report may be from an agent that has died since.
     pub fn contradicts(&self, fault: &FaultName) -> bool {
-        if *fault == UNREACHABLE {
-            return self.conditions(fault).next().is_none() || self.agent().is_some();
+        if self.policy.means_unreachable(fault) {
+            return !self.is_shown_silent(fault) || self.agent().is_some();
         }
         self.probe_in(fault, ProbeState::Healthy).is_some()
             && self.policy.fault(fault).is_some_and(|policy| !policy.trust_alerts)
@@ -139,24 +139,34 @@ impl<'a> NodeView<'a> {
         self.context.snapshot.heard.get(self.name).unwrap_or(&NOTHING_HEARD)
     }
 
-    pub fn conditions(&self, fault: &FaultName) -> impl Iterator<Item = &'a Condition> {
-        self.facts.conditions.iter().filter(move |condition| condition.fault == *fault)
+    /// Whether the Node bears out a fault that means that it cannot be reached.
+    pub fn is_shown_silent(&self, fault: &FaultName) -> bool {
+        !self.facts.ready && self.facts.conditions.iter().any(|it| it.fault == *fault && !it.is_unknown)
     }
 
-    /// When one of the fault's firing alerts was last heard.
-    pub fn last_alert(&self, fault: &FaultName) -> Option<Timestamp> {
-        ledger::firing(&self.stored?.spec, fault).map(|alert| ledger::last_heard(alert, self.heard())).max()
+    /// What every source says of the node, given these alerts.
+    pub fn observations<'s>(&self, alerts: &'s [Alert]) -> impl Iterator<Item = Observation<'s>> + use<'a, 's>
+    where
+        'a: 's,
+    {
+        let heard = self.heard();
+        let alerts = alerts.iter().map(move |alert| Observation::of_alert(alert, heard));
+        let conditions = self.facts.conditions.iter().map(Observation::of_condition);
+        alerts.chain(conditions).chain(self.probes().iter().map(Observation::of_probe))
     }
 
-    /// The latest heartbeat of the fault's conditions. One far in the future is ignored, as it would be fresh forever.
-    pub fn last_heartbeat(&self, fault: &FaultName) -> Option<Timestamp> {
+    /// The sources that report the fault, by the alerts that are stored.
+    pub fn reports(&self, fault: &FaultName) -> impl Iterator<Item = Observation<'a>> {
+        // A time far in the future is from a wrong clock, and would be fresh forever.
         let horizon = self.now() + self.context.policy.alerts.fresh_for;
-        self.conditions(fault).map(|condition| condition.heartbeat).filter(|at| *at < horizon).max()
+        let alerts = self.stored.map_or(&[][..], |health| &health.spec.alerts);
+        self.observations(alerts)
+            .filter(move |it| it.fault == fault && it.is_faulty() && it.observed_at < Some(horizon))
     }
 
     /// When an alert or a Node condition last vouched for the fault.
     pub fn last_reported(&self, fault: &FaultName) -> Option<Timestamp> {
-        self.last_alert(fault).max(self.last_heartbeat(fault))
+        self.reports(fault).filter_map(|report| report.observed_at).max()
     }
 
     /// Before this time, the node's alerts may have been sent and not taken.

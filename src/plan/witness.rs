@@ -6,7 +6,6 @@ use super::NodeView;
 use super::draft::{Blocked, Need};
 use super::view::ANSWER_WITHIN;
 use crate::api::{OpenFault, ProbeState};
-use crate::model::fault::UNREACHABLE;
 use crate::model::text::clock;
 use crate::model::time::Period;
 use crate::model::{FaultName, Reason};
@@ -53,9 +52,9 @@ pub fn check_not_disputed(node: &NodeView, fault: &OpenFault) -> Result<(), Bloc
     if !node.contradicts(name) {
         return Ok(());
     }
-    let message = if *name != UNREACHABLE {
+    let message = if !node.policy.means_unreachable(name) {
         format!("the agent finds it healthy; to act on the alert alone, set faults.{name}.trustAlerts")
-    } else if node.conditions(name).next().is_some() {
+    } else if node.is_shown_silent(name) {
         "the agent answered when last asked, so the machine is up; check the kubelet's log".into()
     } else {
         let message = "the Node's Ready condition is not Unknown; check the alert's rule";
@@ -71,7 +70,7 @@ pub fn check_not_disputed(node: &NodeView, fault: &OpenFault) -> Result<(), Bloc
 pub fn check_witnessed(node: &NodeView, fault: &FaultName) -> Result<(), Blocked> {
     let (now, fresh_for) = (node.now(), node.context.policy.alerts.fresh_for);
     let breaker_closed = node.context.stored_breaker().and_then(|breaker| breaker.closed_at);
-    if *fault == UNREACHABLE {
+    if node.policy.means_unreachable(fault) {
         // After a network outage nodes come back one by one, and the last of them must not be taken for dead.
         return match breaker_closed.map(|at| at + fresh_for) {
             Some(until) if !node.due(until) => {

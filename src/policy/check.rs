@@ -1,10 +1,10 @@
 //! Refuses a policy that is well formed but cannot be what its author meant.
 
 use super::yaml::{Mistake, nearest};
-use super::{Policy, PoolPolicy, Reboot};
+use super::{ConditionStatus, FaultCondition, Policy, PoolPolicy, Prometheus, Reboot};
 use crate::model::Method;
 use crate::model::fault::{self, BUILT_IN};
-use crate::model::ids::is_id;
+use crate::model::ids::{is_id, is_label_name};
 use crate::model::time::Period;
 
 type Checked = Result<(), Mistake>;
@@ -30,6 +30,7 @@ pub fn policy(policy: &Policy) -> Checked {
     for (index, alertmanager) in alerts.alertmanagers.iter().enumerate() {
         url(&alertmanager.url, &["alerts", "alertmanagers", &index.to_string(), "url"])?;
     }
+    under(&["alerts", "prometheus"], prometheus(&alerts.prometheus))?;
     positive(probes.period, &["probes", "period"])?;
     positive(probes.timeout, &["probes", "timeout"])?;
     require(probes.failures >= 2, &["probes", "failures"], "one failed probe is never a fault; write 2 or more")?;
@@ -56,6 +57,26 @@ pub fn policy(policy: &Policy) -> Checked {
     positive(policy.history.keep, &["history", "keep"])?;
     pool(&policy.base)?;
     policy.pools.iter().try_for_each(|(name, overridden)| under(&["pools", name], pool(overridden)))
+}
+
+fn prometheus(prometheus: &Prometheus) -> Checked {
+    if *prometheus == Prometheus::default() {
+        return Ok(());
+    }
+    require(prometheus.is_set(), &[], "has no `url`; add one like `http://prometheus.monitoring:9090`")?;
+    url(&prometheus.url, &["url"])?;
+    let is_printable = prometheus.tenant.bytes().all(|byte| byte.is_ascii_graphic());
+    require(is_printable, &["tenant"], "cannot be sent in a header; write it in ASCII, with no spaces")?;
+    prometheus.match_labels.keys().try_for_each(|name| {
+        require(is_label_name(name), &["matchLabels", name], "is not a label's name; use letters, digits and `_`")
+    })
+}
+
+fn condition(FaultCondition { r#type: kind, status, .. }: &FaultCondition) -> Checked {
+    require(!kind.is_empty(), &[], "has no `type`; add one like `type: KernelDeadlock`")?;
+    let is_true_when_well = kind.ends_with("Ready") && !kind.ends_with("NotReady");
+    let fix = format!("{kind} is True on a healthy node; write `status: False`");
+    require(!is_true_when_well || *status != ConditionStatus::True, &[], fix)
 }
 
 fn pool(pool: &PoolPolicy) -> Checked {
@@ -124,8 +145,8 @@ fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
         require(plain, &[], "cannot name a fault; use up to 63 letters, digits, `-`, `_` and `.`")?;
     }
     for alias in &policy.aliases {
-        if let Some((other, _)) = pool.spellings().find(|(of, known)| *of != name && known.eq_ignore_ascii_case(alias))
-        {
+        let mut reserved = pool.reserved_spellings();
+        if let Some((other, _)) = reserved.find(|(of, known)| *of != name && known.eq_ignore_ascii_case(alias)) {
             return Err(Mistake::at(&["aliases"], format!("`{alias}` already means {other}; remove it")));
         }
     }
@@ -153,7 +174,12 @@ fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
         &["paths"],
         format!("only {} has paths; remove it", fault::READONLY),
     )?;
-    let restartable = name != fault::UNREACHABLE || policy.restart_after.0.is_none();
+    for (index, listed) in policy.conditions.iter().enumerate() {
+        under(&["conditions", &index.to_string()], condition(listed))?;
+    }
+    let is_as_built = policy.unreachable || name != fault::UNREACHABLE;
+    require(is_as_built, &["unreachable"], "cannot be false for this fault; remove it")?;
+    let restartable = !policy.unreachable || policy.restart_after.0.is_none();
     require(restartable, &["restartAfter"], "nothing can be restarted on a silent node; remove it")?;
     for (threshold, key) in [(policy.restart_after, "restartAfter"), (policy.reboot_after, "rebootAfter")] {
         threshold.0.map_or(Ok(()), |period| positive(period, &[key]))?;

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use serde_json::{Value, json};
+use wildmatch::WildMatch;
 
 use super::agent::agents_part;
 use super::yaml::{Document, Mistake, typed};
-use super::{FaultPolicy, Policy, check, strings};
-use crate::model::fault::BUILT_IN;
+use super::{ConditionStatus, FaultCondition, FaultPolicy, Policy, check, strings};
+use crate::model::fault::{BUILT_IN, PLEG, UNREACHABLE};
 use crate::model::time::Threshold;
 
-const OVERRIDABLE: [&str; 6] = ["dryRun", "faults", "restart", "reboot", "drain", "verify"];
+const OVERRIDABLE: [&str; 7] = ["dryRun", "startupGrace", "faults", "restart", "reboot", "drain", "verify"];
 
 impl Policy {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -39,7 +40,7 @@ pub(super) fn resolve(file: Value) -> Result<Policy, Mistake> {
             units: strings(fault.units),
             containers: strings(fault.containers),
             start_timeout: fault.start_timeout,
-            ..FaultPolicy::default()
+            ..special_properties(fault.name)
         });
     }
     merge(&mut top, file);
@@ -51,9 +52,31 @@ pub(super) fn resolve(file: Value) -> Result<Policy, Mistake> {
         let overrides = std::mem::replace(pool, base.clone());
         merge(pool, overrides);
     }
-    let policy = Policy { base: typed(&base)?, ..typed(&top)? };
+    let mut policy = Policy { base: typed(&base)?, ..typed(&top)? };
+    let patterns = policy.pools.keys().filter(|name| name.contains(['*', '?']));
+    policy.pool_patterns = patterns.map(|name| (WildMatch::new(name), name.clone())).collect();
+    policy.pool_patterns.sort_by_key(|(_, name)| std::cmp::Reverse(name.len()));
     check::policy(&policy)?;
     Ok(policy)
+}
+
+/// What sets two of the built-in faults apart. Any fault can be given these.
+fn special_properties(fault: &str) -> FaultPolicy {
+    let ready = |status| FaultCondition { r#type: "Ready".into(), status, ..FaultCondition::default() };
+    match fault {
+        // The kubelet takes three minutes to admit this fault, and gives no other sign of it than its message.
+        PLEG => {
+            let message_contains = "PLEG is not healthy".into();
+            let condition = FaultCondition { message_contains, witness_only: true, ..ready(ConditionStatus::False) };
+            FaultPolicy { conditions: vec![condition], slow_to_show: true, ..FaultPolicy::default() }
+        }
+        UNREACHABLE => FaultPolicy {
+            conditions: vec![ready(ConditionStatus::Unknown)],
+            unreachable: true,
+            ..FaultPolicy::default()
+        },
+        _ => FaultPolicy::default(),
+    }
 }
 
 /// Maps merge key by key; a list or a single value replaces what was there.

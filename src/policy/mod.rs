@@ -2,6 +2,7 @@
 
 mod agent;
 mod check;
+mod condition;
 mod load;
 mod selector;
 #[cfg(test)]
@@ -14,13 +15,15 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
 
 pub use self::agent::AgentPolicy;
+pub use self::condition::{ConditionStatus, Pattern};
 pub use self::load::Watched;
 pub use self::selector::Selector;
 pub use self::window::Window;
 use crate::model::time::{Period, Threshold};
-use crate::model::{DrainMode, FaultName, Method, PoolName, fault};
+use crate::model::{DrainMode, FaultName, Labels, Method, PoolName, fault};
 
 /// Declares one section of the file, with each key's default beside it.
 macro_rules! section {
@@ -38,6 +41,8 @@ macro_rules! section {
     };
 }
 
+const STARTUP_GRACE: Period = Period::minutes(3);
+
 fn strings(items: &[&str]) -> Vec<String> {
     items.iter().map(ToString::to_string).collect()
 }
@@ -48,7 +53,7 @@ section! {
         /// Record what would be done, and change no node.
         dry_run: bool = false,
         /// Leave a node alone for this long after it joins or boots.
-        pub startup_grace: Period = Period::minutes(3),
+        startup_grace: Period = STARTUP_GRACE,
         /// Hold reboots on a cluster below the least supported version.
         pub enforce_min_version: bool = true,
         /// The first of these labels that a node carries names its pool. With none, the pool is `default`.
@@ -77,10 +82,13 @@ section! {
         verify: Verify = Verify::default(),
         pub limits: Limits = Limits::default(),
         pub history: History = History::default(),
-        /// By pool name: overrides of `dryRun`, `faults`, `restart`, `reboot`, `drain` and `verify`.
+        /// By pool name, or by a pattern with `*` and `?`: overrides of `dryRun`, `startupGrace`, `faults`, `restart`, `reboot`, `drain` and `verify`.
         pub pools: BTreeMap<PoolName, PoolPolicy> = BTreeMap::new(),
         #[serde(skip)]
         pub base: PoolPolicy = PoolPolicy::default(),
+        /// The keys of `pools` that are patterns, the longest first.
+        #[serde(skip)]
+        pool_patterns: Vec<(WildMatch, PoolName)> = Vec::new(),
     }
 }
 
@@ -88,6 +96,7 @@ section! {
     /// The part of the policy that a pool may override.
     PoolPolicy {
         pub dry_run: bool = false,
+        pub startup_grace: Period = STARTUP_GRACE,
         pub faults: BTreeMap<FaultName, FaultPolicy> = BTreeMap::new(),
         pub restart: Restart = Restart::default(),
         pub reboot: Reboot = Reboot::default(),
@@ -107,8 +116,9 @@ section! {
 
 section! {
     Alerts {
-        /// The first of these labels that an alert carries names its node.
-        pub node_labels: Vec<String> = strings(&["node", "kubernetes_node", "node_name", "nodename", "instance"]),
+        /// The first of these labels that an alert carries names its node. An `instance` that is no node's is passed over.
+        pub node_labels: Vec<String> =
+            strings(&["node", "kubernetes_node", "node_name", "nodename", "instance", "Hostname", "hostname"]),
         /// How far before its arrival a report may date a fault's onset.
         pub max_backdate: Period = Period::seconds(45),
         /// How long a report counts as a witness. Keep it above Alertmanager's `repeat_interval`.
@@ -119,6 +129,22 @@ section! {
         pub alertmanagers: Vec<Endpoint> = Vec::new(),
         /// How long reboots wait while none of those answers. After that, the silences that were last known apply.
         pub alertmanager_timeout: Period = Period::minutes(10),
+        pub prometheus: Prometheus = Prometheus::default(),
+    }
+}
+
+section! {
+    Prometheus {
+        /// A Prometheus to ask whether a fault is over, with any path that comes before `/api/v1`. It sees through `for`, silences and inhibitions.
+        pub url: String = String::new(),
+        /// A file that holds a bearer token. It is read for each request.
+        pub token_file: Option<PathBuf> = None,
+        /// A PEM file of the authorities to trust for it, in place of the system's.
+        pub ca_file: Option<PathBuf> = None,
+        /// The tenant, for Mimir or Thanos.
+        pub tenant: String = String::new(),
+        /// Where it holds several clusters: the labels that this cluster's series have.
+        pub match_labels: Labels = Labels::new(),
     }
 }
 
@@ -160,6 +186,29 @@ section! {
         pub aliases: Vec<String> = Vec::new(),
         /// Act on an alert even when the agent's probe finds the node healthy.
         pub trust_alerts: bool = false,
+        /// Replaces `verify.quietFor`. Without `alerts.prometheus`, make it longer than the alert's `for`.
+        pub quiet_for: Option<Period> = None,
+        /// Node conditions that report the fault. They need no `nodeConditions.enabled`.
+        pub conditions: Vec<FaultCondition> = Vec::new(),
+        /// The fault takes minutes to show after a boot, so even a probe must pass for `quietFor`. On for `KubeletNotReadyPLEG`.
+        pub slow_to_show: bool = false,
+        /// The fault is the node's silence: it is believed only while `Ready` is `Unknown` and no agent answers, and is rebooted only from outside. On for `NodeUnreachable`.
+        pub unreachable: bool = false,
+    }
+}
+
+section! {
+    FaultCondition {
+        /// The condition's type, such as `KernelDeadlock`.
+        pub r#type: String = String::new(),
+        /// The status that means the fault: `True`, `False` or `Unknown`.
+        pub status: ConditionStatus = ConditionStatus::True,
+        /// A regular expression that its whole reason must match. Without it, any.
+        pub reason: Option<Pattern> = None,
+        /// Text that its message must contain.
+        pub message_contains: String = String::new(),
+        /// Unless `nodeConditions.enabled` is on, it only confirms a fault that an alert or a probe has opened.
+        pub witness_only: bool = false,
     }
 }
 
@@ -309,17 +358,24 @@ section! {
 
 impl Policy {
     pub fn pool(&self, name: &str) -> &PoolPolicy {
-        self.pools.get(name).unwrap_or(&self.base)
+        self.pool_entry(name).map_or(&self.base, |(_, pool)| pool)
+    }
+
+    /// The entry of `pools` that applies. An exact name wins, and then the longest pattern.
+    pub fn pool_entry(&self, name: &str) -> Option<(&PoolName, &PoolPolicy)> {
+        let by_pattern = || self.pool_patterns.iter().find(|(pattern, _)| pattern.matches(name));
+        self.pools.get_key_value(name).or_else(|| self.pools.get_key_value(&by_pattern()?.1))
     }
 
     /// The policy of each pool that has its own, and that of the rest.
     pub fn all_pools(&self) -> impl Iterator<Item = &PoolPolicy> {
         [&self.base].into_iter().chain(self.pools.values())
     }
+}
 
-    /// Whether a Node condition is enough to open the fault.
-    pub fn opens_on_condition(&self, fault: &str) -> bool {
-        self.node_conditions.enabled || fault == fault::UNREACHABLE
+impl Prometheus {
+    pub fn is_set(&self) -> bool {
+        !self.url.is_empty()
     }
 }
 
@@ -333,13 +389,28 @@ impl PoolPolicy {
         self.fault(name).is_some_and(|fault| fault.reboot_after.0.is_some())
     }
 
+    pub fn means_unreachable(&self, name: &str) -> bool {
+        self.faults.get(name).is_some_and(|fault| fault.unreachable)
+    }
+
+    /// How long the fault must stay away for a recovery to be inferred.
+    pub fn quiet_for(&self, name: &str) -> Period {
+        self.faults.get(name).and_then(|fault| fault.quiet_for).unwrap_or(self.verify.quiet_for)
+    }
+
     /// The fault that has this name or alias, in any letter case.
     pub fn fault_called(&self, spelling: &str) -> Option<(&FaultName, &FaultPolicy)> {
         let alias = || self.spellings().find(|(_, known)| known.eq_ignore_ascii_case(spelling));
         self.faults.get_key_value(spelling).or_else(|| self.faults.get_key_value(alias()?.0))
     }
 
-    fn spellings(&self) -> impl Iterator<Item = (&str, &str)> {
+    /// Every name and alias, each after the name of its fault. Of two that are the same, the first counts.
+    pub fn spellings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.reserved_spellings().chain(fault::YIELDING_ALIASES.iter().copied())
+    }
+
+    /// Those that no other fault may have.
+    fn reserved_spellings(&self) -> impl Iterator<Item = (&str, &str)> {
         self.faults.iter().flat_map(|(name, policy)| {
             let built_in = fault::built_in(name).map_or(&[][..], |fault| fault.aliases).iter().copied();
             let all = [name.as_str()].into_iter().chain(built_in).chain(policy.aliases.iter().map(String::as_str));

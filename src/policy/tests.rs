@@ -50,7 +50,7 @@ fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
         ("history:\n  forever: 1", "line 2: history.forever: unknown key; use one of keep"),
         (
             "pools:\n  a:\n    limits: {}",
-            "line 3: pools.a.limits: unknown key; use one of dryRun, faults, restart, reboot, drain, verify",
+            "line 3: pools.a.limits: unknown key; use one of dryRun, startupGrace, faults, restart, reboot, drain, verify",
         ),
         (
             "\nstartupGrace: 180",
@@ -200,5 +200,46 @@ fn the_outline_hides_urls_and_is_still_the_same_policy() {
         std::fs::write(&file, text).unwrap();
         let outline = Watched::open(file.path()).unwrap().0.outline();
         assert_eq!(parse(&outline), parse(&text.replace("https://bmc/?key=k3y", "http://hidden.invalid")));
+    }
+}
+
+#[test]
+fn an_exact_pool_name_wins_and_then_the_longest_pattern() {
+    let pools = "pools: {'*': {startupGrace: 1s}, 'batch-*': {startupGrace: 2s}, 'batch-gpu-?': {startupGrace: 3s}, batch-1: {}}";
+    let policy = Policy::parse(format!("startupGrace: 4s\n{pools}").as_bytes()).unwrap();
+    let grace = ["web", "batch-2", "batch-gpu-a", "batch-gpu-ab", "batch-1"]
+        .map(|pool| policy.pool(pool).startup_grace.to_string());
+    assert_eq!(grace, ["1s", "2s", "3s", "2s", "4s"]);
+}
+
+#[test]
+fn a_policy_that_has_its_own_use_for_aks_name_of_the_runtime_keeps_it() {
+    for (policy, fault) in [
+        ("", "CRIProblem"),
+        ("faults: {ContainerRuntimeProblem: {}}", "ContainerRuntimeProblem"),
+        ("faults: {Runtime: {aliases: [ContainerRuntimeProblem]}}", "Runtime"),
+    ] {
+        let policy = Policy::parse(policy.as_bytes()).unwrap();
+        assert_eq!(*policy.base.fault_called("containerruntimeproblem").unwrap().0, fault);
+    }
+}
+
+#[test]
+fn a_condition_or_a_prometheus_that_cannot_be_meant_is_refused() {
+    let listing = |condition| format!("faults: {{Own: {{conditions: [{condition}]}}}}");
+    for (policy, error) in [
+        (listing("{type: StorageReady}"), "StorageReady is True on a healthy node"),
+        (listing("{status: False}"), "has no `type`"),
+        (listing("{type: A, status: Flase}"), "`Flase` is not a status"),
+        (listing("{type: A, reason: 'a)|(b'}"), "is not a regular expression"),
+        (listing("{type: A, reasons: b}"), "did you mean `reason`?"),
+        ("faults: {Own: {unreachable: true, restartAfter: 1m}}".into(), "nothing can be restarted"),
+        ("faults: {NodeUnreachable: {unreachable: false}}".into(), "cannot be false"),
+        ("alerts: {prometheus: {tenant: a}}".into(), "has no `url`"),
+        ("alerts: {prometheus: {url: 'prometheus:9090'}}".into(), "is not a URL"),
+        ("alerts: {prometheus: {url: 'http://p', matchLabels: {'a}': b}}}".into(), "is not a label's name"),
+    ] {
+        let got = Policy::parse(policy.as_bytes()).unwrap_err();
+        assert!(got.contains(error), "{policy}: {got}");
     }
 }

@@ -2,5 +2,8 @@
 
 pub mod intake;
 pub mod ledger;
+pub mod listing;
 pub mod node;
+pub mod observation;
+pub mod promql;
 pub mod silence;

@@ -4,10 +4,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::api::EXCLUDE_LABEL;
-use crate::model::fault::{PLEG, UNREACHABLE};
 use crate::model::text::clip;
 use crate::model::{Condition, Labels, PoolName, Reason, Role, Taint};
-use crate::policy::{Policy, PoolPolicy, Selector};
+use crate::policy::{ConditionStatus, FaultCondition, FaultPolicy, Policy, PoolPolicy, Selector};
 
 const BARE_METAL: [&str; 2] = ["node.kubernetes.io/baremetal", "failure-domain.beta.kubernetes.io/is-baremetal"];
 const HYPERNODE: &str = "volcano.sh/hypernode";
@@ -97,23 +96,64 @@ pub fn other_controller<'a>(policy: &Policy, annotations: &'a Labels, taints: &'
 pub struct NodeCondition {
     pub r#type: String,
     pub status: String,
+    reason: String,
     message: String,
     last_heartbeat_time: Option<Timestamp>,
     pub last_transition_time: Option<Timestamp>,
 }
 
 impl NodeCondition {
-    pub fn as_fault(&self, policy: &PoolPolicy) -> Option<Condition> {
-        let fault = match (self.r#type.as_str(), self.status.as_str()) {
-            // The kubelet gives no other sign of this than its message.
-            ("Ready", "False") if self.message.contains("PLEG is not healthy") => PLEG,
-            ("Ready", "Unknown") if policy.fault(UNREACHABLE).is_some() => UNREACHABLE,
-            ("Ready", _) => return None,
-            (kind, "True") => policy.fault_called(kind).filter(|(fault, _)| **fault != UNREACHABLE)?.0,
-            _ => return None,
-        };
-        let heartbeat = self.last_heartbeat_time.or(self.last_transition_time)?;
-        let since = self.last_transition_time.unwrap_or(heartbeat);
-        Some(Condition { fault: fault.into(), since, heartbeat, message: clip(&self.message, 200) })
+    /// What this condition says of each of the pool's faults.
+    pub fn as_faults(&self, policy: &Policy, pool: &PoolPolicy) -> impl Iterator<Item = Condition> {
+        // Only NPD's kind of condition is known by its name: one that is `True` while the fault lasts.
+        let counts =
+            self.has(ConditionStatus::True) || self.has(ConditionStatus::Unknown) && policy.node_conditions.enabled;
+        let named = (counts && self.r#type != "Ready").then(|| pool.fault_called(&self.r#type));
+        let named = named.flatten().map(|(name, _)| name);
+        pool.faults.iter().filter(|(_, fault)| fault.enabled).filter_map(move |(name, fault)| {
+            let (opens, is_unknown) = match self.meaning_for(fault, named == Some(name))? {
+                Meaning::Opens => (true, false),
+                Meaning::OpensIfEnabled => (policy.node_conditions.enabled, false),
+                Meaning::Confirms => (false, false),
+                Meaning::Unknown => (false, true),
+            };
+            let heartbeat = self.last_heartbeat_time.or(self.last_transition_time)?;
+            let since = self.last_transition_time.unwrap_or(heartbeat);
+            let message = clip(&self.message, 200);
+            Some(Condition { fault: name.clone(), opens, is_unknown, since, heartbeat, message })
+        })
     }
+
+    fn meaning_for(&self, fault: &FaultPolicy, is_named_for_it: bool) -> Option<Meaning> {
+        let listed = || fault.conditions.iter().filter(|listed| listed.r#type.eq_ignore_ascii_case(&self.r#type));
+        let is_ready_condition = self.r#type == "Ready";
+        if let Some(witness_only) = listed().filter(|it| self.matches(it)).map(|it| it.witness_only).min() {
+            Some(if witness_only { Meaning::OpensIfEnabled } else { Meaning::Opens })
+        } else if self.has(ConditionStatus::Unknown) && is_ready_condition {
+            fault.unreachable.then_some(Meaning::Confirms)
+        } else if self.has(ConditionStatus::Unknown) {
+            (is_named_for_it || listed().next().is_some()).then_some(Meaning::Unknown)
+        } else {
+            (is_named_for_it && listed().next().is_none() && !fault.unreachable).then_some(Meaning::OpensIfEnabled)
+        }
+    }
+
+    fn matches(&self, listed: &FaultCondition) -> bool {
+        self.has(listed.status)
+            && listed.reason.as_ref().is_none_or(|reason| reason.matches(&self.reason))
+            && self.message.contains(&listed.message_contains)
+    }
+
+    fn has(&self, status: ConditionStatus) -> bool {
+        self.status == <&str>::from(status)
+    }
+}
+
+/// What a condition means for one fault.
+enum Meaning {
+    Opens,
+    /// With `nodeConditions.enabled`. Without it, the condition only confirms the fault.
+    OpensIfEnabled,
+    Confirms,
+    Unknown,
 }

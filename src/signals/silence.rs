@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use regex::Regex;
 use serde::Deserialize;
 
+use super::listing::ListedAlerts;
 use crate::model::{FaultName, NodeName};
 use crate::policy::Alerts;
 
@@ -22,9 +23,15 @@ pub struct AlertmanagerView {
     /// The node and the fault of each alert that a silence covers.
     pub silenced: BTreeSet<(NodeName, FaultName)>,
     pub silences: Vec<Silence>,
+    /// Every alert that they have, silenced or not.
+    pub listed: ListedAlerts,
 }
 
 impl AlertmanagerView {
+    pub fn has_silenced_alert(&self, node: &NodeName) -> bool {
+        self.silenced.range((node.clone(), FaultName::default())..).next().is_some_and(|(first, _)| first == node)
+    }
+
     /// A fault that only the agent reports has no alert, so the silences are also tried on the alert that it would have.
     pub fn covers(&self, policy: &Alerts, node: &NodeName, fault: &FaultName) -> bool {
         let label = |name: &str| match name {
@@ -42,6 +49,8 @@ impl AlertmanagerView {
 /// What one Alertmanager said.
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
+    /// The node and the fault of each alert.
+    pub listed: Vec<(NodeName, FaultName)>,
     /// The node and the fault of each silenced alert, with the IDs of its silences.
     pub silenced: Vec<(NodeName, FaultName, Vec<String>)>,
     pub silences: Vec<Silence>,
@@ -161,8 +170,8 @@ mod tests {
     #[test]
     fn the_silences_of_one_that_is_down_hold_until_they_end_or_it_answers_again() {
         let silence = Silence { id: "id".into(), ends_at: Some(END), matchers: Vec::new() };
-        let silent =
-            Answer { silenced: vec![("node".into(), "Fault".into(), vec!["id".into()])], silences: vec![silence] };
+        let silenced = vec![("node".into(), "Fault".into(), vec!["id".into()])];
+        let silent = Answer { silenced, silences: vec![silence], ..Answer::default() };
         let ask = |last: &mut LastAnswers, second, now| {
             let view = last.update(vec![("first".into(), Ok(Answer::default())), ("second".into(), second)], now);
             (view.silenced.len(), view.silences.len())

@@ -136,7 +136,7 @@ impl Sim {
             }
             if verdict == Verdict::Fail {
                 let waits =
-                    [fault.restart_after.0.unwrap_or_default(), policy.restart.retry_after, self.policy.startup_grace];
+                    [fault.restart_after.0.unwrap_or_default(), policy.restart.retry_after, policy.startup_grace];
                 patience = waits.into_iter().fold(patience, Ord::max);
             }
         }

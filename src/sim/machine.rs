@@ -43,6 +43,10 @@ pub struct Machine {
     pub faults: BTreeMap<FaultName, Fault>,
     /// By fault: the `startsAt` of its alert.
     pub firing: BTreeMap<FaultName, Timestamp>,
+    /// By fault: since when its alert has been waiting out its `for`.
+    pub pending: BTreeMap<FaultName, Timestamp>,
+    /// When a silence last kept one of its notifications from being sent.
+    pub hidden_at: Option<Timestamp>,
     /// The first notification of each of its alerts has a `startsAt` that is this far ahead.
     pub alerts_begin_ahead: Period,
     /// Until then, its agent's probe for that fault passes and fails by turns.
@@ -174,7 +178,14 @@ impl Sim {
         if ready != node.ready || boot_id.is_some() || silent == node.conditions.is_empty() {
             let node = self.store.node(name);
             let message = "the kubelet has stopped reporting".into();
-            let condition = Condition { fault: UNREACHABLE.into(), since: now, heartbeat: now, message };
+            let condition = Condition {
+                fault: UNREACHABLE.into(),
+                opens: true,
+                is_unknown: false,
+                since: now,
+                heartbeat: now,
+                message,
+            };
             node.conditions = if silent { vec![condition] } else { Vec::new() };
             node.ready = ready;
             node.ready_changed_at = Some(now);

@@ -90,6 +90,7 @@ struct Sim {
     providers_busy_until: Timestamp,
     /// The nodes that an Alertmanager silence covers.
     silenced: BTreeSet<NodeName>,
+    monitoring: alerts::Monitoring,
 }
 
 impl Sim {
@@ -142,6 +143,7 @@ impl Sim {
                 self.tell_agents(&key);
                 if let Key::Node(node) = &key {
                     self.place_pods(node);
+                    self.follow_cordon(node);
                 }
                 observer(self, Seen::Changed(key));
             }

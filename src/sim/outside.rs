@@ -3,6 +3,7 @@
 use super::store::Store;
 use crate::model::{LookupError, OperationStatus, ProviderRequest, Uid};
 use crate::plan::{Event, Request, Response};
+use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
 
 /// Everything that a controller talks to.
@@ -20,6 +21,8 @@ pub trait Outside {
     fn evict(&mut self, pod: &Uid) -> Option<String>;
 
     fn ask_alertmanager(&mut self) -> AlertmanagerView;
+
+    fn ask_prometheus(&mut self) -> ListedAlerts;
 
     fn publish(&mut self, event: Event);
 }
@@ -45,6 +48,7 @@ pub fn perform(outside: &mut impl Outside, request: Request) -> Result<Option<Re
         }
         Request::Evict { uid, .. } => Some(Response::Eviction { refusal: outside.evict(&uid), pod: uid }),
         Request::AskAlertmanager => Some(Response::Alertmanager(outside.ask_alertmanager())),
+        Request::AskPrometheus => Some(Response::Prometheus(outside.ask_prometheus())),
         Request::Publish(event) => {
             outside.publish(event);
             None

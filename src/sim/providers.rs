@@ -1,10 +1,11 @@
-//! What the controllers' requests meet: the reboot methods, the Eviction API and Alertmanager.
+//! What the controllers' requests meet: the reboot methods, the Eviction API, Alertmanager and Prometheus.
 
 use super::outside::Outside;
 use super::store::Store;
 use super::{Seen, Sim};
 use crate::model::{LookupError, OperationStatus, Outcome, ProviderRequest, Uid};
 use crate::plan::Event;
+use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
 
 /// The name of a cloud's job that will fail.
@@ -87,11 +88,18 @@ impl Outside for Sim {
     }
 
     fn ask_alertmanager(&mut self) -> AlertmanagerView {
-        let mut view = AlertmanagerView::default();
+        let mut view = AlertmanagerView { listed: self.list_alerts(false), ..AlertmanagerView::default() };
         for node in &self.silenced {
             view.silenced.extend(self.policy.base.faults.keys().map(|fault| (node.clone(), fault.clone())));
         }
         view
+    }
+
+    fn ask_prometheus(&mut self) -> ListedAlerts {
+        if self.monitoring.is_down || self.goes_wrong() && self.below(4) == 0 {
+            return ListedAlerts { asked_at: self.now, ..ListedAlerts::default() };
+        }
+        self.list_alerts(true)
     }
 
     fn publish(&mut self, event: Event) {

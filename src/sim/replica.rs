@@ -14,6 +14,9 @@ use crate::model::{NodeName, Table, Version};
 use crate::plan::{self, Change, Key, Request, SerialKey, Snapshot};
 use crate::signals::ledger::{self, Report};
 
+const LEASE_LASTS: Period = Period::seconds(15);
+const PASSES_IN_A_FIGHT: u32 = 500;
+
 #[derive(Default)]
 pub struct Replica {
     /// Rises with each crash. A request that is under way may still land, but its reply is lost.
@@ -27,6 +30,8 @@ pub struct Replica {
     watch_until: HashMap<Discriminant<Key>, Timestamp>,
     busy: BTreeSet<SerialKey>,
     wake_at: Option<Timestamp>,
+    /// Since when its passes with effects are being counted, and how many there have been.
+    busy_passes: (Timestamp, u32),
 }
 
 fn copy(from: &Snapshot, to: &mut Snapshot, key: &Key) {
@@ -167,6 +172,9 @@ impl Sim {
         std::mem::swap(&mut replica.view.pods, pods);
         let plan = planner(&self.policy, &replica.view, self.now);
         std::mem::swap(&mut replica.view.pods, pods);
+        if who.0 == 1 && self.replicas[0].up && !plan.effects.is_empty() {
+            self.step_down_if_fighting();
+        }
         for effect in plan.effects {
             let key = effect.serial_key();
             if self.replicas[who.0].busy.insert(key.clone()) {
@@ -176,6 +184,17 @@ impl Sim {
         if let Some(at) = plan.wake_at {
             self.wake(who.0, at);
         }
+    }
+
+    /// Two leaders that have heard different alerts can undo each other's writes without pause. The Lease would part them
+    /// within its duration. Two that do not fight are left to lead together, which is harder than a real cluster is.
+    fn step_down_if_fighting(&mut self) {
+        let (now, second) = (self.now, &mut self.replicas[1]);
+        if second.busy_passes.0 + LEASE_LASTS <= now {
+            second.busy_passes = (now, 0);
+        }
+        second.busy_passes.1 += 1;
+        second.leading &= second.busy_passes.1 < PASSES_IN_A_FIGHT;
     }
 
     /// Sends the effect's next request. One that has been sent lands even if its sender crashes.

@@ -1,6 +1,6 @@
 //! A real Prometheus with the shipped rules, and a real Alertmanager with the shipped route.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, net::SocketAddr, path::Path, process::Command};
 
 use reqwest::Url;
 use serde_json::{Value, json};
@@ -23,15 +23,27 @@ pub struct Monitoring {
 impl Monitoring {
     /// Returns once every machine has been scraped.
     pub async fn start(dir: &Path, fleet: &Fleet, controller: &Controller) -> Self {
+        Self::with_rules(dir, fleet, controller, &repo_file("rules/node-faults.yaml"), &[]).await
+    }
+
+    /// With another rule file in place of the shipped one, and with more exporters to scrape.
+    pub async fn with_rules(
+        dir: &Path,
+        fleet: &Fleet,
+        controller: &Controller,
+        rules: &Path,
+        exporters: &[SocketAddr],
+    ) -> Self {
         let target = |node| {
             let labels = json!({"node": node, "__metrics_path__": format!("/{node}/metrics")});
             json!({"targets": [fleet.addr], "labels": labels})
         };
-        let targets: Vec<_> = fleet.machines.names().into_iter().map(target).collect();
+        let mut targets: Vec<_> = fleet.machines.names().into_iter().map(target).collect();
+        targets.extend(exporters.iter().map(|exporter| json!({"targets": [exporter]})));
         let (prometheus, alertmanager) = (Port::reserve(), Port::reserve());
         let config = alertmanager_config(controller);
         fs::write(dir.join("alertmanager.yaml"), config).unwrap();
-        let config = prometheus_config(&targets, &alertmanager, controller);
+        let config = prometheus_config(rules, &targets, &alertmanager, controller);
         fs::write(dir.join("prometheus.yaml"), config.to_string()).unwrap();
 
         // Alerts sent before Prometheus has discovered Alertmanager wait for the resend.
@@ -106,10 +118,10 @@ async fn start(dir: &Path, name: &str, port: &Port, mut command: Command) -> Pro
     process
 }
 
-fn prometheus_config(targets: &[Value], alertmanager: &Port, controller: &Controller) -> Value {
+fn prometheus_config(rules: &Path, targets: &[Value], alertmanager: &Port, controller: &Controller) -> Value {
     json!({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": [repo_file("rules/node-faults.yaml")],
+        "rule_files": [rules],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager.addr]}]}]},
         "scrape_configs": [
             {"job_name": "node-problem-detector", "static_configs": targets},

@@ -362,3 +362,50 @@ async fn the_operators_route_matches_every_fault_and_no_other_alert() {
     let credentials = json!({"name": name(find(&objects, "Secret")), "key": "token"});
     assert_eq!(webhook["httpConfig"]["authorization"]["credentials"], credentials);
 }
+
+#[tokio::test]
+async fn rules_can_be_added_and_left_out_and_more_alerts_routed() {
+    let monitoring = json!({
+        "enabled": true,
+        "gpuRules": true,
+        "disabledRules": ["CNIProblem"],
+        "extraRules": [{"alert": "DiskFull", "expr": "disk_full == 1", "for": "5m", "labels": {"team": "ops"}}],
+        "extraMatchers": [{"name": "alertname", "matchType": "=~", "value": "KubeNode.*"}, {"name": "heal", "value": "yes"}],
+    });
+    let objects = render(json!({"monitoring": monitoring})).await;
+    let (rules, config) = (&find(&objects, "PrometheusRule")["spec"], &find(&objects, "AlertmanagerConfig")["spec"]);
+    let labels_of = |alert| {
+        let mut all = items(&rules["groups"]).iter().flat_map(|group| items(&group["rules"]));
+        all.find(|rule| rule["alert"] == alert).map(|rule| &rule["labels"])
+    };
+    assert_eq!(labels_of("DiskFull"), Some(&json!({"nodemend": "fault", "namespace": "ops", "team": "ops"})));
+    assert!(
+        labels_of("GpuNeedsReboot").is_some() && labels_of("CRIProblem").is_some() && labels_of("CNIProblem").is_none()
+    );
+
+    let child = |route: &Value| {
+        let matcher = &route["matchers"][0];
+        let matcher = format!("{}{}{}", text(&matcher["name"]), text(&matcher["matchType"]), matcher["value"]);
+        json!({"receiver": route["receiver"], "matchers": [matcher]})
+    };
+    let merged = json!({
+        "route": {"receiver": config["route"]["receiver"], "routes": Vec::from_iter(items(&config["route"]["routes"]).iter().map(child))},
+        "receivers": Vec::from_iter(items(&config["receivers"]).iter().map(|receiver| json!({"name": receiver["name"]}))),
+    });
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join("alertmanager.yaml"), merged.to_string()).unwrap();
+    for (label, receiver) in [
+        ("nodemend=fault", "nodemend"),
+        ("alertname=KubeNodeNotReady", "nodemend"),
+        ("heal=yes", "nodemend"),
+        ("alertname=Watchdog", "unmatched"),
+    ] {
+        let mut test = tool("amtool");
+        test.current_dir(&dir).args(["config", "routes", "test", "--config.file=alertmanager.yaml", label]);
+        assert_eq!(stdout_of(test, "").await.trim(), receiver);
+    }
+
+    let output =
+        run(template(), &json!({"monitoring": {"enabled": true, "disabledRules": ["CniProblem"]}}).to_string()).await;
+    assert!(String::from_utf8_lossy(&output.stderr).contains("no installed alert is named CniProblem"));
+}

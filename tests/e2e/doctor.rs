@@ -66,8 +66,7 @@ async fn doctor_finds_each_break_and_nothing_once_it_is_mended() {
     crate::chart::install_over(&lab.cluster).await;
     let monitoring = lab.start_monitoring().await;
     let alertmanager = monitoring.alertmanager.url();
-    finds(&lab, &["node-problem-detector is not installed", "none has reported on worker", "none has ever arrived"])
-        .await;
+    finds(&lab, &["none has reported on worker", "none has ever arrived"]).await;
     assert_golden("doctor-broken.txt", &shown(&lab, "doctor").await);
 
     let values: Value =
@@ -78,7 +77,13 @@ async fn doctor_finds_each_break_and_nothing_once_it_is_mended() {
     lab.create(DAEMONS, daemon(NPD, "npd:v0.8.20", &[own])).await;
     report_as_agent(&lab, "worker").await;
     let mut amtool = tool("amtool");
-    amtool.arg(format!("--alertmanager.url={alertmanager}")).args(["alert", "add", "NodemendTest", "nodemend=fault"]);
+    amtool.arg(format!("--alertmanager.url={alertmanager}")).args([
+        "alert",
+        "add",
+        "NodemendTest",
+        "nodemend=fault",
+        "namespace=default",
+    ]);
     stdout_of(amtool, "").await;
     finds(&lab, &[]).await;
     assert_golden("doctor-sound.txt", &shown(&lab, &format!("doctor --alertmanager {alertmanager}")).await);

@@ -14,6 +14,7 @@ mod intake;
 mod limits;
 mod marks;
 mod operator;
+mod own_alerts;
 mod platforms;
 mod policy;
 mod proxy;

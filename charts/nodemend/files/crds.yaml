@@ -87,6 +87,11 @@ spec:
                     summary:
                       description: Its name and summary.
                       type: string
+                    unlisted:
+                      description: >-
+                        No resolve was sent. It ended because Prometheus or Alertmanager no longer
+                        lists it.
+                      type: boolean
                   required:
                   - fault
                   - key
@@ -392,6 +397,19 @@ spec:
                     nullable: true
                     pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
+                  notReady:
+                    description: >-
+                      The repair began for an alert on a node that was not Ready, and the node has
+                      not been Ready since. It goes on even if the cordon resolves that alert.
+                    nullable: true
+                    properties:
+                      resolvedAt:
+                        description: When that alert resolved.
+                        format: date-time
+                        nullable: true
+                        pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                        type: string
+                    type: object
                   orderedAt:
                     description: When the reboot was first ordered. `verify.timeout` counts from here.
                     format: date-time
@@ -1336,6 +1354,32 @@ spec:
                 nullable: true
                 pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
+              ignoredAlerts:
+                default: []
+                description: "The latest alerts of the past day that no replica could use: up to ten, one of each name."
+                items:
+                  description: An alert that reached the webhook and could not be used.
+                  properties:
+                    alert:
+                      default: ""
+                      description: Its name.
+                      type: string
+                    at:
+                      default: "1970-01-01T00:00:00Z"
+                      description: When it arrived. Repeats renew this every ten minutes.
+                      format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    labels:
+                      default: ""
+                      description: Its other labels.
+                      type: string
+                    reason:
+                      default: ""
+                      description: Why it was ignored.
+                      type: string
+                  type: object
+                type: array
               namespace:
                 default: ""
                 description: The namespace of its Lease.
@@ -1356,7 +1400,7 @@ spec:
                   properties:
                     kind:
                       default: ""
-                      description: "`unreadable`, `watch`, `request` or `alertmanager`."
+                      description: "`unreadable`, `watch`, `request`, `alertmanager` or `prometheus`."
                       type: string
                     message:
                       default: ""

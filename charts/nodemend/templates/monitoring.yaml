@@ -1,7 +1,31 @@
 {{- if or .Values.monitoring.release .Values.monitoring.enabled }}
 {{- $groups := list }}
 {{- range $path, $_ := .Files.Glob "files/rules/*.yaml" }}
+{{- if or $.Values.monitoring.gpuRules (ne (base $path) "gpu-faults.yaml") }}
 {{- $groups = concat $groups ($.Files.Get $path | replace "runbook_url: docs/runbook.md" (print "runbook_url: " $.Values.monitoring.runbookUrl) | fromYaml).groups }}
+{{- end }}
+{{- end }}
+{{- $unknown := .Values.monitoring.disabledRules }}
+{{- range $group := $groups }}
+{{- $kept := list }}
+{{- range $rule := $group.rules }}
+{{- $unknown = without $unknown $rule.alert }}
+{{- if not (has $rule.alert $.Values.monitoring.disabledRules) }}
+{{- $kept = append $kept $rule }}
+{{- end }}
+{{- end }}
+{{- $_ := set $group "rules" $kept }}
+{{- end }}
+{{- if $unknown }}
+{{- fail (printf "monitoring.disabledRules: no installed alert is named %s" (join ", " $unknown)) }}
+{{- end }}
+{{- with deepCopy .Values.monitoring.extraRules }}
+{{- range $rule := . }}
+{{- if $rule.alert }}
+{{- $_ := set $rule "labels" (merge (dict "nodemend" "fault") ($rule.labels | default dict)) }}
+{{- end }}
+{{- end }}
+{{- $groups = append $groups (dict "name" "nodemend-extra-rules" "rules" .) }}
 {{- end }}
 {{- /* The operator lets an AlertmanagerConfig match only alerts that carry its own namespace. */}}
 {{- range $group := $groups }}
@@ -24,9 +48,19 @@ kind: AlertmanagerConfig
 {{ include "nodemend.monitoringMetadata" (list . "") }}
 spec:
   route:
+    {{- $fault := dict "name" "nodemend" "matchType" "=" "value" "fault" }}
+    {{- with .Values.monitoring.extraMatchers }}
+    # A route's matchers must all hold, so each gets a route of its own.
+    receiver: unmatched
+    routes:
+      {{- range $matcher := prepend . $fault }}
+      - receiver: nodemend
+        matchers: [{{ merge (deepCopy $matcher) (dict "matchType" "=") | toJson }}]
+      {{- end }}
+    {{- else }}
     receiver: nodemend
-    matchers:
-      - {name: nodemend, matchType: "=", value: fault}
+    matchers: [{{ toJson $fault }}]
+    {{- end }}
     groupBy: [fault]
     groupWait: 1s
     groupInterval: 10s
@@ -43,6 +77,9 @@ spec:
             authorization:
               type: Bearer
               credentials: {name: {{ include "nodemend.tokenSecret" . | quote }}, key: token}
+    {{- if .Values.monitoring.extraMatchers }}
+    - name: unmatched
+    {{- end }}
 ---
 # No `node` label is added here: in the controller's metrics it names the node that waits.
 apiVersion: monitoring.coreos.com/v1

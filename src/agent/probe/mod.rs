@@ -130,8 +130,11 @@ async fn systemd(discovered: &mut Discovered, inputs: &Inputs) -> Reading {
 
 /// Only the kubelet can say that its PLEG is unhealthy. Making PLEG's own calls shows when it is not.
 async fn pleg(inputs: &Inputs) -> Reading {
-    if let Some(condition) =
-        inputs.node.iter().flat_map(|node| &node.conditions).find(|condition| condition.fault == PLEG)
+    if let Some(condition) = inputs
+        .node
+        .iter()
+        .flat_map(|node| &node.conditions)
+        .find(|condition| condition.fault == PLEG && !condition.is_unknown)
     {
         return Verdict::Fail.because(&condition.message);
     }

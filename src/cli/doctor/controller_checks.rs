@@ -1,10 +1,10 @@
 //! The checks that the controller makes for `doctor`, with its own credentials and network. Nothing is rebooted.
 
 use anyhow::Context;
-use futures::future::{join, join_all};
+use futures::future::{join_all, join3};
 use tokio::net::TcpStream;
 
-use super::{finding, ok, route};
+use super::{finding, ok, route, rules};
 use crate::api::{Finding, Level};
 use crate::model::text::some_of;
 use crate::model::{CALL_TIMEOUT, LookupError, Method, Target};
@@ -64,8 +64,10 @@ impl<'a> ControllerChecks<'a> {
             .iter()
             .zip(&names)
             .map(|(endpoint, name)| route::check(endpoint, name, self.policy));
-        let (methods, routes) = join(join_all(methods), join_all(routes)).await;
-        methods.into_iter().chain(routes.into_iter().flatten()).collect()
+        let prometheus = Some(&self.policy.alerts.prometheus).filter(|settings| settings.is_set());
+        let rules = prometheus.map(|settings| rules::check(settings, "alerts.prometheus", self.policy));
+        let (methods, routes, rules) = join3(join_all(methods), join_all(routes), join_all(rules)).await;
+        methods.into_iter().chain(routes.into_iter().chain(rules).flatten()).collect()
     }
 }
 

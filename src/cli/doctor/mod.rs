@@ -5,6 +5,7 @@ mod install;
 mod nodes;
 mod other_software;
 mod route;
+mod rules;
 
 use std::fmt;
 use std::time::Duration;
@@ -16,15 +17,26 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::controller_checks::ControllerChecks;
-use crate::api::{CHECKUP_ANNOTATION, ControllerStatus, Finding, Level};
+use crate::api::{CHECKUP_ANNOTATION, ControllerStatus, Finding, IgnoredAlert, Level};
 use crate::k8s::{self, Reading, describe, timed, write};
 use crate::model::text::{clock, table};
 use crate::model::time;
 use crate::plan::version::{Support, support};
-use crate::policy::{Endpoint, Policy};
+use crate::policy::{Endpoint, Policy, Prometheus};
+use crate::signals::intake::TEST_ALERT;
 
 /// The controller's own checks run at the same time, each with a limit of ten seconds.
 const CHECKUP_TAKES: Duration = Duration::from_secs(25);
+
+#[derive(clap::Args)]
+pub struct Monitoring {
+    /// An Alertmanager whose route to check, besides those of the policy
+    #[arg(long, value_name = "URL")]
+    alertmanager: Option<String>,
+    /// A Prometheus whose alert rules to check, besides that of the policy
+    #[arg(long, value_name = "URL")]
+    prometheus: Option<String>,
+}
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -105,7 +117,7 @@ async fn workloads(client: &Client) -> kube::Result<Vec<Workload>> {
     Ok(found)
 }
 
-pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Result<Diagnosis> {
+pub async fn run(client: &Client, monitoring: Monitoring) -> anyhow::Result<Diagnosis> {
     let version = timed(client.apiserver_version())
         .await
         .map_err(|error| anyhow!("cannot reach the cluster: {}", describe(&error)))?;
@@ -135,13 +147,20 @@ pub async fn run(client: &Client, alertmanager: Option<String>) -> anyhow::Resul
         }
         Err(error) => findings.push(problem("controller", format!("{error:#}"), "install nodemend's Helm chart")),
     }
-    match alertmanager {
+    match monitoring.alertmanager {
         Some(url) => findings.extend(route::check(&Endpoint { url, token_file: None }, "--alertmanager", policy).await),
         None if policy.alerts.alertmanagers.is_empty() => findings.push(note(
             "route",
             "no Alertmanager is known, so its route is not checked and its silences are not honoured",
             "set alerts.alertmanagers, or pass --alertmanager URL",
         )),
+        None => {}
+    }
+    match monitoring.prometheus {
+        Some(url) => {
+            findings.extend(rules::check(&Prometheus { url, ..Default::default() }, "--prometheus", policy).await)
+        }
+        None if !policy.alerts.prometheus.is_set() => findings.extend(rules::unchecked(policy)),
         None => {}
     }
     Ok(Diagnosis { problems: findings.iter().filter(|finding| finding.level == Level::Problem).count(), findings })
@@ -187,9 +206,21 @@ async fn controller(reading: &Reading) -> Vec<Finding> {
             if reading.policy.node_conditions.enabled { Level::Note } else { Level::Problem },
             "notifications",
             "none has ever arrived",
-            "check Alertmanager's route and token, then prove them: `amtool alert add NodemendTest nodemend=fault`",
+            // The Prometheus Operator lets the chart's route match only alerts that carry its namespace.
+            format!(
+                "check Alertmanager's route and token, then prove them: `amtool alert add {TEST_ALERT} nodemend=fault namespace={}`",
+                status.namespace
+            ),
         ),
     });
+    for IgnoredAlert { alert, labels, reason, at } in &status.ignored_alerts {
+        let message = format!("{alert} {{{labels}}} at {}: {reason}", clock(*at));
+        findings.push(note(
+            "ignored alert",
+            message,
+            "correct its labels or the policy, or keep it off nodemend's route",
+        ));
+    }
     match tokio::time::timeout(CHECKUP_TAKES, checkup(&reading.client)).await {
         Ok(answer) => findings.extend(or_unchecked("reboot methods", answer)),
         Err(_) => findings.push(silent("it did not answer when asked to check the reboot methods")),

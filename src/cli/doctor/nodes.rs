@@ -10,7 +10,7 @@ use crate::model::{Method, time};
 use crate::plan::Index;
 
 pub fn pools(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
-    let sizes = Index::of(policy, snapshot).pools;
+    let sizes = Index::of(snapshot).pools;
     let unlabelled: Vec<_> =
         snapshot.nodes.iter().filter(|(_, node)| node.value.pool == "default").map(|(name, _)| name).collect();
     let mut findings = vec![if unlabelled.is_empty() {
@@ -20,7 +20,8 @@ pub fn pools(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
             format!("these have no pool label, so they take turns in the pool `default`: {}", some_of(unlabelled));
         note("pools", message, "label them nodemend.io/pool=NAME, or add your label to poolLabels")
     }];
-    for name in policy.pools.keys().filter(|name| !sizes.contains_key(name.as_str())) {
+    let is_used = |key| sizes.keys().any(|pool| policy.pool_entry(pool).is_some_and(|(used, _)| used == key));
+    for name in policy.pools.keys().filter(|key| !is_used(*key)) {
         let fix = format!("unless it is scaled to zero, correct its name to one of {}", some_of(sizes.keys()));
         findings.push(problem("pools", format!("the policy has settings for pool {name}, which no node is in"), fix));
     }

@@ -1,16 +1,20 @@
 //! Checks the other programs on the nodes: node-problem-detector, and anything else that repairs them.
 
 use kube::Client;
+use kube::api::ListParams;
 use serde_json::Value;
 
 use super::{Workload, items, note, ok, problem, text, untyped};
 use crate::api::Finding;
-use crate::k8s::{describe, timed};
+use crate::k8s::{PAGE_SIZE, describe, timed};
 use crate::plan::version;
 
 const DETECTOR: &str = "node-problem-detector";
 /// The first of CCE's releases to report a read-only file system and an offline systemd. Upstream's are 0.8 or above 1.30.
 const CCE_LEAST: (u32, u32, u32) = (1, 19, 75);
+/// Conditions that only NPD sets, in its stock configuration and in AKS's and GKE's.
+const DETECTORS_CONDITIONS: [&str; 5] =
+    ["KernelDeadlock", "ReadonlyFilesystem", "FrequentKubeletRestart", "KubeletProblem", "ContainerRuntimeProblem"];
 const REPAIRERS: [&str; 7] = [
     "kured",
     "node-healthcheck",
@@ -85,10 +89,27 @@ pub async fn detector(client: &Client, workloads: &[Workload]) -> Vec<Finding> {
         });
     }
     if findings.is_empty() {
-        let fix = "install it; until then only the agent finds faults";
-        findings.push(problem("NPD", "node-problem-detector is not installed", fix));
+        findings.push(on_the_hosts(client).await);
     }
     findings
+}
+
+/// AKS and GKE run NPD as a service of the host, so only its conditions show that it is there.
+async fn on_the_hosts(client: &Client) -> Finding {
+    let nodes = match timed(untyped(client, None, ["", "Node"]).list(&ListParams::default().limit(PAGE_SIZE))).await {
+        Ok(nodes) => nodes.items,
+        Err(error) => return note("NPD", format!("not checked: {}", describe(&error)), ""),
+    };
+    let mut conditions =
+        nodes.iter().flat_map(|node| items(&node.data["status"]["conditions"])).map(|it| text(&it["type"]));
+    match conditions.find(|kind| DETECTORS_CONDITIONS.contains(kind)) {
+        Some(kind) => ok("NPD", format!("it runs on the hosts, as their condition {kind} shows")),
+        None => note(
+            "NPD",
+            "node-problem-detector is not installed",
+            "install it, unless the agent's probes and your own alerts are enough",
+        ),
+    }
 }
 
 /// The file of a health check that has its repair on, which is the default.

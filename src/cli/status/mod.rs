@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 pub use self::page::page;
-use crate::api::{ControllerStatus, NodeRepair, NodeRepairSpec, Pause, Probe, Problem};
+use crate::api::{ControllerStatus, IgnoredAlert, NodeRepair, NodeRepairSpec, Pause, Probe, Problem};
 use crate::model::text::some_of;
 use crate::model::{Attempt, NodeName, PoolName, RepairStatus};
 use crate::plan::explain::{self, Fault};
@@ -33,6 +33,8 @@ pub struct Status {
     pub faults: Vec<Fault>,
     /// Those that hold a node, and then the newest.
     pub repairs: Vec<Repair>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored_alerts: Vec<IgnoredAlert>,
 }
 
 #[derive(Serialize)]
@@ -184,6 +186,7 @@ impl Status {
             pools: pools(policy, snapshot, index, now),
             faults: explain::faults(policy, snapshot, index, now),
             repairs,
+            ignored_alerts: Vec::new(),
         }
     }
 
@@ -214,7 +217,7 @@ impl Explanation {
         warnings: Vec<String>,
         now: Timestamp,
     ) -> Self {
-        let index = &Index::of(policy, snapshot);
+        let index = &Index::of(snapshot);
         let pool = pools(policy, snapshot, index, now).pop().map(|pool| Pool { nodes: 0, ..pool });
         let mut pauses = pauses(snapshot, now);
         pauses.retain(|pause| pause.scope != "pool" || pool.as_ref().is_some_and(|pool| *pool.name == pause.name));

@@ -4,6 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::terminal::waiting_for;
 use super::{Pool, Repair, Status};
+use crate::api::IgnoredAlert;
 use crate::model::text::{age, clip, clock};
 use crate::model::{Phase, Reason};
 use crate::plan::explain::Fault;
@@ -38,6 +39,8 @@ pub fn page(status: &Status) -> String {
                             @for it in status.pools.iter().take(MOST) { (pool(it)) }
                         }
                         (more(status.pools.len()))
+                        @if !status.ignored_alerts.is_empty() { h2 { "Ignored alerts" } }
+                        @for it in &status.ignored_alerts { (ignored(it, status)) }
                     }
                     section #repairs {
                         h2 { "Repairs" }
@@ -81,6 +84,16 @@ fn fault(fault: &Fault, status: &Status) -> Markup {
             p.faint { (fault.fault) " for " (age(fault.since, status.at)) ", in pool " (fault.pool) }
             p { (prose(&fault.message)) }
             @for line in &fault.evidence { p.evidence.faint { (clip(line, 1000)) } }
+        }
+    }
+}
+
+fn ignored(ignored: &IgnoredAlert, status: &Status) -> Markup {
+    html! {
+        article.ignored {
+            h3 { (ignored.alert) span.badge.faint { (age(ignored.at, status.at)) " ago" } }
+            p { (prose(&ignored.reason)) }
+            p.evidence.faint { (ignored.labels) }
         }
     }
 }

@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use tracing::warn;
 
 use super::Ignored;
+use crate::api::IgnoredAlert;
 use crate::controller::Context;
 use crate::controller::cache::Cache;
 use crate::model::NodeName;
 use crate::model::ids::is_node_name;
 use crate::model::text::clip;
 use crate::plan::Key;
-use crate::signals::intake::{self, Alert, Identified, Miss, Notification};
+use crate::signals::intake::{self, Alert, Identified, MOST_IGNORED, Miss, Notification, TEST_ALERT};
 use crate::signals::ledger::{self, Report};
 
 /// This many alerts are read, and then matched under one hold of the cache's lock.
@@ -28,18 +30,26 @@ pub struct Sorted {
     awaited: bool,
     pub by_node: BTreeMap<NodeName, Vec<Report>>,
     pub ignored: Vec<Ignored>,
+    /// The first of those, one of each name, with their labels.
+    examples: Vec<IgnoredAlert>,
     unknown: BTreeSet<NodeName>,
 }
 
 pub async fn sort(context: &Context, notification: &Notification<'_>, now: Timestamp) -> Sorted {
-    let sorted = by_snapshot(context, notification, now);
+    let mut sorted = by_snapshot(context, notification, now);
     let lookups = sorted.unknown.iter().map(async |name| context.refresh(&Key::Node(name.clone())).await);
     let found = join_all(lookups).await.into_iter().any(|found| matches!(found, Ok(Some(_))));
-    if !found {
-        return sorted;
+    if found {
+        drop(sorted);
+        sorted = by_snapshot(context, notification, now);
     }
-    drop(sorted);
-    by_snapshot(context, notification, now)
+    for example @ IgnoredAlert { alert, labels, reason, .. } in &sorted.examples {
+        let is_news = context.cache().ignored.note(example);
+        if is_news {
+            warn!(alert, labels, reason, "an alert was ignored");
+        }
+    }
+    sorted
 }
 
 fn by_snapshot(context: &Context, notification: &Notification, now: Timestamp) -> Sorted {
@@ -50,7 +60,10 @@ fn by_snapshot(context: &Context, notification: &Notification, now: Timestamp) -
         for (index, alert) in &batch {
             match alert {
                 Ok(alert) => sorted.add(alert, cache, now),
-                Err(why) => sorted.ignored.push(Ignored { alert: format!("alerts[{index}]"), reason: why.clone() }),
+                Err(why) => {
+                    sorted.keep_example("(unreadable)", String::new, why, now);
+                    sorted.ignored.push(Ignored { alert: format!("alerts[{index}]"), reason: why.clone() });
+                }
             }
         }
     }
@@ -64,7 +77,7 @@ impl Sorted {
     fn add(&mut self, alert: &Alert, Cache { policy, snapshot, addresses, .. }: &mut Cache, now: Timestamp) {
         let Identified { name, node, fault } = match intake::identify(alert, policy, &snapshot.nodes, addresses) {
             Ok(found) => found,
-            Err(miss) => return self.miss(alert, miss),
+            Err(miss) => return self.miss(alert, miss, now),
         };
         // A repeat does not overtake an earlier report on its node.
         if let (Some(health), Some(heard)) = (snapshot.healths.get(name), snapshot.heard.get_mut(name))
@@ -80,13 +93,24 @@ impl Sorted {
         }
     }
 
-    fn miss(&mut self, alert: &Alert, miss: Miss) {
+    fn miss(&mut self, alert: &Alert, miss: Miss, now: Timestamp) {
         if let Miss::NoSuchNode(name) = &miss
             && is_node_name(name)
             && self.unknown.len() < MAX_LOOKUPS
         {
             self.unknown.insert(name.as_str().into());
         }
-        self.ignored.push(Ignored { alert: clip(alert.labels.name(), 100), reason: miss.reason() });
+        let (name, reason) = (clip(alert.labels.name(), 100), miss.reason());
+        // The alert of a node that has been deleted resolves, and the test alert is meant to be ignored.
+        if alert.ends_at.is_none() && name != TEST_ALERT {
+            self.keep_example(&name, || alert.labels.describe(), &reason, now);
+        }
+        self.ignored.push(Ignored { alert: name, reason });
+    }
+
+    fn keep_example(&mut self, name: &str, labels: impl FnOnce() -> String, reason: &str, at: Timestamp) {
+        if self.examples.len() < MOST_IGNORED && self.examples.iter().all(|known| known.alert != name) {
+            self.examples.push(IgnoredAlert { alert: name.into(), labels: labels(), reason: reason.into(), at });
+        }
     }
 }

@@ -93,6 +93,7 @@ impl Kind for NodeObject {
         let annotations = metadata.annotations.unwrap_or_default();
         let uid = Uid::from(metadata.uid.unwrap_or_default());
         let pool = signals::pool(policy, &labels);
+        let pool_policy = policy.pool(&pool);
         let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let Info { boot_id, system_uuid } = status.node_info;
         let booted_at = before.filter(|before| before.uid == uid).and_then(|before| {
@@ -112,7 +113,7 @@ impl Kind for NodeObject {
             role: signals::role(policy, &labels),
             ineligible: signals::ineligibility(policy, &labels),
             taken_by: being_deleted.or(signals::other_controller(policy, &annotations, &spec.taints)).map(Box::from),
-            conditions: status.conditions.iter().filter_map(|it| it.as_fault(policy.pool(&pool))).collect(),
+            conditions: status.conditions.iter().flat_map(|it| it.as_faults(policy, pool_policy)).collect(),
             marks: read_marks(&labels, &annotations, spec.unschedulable, spec.taints),
             pool,
         }

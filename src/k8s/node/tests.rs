@@ -104,3 +104,33 @@ fn only_conditions_that_name_a_fault_are_kept() {
     assert_eq!(faults("Ready", "False", "container runtime is down"), None);
     assert_eq!(faults("KubeletUnhealthy", "Unknown", ""), None);
 }
+
+#[test]
+fn a_faults_own_conditions_open_it_by_status_and_reason() {
+    let policy = "
+        nodeConditions: {enabled: true}
+        faults: {StorageReady: {conditions: [{type: StorageReady, status: False, reason: 'IOError.*'}]}}";
+    for (status, reason, opens_and_is_unknown) in [
+        ("False", "IOErrorOnRoot", Some((true, false))),
+        ("False", "NoIOError", None),
+        ("True", "IOErrorOnRoot", None),
+        ("Unknown", "", Some((false, true))),
+    ] {
+        let condition = json!({"type": "StorageReady", "status": status, "reason": reason, "lastHeartbeatTime": "2026-01-01T00:00:00Z"});
+        let found = read(policy, json!({"status": {"conditions": [condition]}})).conditions.pop();
+        assert_eq!(found.map(|it| (it.opens, it.is_unknown)), opens_and_is_unknown, "{status} {reason}");
+    }
+}
+
+#[test]
+fn a_condition_that_is_only_named_for_a_fault_opens_it_only_when_switched_on() {
+    let condition =
+        json!({"type": "ReadonlyFilesystem", "status": "True", "lastHeartbeatTime": "2026-01-01T00:00:00Z"});
+    for (policy, opens) in [("", false), ("nodeConditions: {enabled: true}", true)] {
+        assert_eq!(read(policy, json!({"status": {"conditions": [condition]}})).conditions[0].opens, opens);
+        let mut unknown = condition.clone();
+        unknown["status"] = "Unknown".into();
+        let found = read(policy, json!({"status": {"conditions": [unknown]}})).conditions.pop();
+        assert_eq!(found.map(|it| (it.opens, it.is_unknown)), opens.then_some((false, true)));
+    }
+}

@@ -4,7 +4,7 @@ use super::{Checkpoint, Question};
 use crate::model::Reason;
 use crate::model::text::clock;
 use crate::plan::draft::Blocked;
-use crate::plan::faults::ASK_FOR_SILENCES_EVERY;
+use crate::plan::faults::ASK_EVERY;
 use crate::plan::version::{self, Support};
 
 /// A restart is held by a silence on its own fault. A reboot is held by a silence on any fault of the node.
@@ -14,10 +14,12 @@ pub(super) fn not_silenced(question: &Question) -> Result<(), Blocked> {
     let silenced = match question.fault() {
         Some(fault) if question.at == Checkpoint::Restart => fault.silenced,
         _ => {
-            // The repair's own fault need not be open, and then only Alertmanager's last answer can tell.
+            // A silenced fault need not be open, and then only Alertmanager's last answer can tell.
             let view = node.context.snapshot.alertmanager.as_ref().filter(|_| !alerts.alertmanagers.is_empty());
             spec.faults.iter().any(|fault| fault.silenced)
-                || view.is_some_and(|view| view.covers(alerts, node.name, question.fault_name()))
+                || view.is_some_and(|view| {
+                    view.has_silenced_alert(node.name) || view.covers(alerts, node.name, question.fault_name())
+                })
         }
     };
     if !silenced {
@@ -32,7 +34,7 @@ pub(super) fn silences_known(&Question { node, .. }: &Question) -> Result<(), Bl
     if node.context.policy.alerts.alertmanagers.is_empty() {
         return Ok(());
     }
-    let too_old_after = ASK_FOR_SILENCES_EVERY + ASK_FOR_SILENCES_EVERY;
+    let too_old_after = ASK_EVERY + ASK_EVERY;
     let recent = node.context.snapshot.alertmanager.as_ref().filter(|view| node.now() < view.at + too_old_after);
     let view = recent.ok_or_else(Blocked::for_a_moment)?;
     let Some((error, down_since)) = view.error.as_ref().zip(view.down_since) else { return Ok(()) };

@@ -69,6 +69,7 @@ const TABLE: &[Row] = &[
     row("Nothing is paused",                                &[Restart, Admit, Mark, Evict, Send, MarkAgain], Cancel,        node::not_paused),
     row("The pool's and the cluster's objects can be read", &[Restart, Admit, Mark, Evict, Send, MarkAgain], Hold,          node::pauses_known),
     row("No person has interrupted this fault's repair",    &[Restart, Admit],                              Hold,           node::not_interrupted),
+    row("If the fault has ended, so has every sign of it",  &[Evict, Send],                                 Hold,           readiness::trouble_is_over),
     row("A fault that calls for a reboot is open",          &[Mark, Evict, Send],                           CancelIfStable, readiness::fault_open),
     row("No silence covers the fault",                      &[Restart, Admit, Mark, Evict, Send],           Hold,           cluster::not_silenced),
     row("The node has not just joined or booted",           &[Restart, Admit],                              Hold,           node::past_startup_grace),
@@ -106,7 +107,7 @@ pub(super) enum Cause<'a> {
     Fault(&'a OpenFault),
     /// The repair's faults have all ended.
     Cleared,
-    /// No open fault is needed. Either an operator asked for the repair, or the node went quiet after a reboot request.
+    /// No open fault is needed. An operator asked for the repair, or the node is not Ready and its alert cannot show it.
     NeedsNoFault,
 }
 

@@ -48,6 +48,7 @@ pub(in crate::plan) fn check_reboots_on(node: &NodeView, pool: &PoolName) -> Res
     if node.context.policy.pool(pool).reboot.enabled {
         return Ok(());
     }
+    let pool = node.context.policy.pool_entry(pool).map_or(pool, |(key, _)| key);
     Err(Wait::new(Reason::RebootDisabled, format!("reboots are off; set pools.{pool}.reboot.enabled to true")))
 }
 
@@ -125,7 +126,7 @@ pub(super) fn not_interrupted(question: &Question) -> Result<(), Blocked> {
 
 /// When a node that has joined or booted is no longer left alone.
 pub fn startup_grace_ends(policy: &Policy, node: &Node, booted_at: Option<Timestamp>) -> Timestamp {
-    booted_at.map_or(node.created_at, |at| at.max(node.created_at)) + policy.startup_grace
+    booted_at.map_or(node.created_at, |at| at.max(node.created_at)) + policy.pool(&node.pool).startup_grace
 }
 
 pub(super) fn past_startup_grace(&Question { node, spec, .. }: &Question) -> Result<(), Blocked> {

@@ -3,8 +3,16 @@
 use super::{Cause, Question};
 use crate::model::{LookupError, Method, Pod, Reason, Stage};
 use crate::plan::draft::{Blocked, Need};
+use crate::plan::repair::resolved;
 use crate::plan::{faults, methods, witness};
 use crate::policy::{BlockingPods, Selector};
+
+pub(super) fn trouble_is_over(question: &Question) -> Result<(), Blocked> {
+    match (question.cause, question.repair) {
+        (Cause::Cleared, Some(repair)) => resolved::check_trouble_is_over(question.node, repair),
+        _ => Ok(()),
+    }
+}
 
 pub(super) fn fault_open(question: &Question) -> Result<(), Blocked> {
     match question.cause {

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
 use crate::model::{Pace, Repair};
 use crate::plan::PlanContext;
@@ -41,8 +42,21 @@ pub fn for_recovery(context: &PlanContext, policy: &PoolPolicy, ordered_at: Time
     }
 }
 
+/// The longest quiet time among the faults that the reboot was to cure: its own, and any whose alert fired meanwhile.
+pub fn quiet_time(policy: &PoolPolicy, spec: &NodeHealthSpec, repair: &Repair) -> Period {
+    let during_the_repair = spec.alerts.iter().filter(|alert| alert.seen_at >= repair.status.started_at);
+    let others =
+        during_the_repair.filter_map(|alert| policy.fault(&alert.fault).filter(|it| it.reboot_after.0.is_some()));
+    others.filter_map(|fault| fault.quiet_for).fold(policy.quiet_for(&repair.fault), Ord::max)
+}
+
 /// A node that was clear in time has until then to prove that it stays so.
-pub fn for_the_proof(context: &PlanContext, policy: &PoolPolicy, ordered_at: Timestamp) -> Timestamp {
-    let longest_wait = policy.verify.quiet_for.max(policy.verify.stable_for);
+pub fn for_the_proof(
+    context: &PlanContext,
+    policy: &PoolPolicy,
+    quiet_time: Period,
+    ordered_at: Timestamp,
+) -> Timestamp {
+    let longest_wait = quiet_time.max(policy.verify.stable_for);
     for_recovery(context, policy, ordered_at) + longest_wait + listening_time(context, policy) + ANSWER_WITHIN
 }

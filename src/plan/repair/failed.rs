@@ -6,6 +6,9 @@ use crate::plan::draft::RepairRequest;
 use crate::plan::explain::RUNBOOK;
 use crate::plan::{Draft, NodeView};
 
+const LOST_RESOLVE: &str = ". Its alert has not been heard of since the reboot, so the node may be well, and a silence \
+    or an inhibition may have hidden the resolve; set alerts.prometheus or alerts.alertmanagers to have that found out";
+
 pub(super) fn await_person(
     node: &NodeView,
     draft: &mut Draft,
@@ -29,7 +32,10 @@ pub(super) fn await_person(
         draft.spec.retry = false;
     }
     if !draft.spec.retry {
-        let message = format!("{}; follow {RUNBOOK}, or run `nodemend retry {}`", repair.status.message, node.name);
+        let mut message = format!("{}; follow {RUNBOOK}, or run `nodemend retry {}`", repair.status.message, node.name);
+        if recovery::may_have_lost_resolve(node, &draft.spec, repair) {
+            message += LOST_RESOLVE;
+        }
         draft.set_all_waits(Some(&Wait::new(Reason::RepairFailed, message)));
         failure.retry_boot = BootId::default();
         failure.retry_waits_for.clear();

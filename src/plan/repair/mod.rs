@@ -10,6 +10,7 @@ pub mod marks;
 pub mod pods;
 mod reboot;
 mod recovery;
+pub mod resolved;
 mod send;
 mod verify;
 
@@ -17,7 +18,7 @@ use jiff::Timestamp;
 
 use super::checks::{self, Cause, Checkpoint, Question, Refusal};
 use super::{Draft, Key, NodeView, faults, records, slots};
-use crate::api::NodeHealthSpec;
+use crate::api::{NodeHealthSpec, OpenFault};
 use crate::model::fault::failure_prefix;
 use crate::model::time::Period;
 use crate::model::{
@@ -46,6 +47,7 @@ pub fn start(node: &NodeView, draft: &mut Draft, id: RepairId, fault: &FaultName
         retry_of: node.stored_repair().map(|failed| failed.id.clone()),
         old_boot: node.facts.boot_id.clone(),
         marks: MarkProgress { added: node.stored_repair().and_then(|it| it.marks.added.clone()), ..Default::default() },
+        not_ready: resolved::at_start(node, &draft.spec, fault),
         drain_mode: node.policy.drain.mode,
         drain_deadline: now + pods::drain_time(&node.policy.drain, on_node),
         status: RepairStatus {
@@ -95,6 +97,8 @@ pub fn advance(node: &NodeView, draft: &mut Draft) {
         return;
     }
     marks::keep_in_step(node, draft, &mut repair);
+    let has_open_fault = open_faults(node, &draft.spec, &repair).next().is_some();
+    resolved::keep_track(node, &mut repair, has_open_fault);
 
     let steps_before = repair.status.steps.len();
     let next = match repair.stage.clone() {
@@ -179,13 +183,17 @@ fn check(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &Repair) ->
 fn causes<'s>(node: &NodeView, spec: &'s NodeHealthSpec, repair: &Repair) -> Vec<Cause<'s>> {
     // A machine that hangs on its way down takes its exporter and its agent with it, so nothing can witness its fault.
     let hangs = repair.may_have_acted() && !node.facts.ready && !node.contradicts(&repair.fault);
-    if hangs || repair.retry_of.is_some() {
+    if hangs || repair.retry_of.is_some() || resolved::goes_on_without_alert(node, repair) {
         return vec![Cause::NeedsNoFault];
     }
-    let relevant = faults::reboot_worthy(node, spec)
-        .filter(|fault| fault.name == repair.fault || !fault.disputed && !faults::is_stale(node, &fault.name));
-    let causes: Vec<_> = relevant.map(Cause::Fault).collect();
+    let causes: Vec<_> = open_faults(node, spec, repair).map(Cause::Fault).collect();
     if causes.is_empty() { vec![Cause::Cleared] } else { causes }
+}
+
+/// The faults that can keep the repair going.
+fn open_faults<'s>(node: &NodeView, spec: &'s NodeHealthSpec, repair: &Repair) -> impl Iterator<Item = &'s OpenFault> {
+    faults::reboot_worthy(node, spec)
+        .filter(|fault| fault.name == repair.fault || !fault.disputed && !faults::is_stale(node, &fault.name))
 }
 
 /// Nothing is known of the repair that put the marks there, so it counts as failed.

@@ -72,7 +72,9 @@ fn after_refusal(
     send::withdraw_agents_order(node, draft, repair);
     // A request with no answer has probably done nothing if the node is still Ready after the method's time.
     let stayed_up = time_is_up && node.facts.ready && none_accepted(repair).is_some();
-    if repair.may_have_acted() && !stayed_up {
+    // A node whose fault has cleared is not released before its time is up, unless it is Ready.
+    let is_held = refusal.if_repairing == IfRepairing::Hold && wait.reason == Reason::BelowThreshold;
+    if repair.may_have_acted() && !stayed_up || is_held && !node.facts.ready && !is_late {
         draft.set_all_waits(Some(&wait));
         return None;
     }

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use super::deadline;
 use crate::api::{Alert, NodeHealthSpec, OpenFault, Probe, ProbeState};
 use crate::model::Repair;
-use crate::model::fault::PLEG;
-use crate::plan::{Draft, NodeView, faults, witness};
+use crate::model::Transition;
+use crate::plan::{Draft, NodeView, faults, listed, witness};
+use crate::signals::ledger;
 
 pub(super) enum Recovery {
     Probed,
@@ -25,6 +26,8 @@ pub(super) fn clear_since(
     let is_clear = (node.has_rebooted(repair) || !needs_new_boot)
         && node.facts.ready
         && faults::reboot_worthy(node, spec).all(|fault| can_be_ignored(node, repair, fault))
+        && sign_of_fault(node, repair).is_none()
+        && !another_fault_is_listed(node)
         && !agent_last_saw_a_fault(node, spec, repair);
     if !is_clear {
         return None;
@@ -42,6 +45,24 @@ pub(super) fn clear_since(
 /// Time alone never shows that the repair's own fault is over, so only another fault can be ignored as stale.
 fn can_be_ignored(node: &NodeView, repair: &Repair, fault: &OpenFault) -> bool {
     node.contradicts(&fault.name) || fault.name != repair.fault && faults::is_stale(node, &fault.name)
+}
+
+/// What suggests that the repair's fault goes on, even though it is not open. A probe that passes outweighs these.
+pub(super) fn sign_of_fault(node: &NodeView, repair: &Repair) -> Option<&'static str> {
+    if node.contradicts(&repair.fault) {
+        None
+    } else if listed::is_listed(node, &repair.fault) {
+        Some("an alert for it is still pending or firing")
+    } else {
+        let is_unknown = node.facts.conditions.iter().any(|it| it.fault == repair.fault && it.is_unknown);
+        is_unknown.then_some("its Node condition is Unknown")
+    }
+}
+
+/// Any fault that calls for a reboot keeps the node from recovering, even while a `for` or a silence hides its alert.
+fn another_fault_is_listed(node: &NodeView) -> bool {
+    let mut faults = node.policy.faults.keys().filter(|fault| listed::is_listed(node, fault));
+    faults.any(|fault| node.policy.reboot_worthy(fault) && !node.contradicts(fault))
 }
 
 /// An agent that found a fault and then fell silent has not shown a recovery. After a reboot the quiet of the alerts can
@@ -62,16 +83,12 @@ fn agent_last_saw_a_fault(node: &NodeView, spec: &NodeHealthSpec, repair: &Repai
 
 /// Says how the recovery is known, once the node has been clear for long enough.
 pub(super) fn prove(node: &NodeView, draft: &mut Draft, repair: &Repair, clear_since: Timestamp) -> Option<Recovery> {
-    let verify = &node.policy.verify;
+    let quiet_until = clear_since + deadline::quiet_time(node.policy, &draft.spec, repair);
+    let is_slow_to_show = node.policy.fault(&repair.fault).is_some_and(|fault| fault.slow_to_show);
     let (recovery, until) = match node.probe_in(&repair.fault, ProbeState::Healthy) {
-        // The kubelet takes three minutes to admit a PLEG fault, so a probe that passes sooner shows little.
-        Some(_) if repair.fault == PLEG => (Recovery::Probed, clear_since + verify.quiet_for),
-        Some(_) => (Recovery::Probed, clear_since + verify.stable_for),
-        None => {
-            // Quiet means nothing while nobody listened, so Alertmanager gets time to repeat itself.
-            let listened = node.listening_since() + deadline::listening_time(node.context, node.policy);
-            (Recovery::Inferred, listened.max(clear_since + verify.quiet_for))
-        }
+        Some(_) if is_slow_to_show => (Recovery::Probed, quiet_until),
+        Some(_) => (Recovery::Probed, clear_since + node.policy.verify.stable_for),
+        None => (Recovery::Inferred, inferred_at(node, quiet_until)?),
     };
     if !node.due(until) {
         return None;
@@ -81,4 +98,34 @@ pub(super) fn prove(node: &NodeView, draft: &mut Draft, repair: &Repair, clear_s
         return None;
     }
     Some(recovery)
+}
+
+/// When the absence of alerts shows a recovery. It is `None` until Prometheus, if there is one, has answered after that.
+fn inferred_at(node: &NodeView, quiet_until: Timestamp) -> Option<Timestamp> {
+    // Quiet means nothing while nobody listened, so Alertmanager gets time to repeat itself.
+    let listening_time = deadline::listening_time(node.context, node.policy);
+    let until = quiet_until.max(node.listening_since() + listening_time);
+    let Some(prometheus) = listed::prometheus(node) else { return Some(until) };
+    // A Prometheus that has just started has no alerts until it has scraped its targets and evaluated its rules.
+    let until = until.max(prometheus.complete_since? + listening_time);
+    prometheus.is_complete_after(until).then_some(until)
+}
+
+/// Why [`prove`] has had no result in all its time.
+pub(super) fn obstacle(node: &NodeView, repair: &Repair) -> &'static str {
+    let is_inferred = node.probe_in(&repair.fault, ProbeState::Healthy).is_none();
+    let since_the_boot = repair.status.time_of(&Transition::Rebooted);
+    let was_away =
+        listed::prometheus(node).is_some_and(|it| it.complete_since.is_none_or(|at| Some(at) > since_the_boot));
+    if is_inferred && was_away { "alerts.prometheus does not answer" } else { "notifications are turned away" }
+}
+
+/// Whether the fault is open only for an alert that has been neither repeated nor resolved since the reboot.
+pub(super) fn may_have_lost_resolve(node: &NodeView, spec: &NodeHealthSpec, repair: &Repair) -> bool {
+    let Some(rebooted_at) = repair.status.time_of(&Transition::Rebooted) else { return false };
+    let can_ask = listed::prometheus(node).is_some() || !node.context.policy.alerts.alertmanagers.is_empty();
+    !can_ask
+        && node.facts.ready
+        && ledger::firing(spec, &repair.fault).next().is_some()
+        && node.reports(&repair.fault).all(|report| report.observed_at.is_some_and(|at| at <= rebooted_at))
 }

@@ -26,16 +26,17 @@ pub(super) fn verify(
         }
         return Next::Enter(Stage::Verifying { ordered_at, clear_since: None });
     };
+    let quiet_time = deadline::quiet_time(node.policy, &draft.spec, repair);
     match recovery::prove(node, draft, repair, since) {
         Some(Recovery::Probed) => Next::Succeed("the node has recovered: the agent's probes pass".into()),
         Some(Recovery::Inferred) => {
             repair.status.inferred = true;
-            Next::Succeed(format!("the node has recovered (inferred: no alert for {})", verify.quiet_for))
+            Next::Succeed(format!("the node has recovered (inferred: no alert for {quiet_time})"))
         }
-        None if node.due(deadline::for_the_proof(node.context, node.policy, ordered_at)) => Next::Fail(format!(
-            "the node has looked well since {}, but that cannot be confirmed while notifications are turned away",
-            clock(since)
-        )),
+        None if node.due(deadline::for_the_proof(node.context, node.policy, quiet_time, ordered_at)) => {
+            let (since, obstacle) = (clock(since), recovery::obstacle(node, repair));
+            Next::Fail(format!("the node has looked well since {since}, but that cannot be confirmed while {obstacle}"))
+        }
         None => Next::Enter(Stage::Verifying { ordered_at, clear_since }),
     }
 }

@@ -8,7 +8,7 @@ const CONDITIONS: &str = "nodeConditions: {enabled: true}";
 
 fn month_old(fault: &str) -> Vec<Condition> {
     let long_ago = START - Period::minutes(30 * 24 * 60);
-    vec![Condition { fault: fault.into(), since: long_ago, heartbeat: long_ago, message: String::new() }]
+    vec![condition(fault, long_ago, long_ago)]
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn each_reasons_explanation_leads_to_the_action_that_ends_the_wait() {
         }
         wait(&mut bench, 200);
         let (policy, snapshot) = (&bench.policy, &bench.store.snapshot);
-        let faults = explain::faults(policy, snapshot, &Index::of(policy, snapshot), bench.now);
+        let faults = explain::faults(policy, snapshot, &Index::of(snapshot), bench.now);
         let fault = faults.iter().find(|fault| fault.node == "a1").unwrap();
         assert_eq!(fault.reason, Some(reason));
         said += &format!("{reason}: {}\n", fault.message);
@@ -196,7 +196,7 @@ fn the_status_fits_one_screen_and_has_everything_as_json() {
         Some(Box::new(Pause { by: "ada".into(), reason: "new disk".into(), ..Pause::default() }));
     let status = |bench: &Bench| {
         let (policy, snapshot) = (&bench.policy, &bench.store.snapshot);
-        Status::new(policy, snapshot, &Index::of(policy, snapshot), records(bench), Vec::new(), bench.now)
+        Status::new(policy, snapshot, &Index::of(snapshot), records(bench), Vec::new(), bench.now)
     };
     let small = status(bench.until(1300));
     assert_golden("status.txt", &small.to_string());

@@ -184,12 +184,8 @@ fn a_repair_starts_only_inside_a_window() {
 fn node_conditions_open_faults_only_when_switched_on_and_count_only_while_their_heartbeat_is_fresh() {
     for (policy, reboots) in [("", vec![]), ("nodeConditions: {enabled: true}", vec![(300, "a1")])] {
         let mut bench = Bench::rebooting(policy);
-        let condition = |heartbeat| Condition {
-            fault: READONLY.into(),
-            since: START - Period::DAY,
-            heartbeat,
-            message: String::new(),
-        };
+        let opens = bench.policy.node_conditions.enabled;
+        let condition = |heartbeat| Condition { opens, ..condition(READONLY, START - Period::DAY, heartbeat) };
         bench.node("a1").conditions = vec![condition(START)];
         let onsets: Vec<_> = bench.until(300).settle().faults.iter().map(|fault| fault.since).collect();
         assert_eq!(onsets, vec![START - Period::seconds(45); reboots.len()]);

@@ -13,6 +13,7 @@ mod machines;
 mod marks;
 mod onsets;
 mod other_releases;
+mod own_alerts;
 mod people;
 mod pods;
 mod races;
@@ -34,6 +35,7 @@ use crate::model::fault;
 use crate::model::time::Period;
 use crate::model::*;
 use crate::signals::ledger::{self, Report};
+use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
 use crate::sim::chaos::first_release;
 use crate::sim::outside::{Outside, perform};
@@ -51,6 +53,8 @@ struct Bench {
     now: Timestamp,
     /// Alerts that Alertmanager repeats every 30s, by node and fault.
     firing: BTreeMap<(String, String), Timestamp>,
+    /// Alerts that Prometheus has besides those, pending or silenced. `None` while it is down.
+    in_prometheus: Option<Vec<(&'static str, &'static str)>>,
     /// Nodes whose agent answers.
     live_agents: BTreeSet<String>,
     /// Pods that a budget protects.
@@ -77,6 +81,7 @@ impl Bench {
             store: Store::default(),
             now: START,
             firing: BTreeMap::new(),
+            in_prometheus: Some(Vec::new()),
             live_agents: BTreeSet::new(),
             protected: BTreeSet::new(),
             reply: Some(Outcome::Accepted),
@@ -390,14 +395,32 @@ impl Outside for Bench {
         None
     }
 
-    /// Alertmanager goes on saying what the test has put in the snapshot.
+    /// Alertmanager goes on saying what the test has put in the snapshot, and lists the alerts that Prometheus has.
     fn ask_alertmanager(&mut self) -> AlertmanagerView {
-        self.store.snapshot.alertmanager.clone().unwrap_or_default()
+        AlertmanagerView {
+            listed: self.ask_prometheus(),
+            ..self.store.snapshot.alertmanager.clone().unwrap_or_default()
+        }
+    }
+
+    fn ask_prometheus(&mut self) -> ListedAlerts {
+        let Some(unsent) = &self.in_prometheus else {
+            return ListedAlerts { asked_at: self.now, ..Default::default() };
+        };
+        let alerts =
+            self.firing.keys().map(|(node, fault)| (node.as_str(), fault.as_str())).chain(unsent.iter().copied());
+        let alerts = alerts.map(|(node, fault)| (node.into(), fault.into())).collect();
+        ListedAlerts { asked_at: self.now, alerts, is_complete: true }
     }
 
     fn publish(&mut self, event: Event) {
         self.events.push(event);
     }
+}
+
+/// A Node condition that is enough to open the fault.
+fn condition(fault: &str, since: Timestamp, heartbeat: Timestamp) -> Condition {
+    Condition { fault: fault.into(), opens: true, since, heartbeat, ..Condition::default() }
 }
 
 /// A bench on which `a1`'s file system has just gone read-only.

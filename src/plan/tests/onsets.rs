@@ -46,8 +46,7 @@ fn a_boot_time_in_the_future_holds_nothing() {
 fn a_heartbeat_far_in_the_future_is_no_witness() {
     for (ahead, reboots) in [(89, 1), (90, 0)] {
         let mut bench = Bench::rebooting("nodeConditions: {enabled: true}");
-        let condition =
-            Condition { fault: READONLY.into(), since: START, heartbeat: at(180 + ahead), message: String::new() };
+        let condition = condition(READONLY, START, at(180 + ahead));
         bench.node("a1").conditions = vec![condition];
         assert_eq!(bench.until(180).reboots.len(), reboots, "{ahead}s");
     }

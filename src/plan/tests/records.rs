@@ -120,7 +120,7 @@ fn a_node_that_is_well_costs_no_write_and_its_pool_is_counted() {
     bench.boot("a1");
     bench.settle();
     let pools = [("a".into(), 3), ("b".into(), 2)].into();
-    assert_eq!(Index::of(&bench.policy, &bench.store.snapshot), Index { pools, ..Index::default() });
+    assert_eq!(Index::of(&bench.store.snapshot), Index { pools, ..Index::default() });
     assert_eq!((bench.store.snapshot.healths.len(), bench.spec("a1").booted_at), (1, None));
     bench.store.health("a1").spec.retry = true;
     assert!(!bench.until(1).spec("a1").retry, "it would apply to a fault that is yet to come");

@@ -9,7 +9,7 @@ fn watching(methods: &str) -> Bench {
 }
 
 fn set_silent(bench: &mut Bench, name: &str, silent: bool) {
-    let condition = Condition { fault: UNREACHABLE.into(), since: bench.now, heartbeat: START, message: String::new() };
+    let condition = condition(UNREACHABLE, bench.now, START);
     let node = bench.node(name);
     (node.ready, node.conditions) = (!silent, Vec::from_iter(silent.then_some(condition)));
 }

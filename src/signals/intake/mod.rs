@@ -1,5 +1,7 @@
 //! Turns a notification into ledger reports: which node, which fault. No I/O happens here.
 
+mod ignored;
+mod node_label;
 mod notification;
 #[cfg(test)]
 mod tests;
@@ -8,12 +10,16 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::OnceLock;
 
-pub use self::notification::{Alert, MAX_ALERTS, Notification};
+pub use self::ignored::{IgnoredAlerts, MOST_IGNORED};
+pub use self::node_label::find_node;
+pub use self::notification::{Alert, AlertLabels, MAX_ALERTS, Notification};
 use crate::model::text::clip;
 use crate::model::{FaultName, Node, NodeName, Table};
-use crate::policy::{Policy, PoolPolicy};
+use crate::policy::{FaultPolicy, Policy, PoolPolicy};
 
-const FAULT_LABELS: [&str; 4] = ["fault", "type", "reason", "alertname"];
+pub const FAULT_LABELS: [&str; 4] = ["fault", "type", "reason", "alertname"];
+/// What `doctor` tells people to send, to prove the route.
+pub const TEST_ALERT: &str = "NodemendTest";
 /// Grafana sends these with the labels of the rule that could not be evaluated.
 const NOT_ABOUT_A_NODE: [&str; 3] = ["DatasourceNoData", "DatasourceError", "TestAlert"];
 
@@ -22,7 +28,22 @@ const NOT_ABOUT_A_NODE: [&str; 3] = ["DatasourceNoData", "DatasourceError", "Tes
 pub struct Addresses(OnceLock<HashMap<String, Option<NodeName>>>);
 
 impl Addresses {
-    fn find<'a>(&'a self, nodes: &Table<NodeName, Node>, host: &str) -> Option<&'a Option<NodeName>> {
+    /// The node that has this name, or else this address.
+    pub fn node_of<'a>(&self, nodes: &'a Table<NodeName, Node>, host: String) -> Result<&'a NodeName, Miss> {
+        let known = |name: &str| nodes.get_key_value(name).map(|(name, _)| name);
+        if let Some(name) = known(&host) {
+            return Ok(name);
+        }
+        match self.owner(nodes, &host) {
+            Some(owner) => owner
+                .as_deref()
+                .and_then(known)
+                .ok_or_else(|| Miss::Other(format!("several nodes have the address `{host}`"))),
+            None => Err(Miss::NoSuchNode(host)),
+        }
+    }
+
+    fn owner<'a>(&'a self, nodes: &Table<NodeName, Node>, host: &str) -> Option<&'a Option<NodeName>> {
         let build = || {
             let mut index = HashMap::new();
             for (name, node) in nodes {
@@ -81,41 +102,40 @@ pub fn identify<'a>(
     nodes: &'a Table<NodeName, Node>,
     addresses: &Addresses,
 ) -> Result<Identified<'a>, Miss> {
-    let kind = alert.labels.name();
-    // The alerts about nodemend itself name a node and a fault too.
-    if NOT_ABOUT_A_NODE.contains(&kind) || kind.starts_with("Nodemend") {
-        return Err(Miss::Other("this kind of alert says nothing of a node's health".into()));
-    }
-    let spellings = || FAULT_LABELS.into_iter().filter_map(|label| alert.labels.get(label));
-    let no_fault = || Miss::Other(format!("none of the labels {} names a known fault", FAULT_LABELS.join(", ")));
-    let (name, node) = find_node(alert, policy, nodes, addresses).map_err(|miss| {
-        // Most alerts that name no node are not about nodes at all.
-        let is_fault = |pool: &PoolPolicy| spellings().any(|spelling| pool.fault_called(spelling).is_some());
-        if policy.all_pools().any(is_fault) { miss } else { no_fault() }
-    })?;
-    let pool = policy.pool(&node.pool);
-    let (fault, settings) = spellings().find_map(|spelling| pool.fault_called(spelling)).ok_or_else(no_fault)?;
-    if !settings.enabled && alert.ends_at.is_none() {
+    let found @ Identified { node, fault, .. } = identify_labels(&alert.labels, policy, nodes, addresses)?;
+    if policy.pool(&node.pool).fault(fault).is_none() && alert.ends_at.is_none() {
         return Err(Miss::Other(format!("{fault} is switched off by faults.{fault}.enabled")));
     }
+    Ok(found)
+}
+
+/// The fault may be one that is switched off.
+pub fn identify_labels<'a>(
+    labels: &AlertLabels,
+    policy: &'a Policy,
+    nodes: &'a Table<NodeName, Node>,
+    addresses: &Addresses,
+) -> Result<Identified<'a>, Miss> {
+    if !is_about_a_node(labels) {
+        return Err(Miss::Other("this kind of alert says nothing of a node's health".into()));
+    }
+    let no_fault = || Miss::Other(format!("none of the labels {} names a known fault", FAULT_LABELS.join(", ")));
+    let name =
+        find_node(labels, &policy.alerts.node_labels, |host| addresses.node_of(nodes, host)).map_err(|miss| {
+            // Most alerts that name no node are not about nodes at all.
+            if policy.all_pools().any(|pool| fault_of(labels, pool).is_some()) { miss } else { no_fault() }
+        })?;
+    let node = &nodes[name].value;
+    let (fault, _) = fault_of(labels, policy.pool(&node.pool)).ok_or_else(no_fault)?;
     Ok(Identified { name, node, fault })
 }
 
-fn find_node<'a>(
-    alert: &Alert,
-    policy: &Policy,
-    nodes: &'a Table<NodeName, Node>,
-    addresses: &Addresses,
-) -> Result<(&'a NodeName, &'a Node), Miss> {
-    let labels = &policy.alerts.node_labels;
-    let no_node = || Miss::Other(format!("it has none of the labels {} to name its node", labels.join(", ")));
-    let host = host_of(labels.iter().find_map(|label| alert.labels.get(label)).ok_or_else(no_node)?);
-    let found = nodes.get_key_value(host.as_str()).map(Some).or_else(|| {
-        addresses.find(nodes, &host).map(|owner| owner.as_ref().and_then(|owner| nodes.get_key_value(owner)))
-    });
-    match found {
-        Some(Some((name, stored))) => Ok((name, &stored.value)),
-        Some(None) => Err(Miss::Other(format!("several nodes have the address `{host}`"))),
-        None => Err(Miss::NoSuchNode(host)),
-    }
+/// The alerts about nodemend itself name a node and a fault too.
+pub fn is_about_a_node(labels: &AlertLabels) -> bool {
+    let kind = labels.name();
+    !NOT_ABOUT_A_NODE.contains(&kind) && !kind.starts_with("Nodemend")
+}
+
+pub fn fault_of<'a>(labels: &AlertLabels, pool: &'a PoolPolicy) -> Option<(&'a FaultName, &'a FaultPolicy)> {
+    FAULT_LABELS.into_iter().filter_map(|label| labels.get(label)).find_map(|spelling| pool.fault_called(spelling))
 }

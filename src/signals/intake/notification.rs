@@ -7,6 +7,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::model::Labels;
 use crate::model::ids::digest;
 use crate::model::text::clip;
 use crate::signals::ledger::Report;
@@ -199,7 +200,22 @@ impl<'a> Alert<'a> {
     }
 }
 
-impl AlertLabels<'_> {
+impl<'a> AlertLabels<'a> {
+    pub fn of(labels: &'a Labels) -> Self {
+        let set = labels.iter().filter(|(_, value)| !value.trim_start().is_empty());
+        Self { pairs: set.map(|(name, value)| (name.into(), value.into())).collect(), bytes: 0 }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pairs.iter().map(|(name, value)| (name.as_ref(), value.trim()))
+    }
+
+    /// All of them but the name, for a person to read.
+    pub fn describe(&self) -> String {
+        let others = self.iter().filter(|(name, _)| *name != "alertname");
+        clip(&others.map(|(name, value)| format!("{name}={}", clip(value, 60))).collect::<Vec<_>>().join(", "), 500)
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         let any_case = || self.pairs.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
         self.pairs.iter().find(|(key, _)| key == name).or_else(any_case).map(|(_, value)| value.trim())

@@ -173,3 +173,25 @@ fn the_key_never_changes_and_depends_only_on_the_labels_that_count() {
         assert_eq!(read(body.as_bytes()).remove(0).unwrap().1.key, "14de3bedce4adfab", "{labels}");
     }
 }
+
+#[test]
+fn only_an_instance_that_is_no_nodes_is_passed_over_and_an_exporters_node_is_not_taken() {
+    for (mut labels, found) in [
+        (json!({"instance": "10.9.9.9:9400", "Hostname": "worker-2"}), Ok("worker-2")),
+        (json!({"instance": "10.9.9.9:9400", "hostname": "worker-2"}), Ok("worker-2")),
+        (json!({"instance": "10.0.0.1:9400", "hostname": "a-pod"}), Ok("worker-1")),
+        (json!({"node": "gone", "instance": "10.0.0.1:8080"}), Err("no node has the name")),
+        (json!({"node": "worker-1", "exported_node": "worker-1"}), Ok("worker-1")),
+        (json!({"node": "worker-1", "exported_node": "worker-2"}), Err("name different nodes")),
+        (json!({"instance": "10.0.0.1:8080", "exported_node": "gone"}), Err("name different nodes")),
+        (json!({"instance": "10.0.0.1:9091", "exported_instance": "worker-2:9100"}), Err("name different nodes")),
+        (json!({"instance": "10.0.0.1:9091", "exported_instance": "a-batch-job"}), Ok("worker-1")),
+    ] {
+        labels["fault"] = "Gpu".into();
+        match (labelled(labels.clone()), found) {
+            (Ok((node, _)), Ok(wanted)) => assert_eq!(node, wanted),
+            (Err(reason), Err(wanted)) => assert!(reason.contains(wanted), "{reason}"),
+            (got, _) => panic!("{labels}: {got:?}"),
+        }
+    }
+}

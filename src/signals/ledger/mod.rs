@@ -117,7 +117,9 @@ fn enter(
 ) -> Result<(), &'static str> {
     let forgotten = |alert: &Alert| alert.ends_at.is_some() && alert.seen_at + RESOLVE_MEMORY <= now;
     let same = |alert: &Alert| alert.key == report.key && alert.fault == report.fault;
-    let known = spec.alerts.iter_mut().find(|alert| same(alert) && !forgotten(alert));
+    // An end that was only inferred from a listing gives way to any word that the alert fires.
+    let is_overruled = |alert: &Alert| alert.unlisted && report.ends_at.is_none();
+    let known = spec.alerts.iter_mut().find(|alert| same(alert) && !forgotten(alert) && !is_overruled(alert));
     let ongoing = known.as_ref().filter(|known| known.ends_at.is_none() || report.ends_at.is_some());
     let starts_at = report.starts_at.or(ongoing.map(|known| known.starts_at)).unwrap_or(now);
 
@@ -150,7 +152,9 @@ fn enter(
         _ => {}
     }
 
-    spec.alerts.retain(|alert| !same(alert) && !forgotten(alert));
+    // A repair's recovery is judged by the alerts that it has seen resolve.
+    let has_repair = spec.repair.is_some();
+    spec.alerts.retain(|alert| !same(alert) && (has_repair || !forgotten(alert)));
     let of_fault = || spec.alerts.iter().enumerate().filter(|(_, alert)| alert.fault == report.fault);
     if of_fault().count() >= MAX_ALERTS_PER_FAULT {
         let spare =
@@ -166,6 +170,7 @@ fn enter(
         ends_at: report.ends_at,
         since: starts_at.clamp(now - policy.max_backdate, now),
         seen_at: now,
+        unlisted: false,
     });
     Ok(())
 }

@@ -19,6 +19,8 @@ pub fn of_seed(seed: u64) -> Sim {
     // With no mishaps a controller's view is never old, so the rules can be much stricter.
     sim.mishaps = if seed.is_multiple_of(3) { 0 } else { 1 + sim.below(14) };
     sim.slow_boots = sim.pick(&[1, 1, 30]);
+    sim.monitoring.pending_for = sim.pick(&[0, 0, 0, 0, 0, 0, 8, 20].map(Period::minutes));
+    sim.monitoring.skips_cordoned = sim.below(6) == 0;
     sim.policy = sim.pick_policy(["aws", "huawei", "webhook", "webhook"][seed as usize % 4]);
     let mut roles = sim.pick_roles().into_iter();
     let mut names: Vec<NodeName> = Vec::new();
@@ -72,11 +74,19 @@ impl Sim {
     fn pick_policy(&mut self, outside: &str) -> Policy {
         let off = json!({"enabled": false});
         let methods = self.pick(&[vec![outside], vec!["agent"], vec!["agent", outside]]);
+        // An alert with a `for` needs one of the two remedies.
+        let pending_for = self.monitoring.pending_for;
+        let has_prometheus = self.below(if pending_for > Period::ZERO { 2 } else { 6 }) == 0;
+        let quiet_for = (pending_for > Period::ZERO && !has_prometheus).then(|| pending_for + Period::minutes(5));
         let policy = json!({
             "probes": {"period": "20s"},
-            "alerts": {"alertmanagers": if self.below(4) == 0 { json!([{"url": "http://alertmanager.test"}]) } else { json!([]) }},
+            "alerts": {
+                "alertmanagers": if self.below(4) == 0 { json!([{"url": "http://alertmanager.test"}]) } else { json!([]) },
+                "prometheus": {"url": if has_prometheus { "http://prometheus.test" } else { "" }},
+            },
             "faults": {
                 "KubeProxyProblem": off, "PodIdentityAgentProblem": off, "SystemdOfflineProblem": off, "KubeletNotReadyPLEG": off,
+                "ReadonlyFilesystemProblem": {"quietFor": quiet_for},
                 "NodeUnreachable": {"enabled": methods != ["agent"] && self.below(2) == 0},
             },
             "restart": {"attempts": 1 + self.below(3)},

@@ -3,7 +3,7 @@
 use super::cluster::POOL_WITHOUT_REBOOTS;
 use crate::api::{Pause, pool_object};
 use crate::model::time::Period;
-use crate::model::{Additions, Hold, NodeName, Stage, Taint, Uid};
+use crate::model::{Additions, BootId, Hold, NodeName, Stage, Taint, Uid};
 use crate::plan::{Change, Key, commands};
 use crate::sim::machine::Cure;
 use crate::sim::{Seen, Sim};
@@ -18,6 +18,8 @@ pub struct Meddling {
     pub cordoned_by_hand: bool,
     pub lost_annotations: bool,
     pub changed_pool: bool,
+    /// The boot in which a person last asked for a retry.
+    pub last_retry: BootId,
     /// The `NodeHealth` that a person has asked to delete.
     pub deleted_health: Uid,
 }
@@ -48,6 +50,7 @@ impl Sim {
             }
             8..=10 if has_failed => {
                 let Ok(write) = commands::retry(&self.store.snapshot, node) else { return };
+                self.machine(node).meddling.last_retry = facts.boot_id;
                 self.store.change(&write.key, write.change);
             }
             18 | 20 if has_failed => self.mend_by_hand(node),

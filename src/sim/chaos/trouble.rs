@@ -30,7 +30,8 @@ impl Sim {
 
     pub(super) fn confuse(&mut self, node: &NodeName) {
         let until = self.later();
-        match self.below(12) {
+        match self.below(15) {
+            12.. if self.policy.alerts.prometheus.is_set() => self.stop_prometheus(until),
             0 => self.cut_off_agent(node, until),
             1 => {
                 let behind = Period::minutes(30);
@@ -69,6 +70,24 @@ impl Sim {
                 }
             }
         }
+    }
+
+    /// Alertmanager resolves every alert that Prometheus stops sending, and each `for` begins again on its return.
+    fn stop_prometheus(&mut self, until: Timestamp) {
+        if std::mem::replace(&mut self.monitoring.is_down, true) {
+            return;
+        }
+        for node in Vec::from_iter(self.machines.keys().cloned()) {
+            self.resolve_all(&node);
+        }
+        self.at(until, |sim| {
+            sim.monitoring.is_down = false;
+            let up = sim.machines.iter().filter(|(_, machine)| !machine.down);
+            let faults = up.flat_map(|(node, machine)| machine.faults.keys().map(|it| (node.clone(), it.clone())));
+            for (node, fault) in Vec::from_iter(faults.filter(|(_, fault)| *fault != UNREACHABLE)) {
+                sim.fire(&node, &fault);
+            }
+        });
     }
 
     fn cut_off_agent(&mut self, node: &NodeName, until: Timestamp) {

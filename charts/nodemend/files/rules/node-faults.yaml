@@ -57,7 +57,7 @@ groups:
       - alert: CRIProblem
         expr: |
           max by (node) (last_over_time(
-            nodemend:npd_problem:newest{type=~"(?i:CRIProblem|ContainerRuntimeUnhealthy)"}[75s]
+            nodemend:npd_problem:newest{type=~"(?i:CRIProblem|ContainerRuntimeUnhealthy|ContainerRuntimeProblem)"}[75s]
           )) == 1
         labels: {nodemend: fault, fault: CRIProblem}
         annotations:

@@ -78,7 +78,7 @@ groups:
           runbook_url: docs/runbook.md#the-policy-is-refused
 
       - alert: NodemendCannotReadOrWrite
-        expr: max by (kind) (nodemend_problems{kind!="alertmanager"}) > 0
+        expr: max by (kind) (nodemend_problems{kind!~"alertmanager|prometheus"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -92,6 +92,14 @@ groups:
         annotations:
           summary: The controller cannot ask one of its Alertmanagers for silences
           runbook_url: docs/runbook.md#an-alertmanager-does-not-answer
+
+      - alert: NodemendPrometheusUnreachable
+        expr: max(nodemend_problems{kind="prometheus"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller cannot ask Prometheus whether a fault is over
+          runbook_url: docs/runbook.md#prometheus-does-not-answer
 
       - alert: NodemendNoLeader
         expr: absent(nodemend_leader == 1)

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::Rules;
 use crate::api::Slot;
 use crate::model::Stage;
+use crate::model::fault::READONLY;
 use crate::model::time::Period;
 use crate::sim::Sim;
 
@@ -12,7 +13,8 @@ use crate::sim::Sim;
 const ORDER_WITHIN: Period = Period::minutes(65);
 const RECOVERY_WITHIN: Period = Period::minutes(15);
 const LISTENS_FOR: Period = Period::seconds(90);
-const PROOF_WITHIN: Period = Period::minutes(7);
+/// On top of the longest quiet time, which is that of the one alert that may have a `for`.
+const PROOF_WITHIN: Period = Period::minutes(2);
 
 impl Rules {
     pub(super) fn check_bounds(&mut self, sim: &Sim) {
@@ -28,7 +30,8 @@ impl Rules {
                     repair.status.started_at + ORDER_WITHIN
                 }
                 Stage::Rebooting { ordered_at } | Stage::Verifying { ordered_at, .. } => {
-                    (ordered_at + RECOVERY_WITHIN).max(led_since + LISTENS_FOR) + PROOF_WITHIN
+                    let quiet_for = sim.policy.base.quiet_for(READONLY);
+                    (ordered_at + RECOVERY_WITHIN).max(led_since + LISTENS_FOR) + quiet_for + PROOF_WITHIN
                 }
                 Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => continue,
             };

@@ -54,6 +54,7 @@ pub struct History {
     pub quiet: Since,
     pub agent_in_touch: Since,
     pub ready: Since,
+    pub not_ready: Since,
     pub marked: Since,
     pub unmarked: Since,
     pub silenced: Since,
@@ -96,9 +97,13 @@ impl History {
             self.boot = (node.boot_id.clone(), now);
         }
         self.sound.set(is_sound(machine), now);
-        self.quiet.set(is_sound(machine) && machine.firing.keys().all(|fault| *fault == CNI), now);
+        self.quiet.set(
+            is_sound(machine) && machine.firing.keys().chain(machine.pending.keys()).all(|fault| *fault == CNI),
+            now,
+        );
         self.agent_in_touch.set(has_agent_in_touch(machine), now);
         self.ready.set(shows(&|node| node.ready), now);
+        self.not_ready.set(shows(&|node| !node.ready), now);
         self.marked.set(shows(&|node| node.marks.has_taint()), now);
         self.unmarked.set(!shows(&|node| node.marks.has_taint() && node.marks.is_cordoned()), now);
         self.silenced.set(sim.silenced.contains(name), now);

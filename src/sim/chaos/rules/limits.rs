@@ -39,7 +39,7 @@ impl Rules {
         assert!(!history.paused.has_lasted(slack, now), "{name} is paused");
         if let Some(boot) = history.retry.take() {
             assert!(
-                repair.retry_of.is_none() || boot == repair.old_boot,
+                repair.retry_of.is_none() || [&boot, &machine.meddling.last_retry].contains(&&repair.old_boot),
                 "{name} has booted since its retry was asked"
             );
         } else {
@@ -128,6 +128,8 @@ impl Rules {
         let snapshot = &sim.store.snapshot;
         let too_many = |count: usize| count > sim.policy.limits.breaker.nodes && count * 5 > snapshot.nodes.len();
         let healable = || sim.machines.iter().filter(|(_, machine)| machine.registration.ineligible.is_none());
+        // An alert that a silence hides may have gone stale, and one whose resolve it hid may linger until then.
+        let is_hidden = |machine: &Machine| machine.hidden_at.is_some_and(|at| sim.now < at + Period::minutes(15));
         let is_reported = |(name, machine): &(&NodeName, &Machine)| {
             let (Some(node), Some(health)) = (snapshot.nodes.get(*name), snapshot.healths.get(*name)) else {
                 return false;
@@ -138,6 +140,7 @@ impl Rules {
                     && spec.fault(fault).is_some_and(|fault| !fault.disputed)
             };
             spec.node_uid == node.value.uid
+                && !is_hidden(machine)
                 && machine
                     .firing
                     .keys()
@@ -146,7 +149,8 @@ impl Rules {
         self.breaker_should_be_open.set(too_many(healable().filter(is_reported).count()), sim.now);
 
         let may_look_faulty = |(_, machine): &(&NodeName, &Machine)| {
-            !is_sound(machine) || !has_agent_in_touch(machine) && (machine.has_agent || !machine.firing.is_empty())
+            let may_have_alert = !machine.firing.is_empty() || is_hidden(machine);
+            !is_sound(machine) || !has_agent_in_touch(machine) && (machine.has_agent || may_have_alert)
         };
         let is_open = snapshot.cluster().is_some_and(|cluster| cluster.breaker.open);
         self.breaker_open_without_cause.set(is_open && !too_many(healable().filter(may_look_faulty).count()), sim.now);

@@ -50,6 +50,7 @@ pub struct Rules {
     failures: BTreeMap<String, usize>,
     /// Since when each of the cluster's slots has been held for a repair that is not stored.
     unused_slots: BTreeMap<RepairId, Timestamp>,
+    prometheus_up: Since,
     breaker_should_be_open: Since,
     breaker_open_without_cause: Since,
 }
@@ -91,6 +92,7 @@ impl Rules {
     }
 
     pub fn see(&mut self, sim: &Sim, seen: &Seen) {
+        self.prometheus_up.set(!sim.monitoring.is_down, sim.now);
         match seen {
             Seen::Changed(key) => self.object_changed(sim, key),
             Seen::Restarted { node, fault } => self.check_restart(sim, node, fault),

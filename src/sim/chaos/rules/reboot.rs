@@ -2,9 +2,9 @@
 
 use super::{Rules, repair_of};
 use crate::api::{Pause, pool_object};
-use crate::model::fault::CNI;
+use crate::model::fault::{CNI, READONLY};
 use crate::model::time::Period;
-use crate::model::{Method, NodeName, Outcome, Phase, ProviderRequest, Repair, RepairId};
+use crate::model::{FaultName, Method, NodeName, Outcome, Phase, ProviderRequest, Repair, RepairId};
 use crate::sim::Sim;
 
 /// An agent reports that a fault is over after two passes, and its probes run every twenty seconds.
@@ -39,7 +39,8 @@ impl Rules {
         if is_retry || may_hang && !history.ready.has_lasted(slack, now) {
             return;
         }
-        let has_heard_all = calm && sim.led_since().is_some_and(|since| since + REDELIVERY <= now);
+        let has_lost_resolve = machine.hidden_at.is_some_and(|at| now < at + sim.policy.alerts.fresh_for);
+        let has_heard_all = calm && !has_lost_resolve && sim.led_since().is_some_and(|since| since + REDELIVERY <= now);
         let resolve_known_in = if has_heard_all { Period::ZERO } else { sim.policy.alerts.fresh_for };
         let probes_known_in = match machine.has_agent {
             true if history.agent_in_touch.has_lasted(AGENT_NOTICES_IN, now) => AGENT_NOTICES_IN,
@@ -102,7 +103,12 @@ impl Rules {
         let has_rebooted = machine.boot_id != self.repairs[&repair.id].old_boot;
         let was_delivered = !self.repairs[&repair.id].delivered.is_empty();
         let uncured = machine.faults.iter().filter(|(fault, it)| **fault != CNI && it.since < status.started_at);
-        let mut uncured = uncured.map(|(fault, _)| fault);
+        // Another fault than the repair's own may never have shown, if its alert has a `for` or Prometheus was away.
+        let may_be_unseen = |fault: &FaultName| {
+            *fault == READONLY && sim.monitoring.pending_for > Period::ZERO || sim.policy.alerts.prometheus.is_set()
+        };
+        let mut uncured =
+            uncured.map(|(fault, _)| fault).filter(|fault| **fault == repair.fault || !may_be_unseen(fault));
         if status.phase == Phase::Succeeded {
             assert!(has_rebooted, "{name} succeeded without a reboot");
             assert!(uncured.next().is_none() || machine.flicker.is_some(), "{name} succeeded with its fault");
@@ -114,6 +120,12 @@ impl Rules {
             history.uncured =
                 uncured.find(|fault| **fault == repair.fault).filter(|_| history.unmarked.0.is_none()).cloned();
         }
+        let was_marked = repair.marks.seen_at.is_some() && repair.status.attempts.is_empty();
+        if status.message.ends_with("the fault cleared before the reboot") && was_marked {
+            let slack = self.slack;
+            let is_unwell = self.history(sim, name).not_ready.has_lasted(slack, now);
+            assert!(!is_unwell, "{name} is not Ready, and its repair is cancelled as cleared");
+        }
         if status.phase != Phase::Cancelled || was_delivered && has_rebooted {
             self.history(sim, name).last_repair = Some(now);
         }
@@ -121,13 +133,14 @@ impl Rules {
 
     fn check_failure(&mut self, sim: &Sim, name: &NodeName, repair: &Repair, has_rebooted: bool) {
         let (now, slack, calm) = (sim.now, self.slack, self.calm);
+        let prometheus_up = self.prometheus_up;
         let history = self.history(sim, name);
         let nothing_happened = !repair.may_have_acted() && !has_rebooted && repair.retry_of.is_none();
         assert!(!(nothing_happened && history.paused.has_lasted(slack, now)), "a pause made {name}'s repair fail");
         let Some(ordered_at) = repair.earlier.ordered_at.filter(|_| has_rebooted) else { return };
         let deadline = ordered_at + sim.policy.base.verify.timeout;
         let in_time = |since: &super::Since| since.has_lasted(AGENT_NOTICES_IN, deadline.min(now));
-        let has_recovered = [history.quiet, history.ready].iter().all(in_time)
+        let has_recovered = [history.quiet, history.ready, prometheus_up].iter().all(in_time)
             && (!sim.machines[name].has_agent || in_time(&history.agent_in_touch));
         assert!(!(calm && has_recovered), "{name} recovered in time, and its repair failed");
     }
