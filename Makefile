@@ -5,7 +5,7 @@ TARGET := $(shell uname -m)-unknown-linux-gnu
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 REGISTRY ?= localhost
 # As in the image.
-BUILD_STATIC := RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target $(TARGET)
+BUILD_STATIC := RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" cargo build --release --locked --target $(TARGET)
 
 .PHONY: tools image demo drill test upgrade-test soak bench fuzz lint generate
 
@@ -30,11 +30,13 @@ ifndef NODEMEND_STATIC
 endif
 	cargo run --locked --example drill -- $(if $(filter 1,$(KEEP)),--keep) $(DRILL)
 
+# Most tests wait more than they compute, so more of them run at once than a small machine has cores.
+TEST_THREADS ?= 4
 test: tools
 	@scripts/tools.sh moto_server chromedriver
 	tests/rules.sh
 	tests/tools.sh
-	cargo test --locked --workspace
+	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked --workspace
 
 # The oldest release that an upgrade may start from, and a rollback return to. It is built once.
 OLD_COMMIT := 9deece1
@@ -49,7 +51,7 @@ SEEDS ?= 0..100000
 soak:
 	NODEMEND_SEEDS=$(SEEDS) cargo test --locked --profile soak --lib chaos -- --nocapture
 
-# BENCH names the parts to run: churn, scale, fleet.
+# BENCH names the parts to run: backtest, churn, scale, fleet.
 bench: tools
 	$(BUILD_STATIC) --bin nodemend --example bench
 	target/$(TARGET)/release/examples/bench $(BENCH)

@@ -5,6 +5,7 @@
 
 pub mod agent;
 pub mod api;
+pub mod backtest;
 pub mod cli;
 pub mod controller;
 pub mod k8s;

@@ -19,6 +19,7 @@ use self::control::Operator;
 use self::inspect::Output;
 use crate::agent;
 use crate::api;
+use crate::backtest;
 use crate::controller;
 use crate::k8s::Access;
 use crate::model::text;
@@ -121,6 +122,13 @@ enum Command {
         /// A YAML file of pools, faults and what cures each
         scenario: PathBuf,
     },
+    /// Show what a policy would have done about the faults in Prometheus' history; it changes nothing
+    Backtest {
+        #[command(flatten)]
+        options: backtest::Options,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Put a random webhook token in a Secret that has none
@@ -195,6 +203,9 @@ impl Cli {
             Command::Simulate { config, scenario } => {
                 let policy = Policy::load(&config)?;
                 print(&Scenario::load(&scenario, &policy)?.run(policy))
+            }
+            Command::Backtest { options, output } => {
+                print(&output.render(&backtest::run(options, &self.access).await?)?)
             }
             Command::Crds => print(&api::definitions_yaml()?),
             Command::CheckConfig { file } => {

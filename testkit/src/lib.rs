@@ -5,6 +5,7 @@
 
 pub mod alerts;
 pub mod api;
+pub mod archive;
 mod cloud;
 pub mod cluster;
 pub mod controller;

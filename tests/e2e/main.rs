@@ -1,6 +1,7 @@
 //! The built binary against a real control plane. Each test has a lab of its own.
 
 mod agent;
+mod backtest;
 mod bad_answers;
 mod chart;
 mod cloud;

@@ -1,6 +1,7 @@
 //! `make bench`: the release binary on a real API server. docs/performance.md explains each figure.
 
 mod agents;
+mod backtest;
 mod churn;
 mod fleet;
 mod intake;
@@ -16,6 +17,7 @@ use rig::Rig;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Part {
+    Backtest,
     Churn,
     Scale,
     /// `scale`, and then a fleet of agents on its cluster
@@ -24,7 +26,7 @@ enum Part {
 
 #[derive(Parser)]
 struct Options {
-    #[arg(default_values = ["churn", "fleet"])]
+    #[arg(default_values = ["backtest", "churn", "fleet"])]
     parts: Vec<Part>,
 }
 
@@ -53,8 +55,12 @@ async fn main() -> ExitCode {
     if parts.contains(&Part::Fleet) {
         agents::allow_enough_sockets();
     }
-    let (mut rig, mut table) = (Rig::start().await, Table::default());
+    let mut table = Table::default();
     println!("| Measure | Measured | Goal |\n|---|---|---|");
+    if parts.contains(&Part::Backtest) {
+        backtest::run(&mut table).await;
+    }
+    let mut rig = Rig::start().await;
     if parts.contains(&Part::Churn) {
         churn::run(&mut rig, &mut table).await;
     }

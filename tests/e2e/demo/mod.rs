@@ -6,7 +6,7 @@ mod page;
 use std::{collections::BTreeSet, fs};
 
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use testkit::{
     api::{items, text},
     demo::{stage::Stage, story},
@@ -18,9 +18,37 @@ use testkit::{
 async fn the_demo_plays_and_its_repairs_show_on_the_dashboard_and_the_page() {
     let stage = Stage::start().await;
     story::tell(&stage).await;
+    the_backtest_agrees_with_the_controller(&stage).await;
     every_dashboard_query_returns_numbers(&stage).await;
     the_reference_has_every_metric_and_label(&stage).await;
     page::check(&stage.lab).await;
+}
+
+async fn the_backtest_agrees_with_the_controller(stage: &Stage) {
+    let Stage { lab, monitoring, .. } = stage;
+    wait_until("Prometheus to have the failure", async || {
+        !monitoring.query(r#"nodemend_node_waiting{reason="RepairFailed"}"#).await.is_empty()
+    })
+    .await;
+    let (policy, url) = (lab.policy.path.display(), monitoring.prometheus.url());
+    let printed = lab.nodemend(&format!("backtest --config {policy} --prometheus {url} --since 1h -o json")).await;
+    let report: Value = serde_json::from_str(&printed).unwrap();
+    let mut decided: Vec<_> =
+        items(&report["episodes"]).iter().map(|it| json!([it["node"], it["decision"], it["reason"]])).collect();
+    decided.sort_by_key(Value::to_string);
+    let did = json!([
+        ["blue-1", "reboot", null],
+        ["blue-2", "reboot", null],
+        ["green-1", "reboot", null],
+        ["green-2", "blip", null],
+        ["green-2", "held", "PoolBlocked"],
+    ]);
+    assert_eq!(json!(decided), did, "{printed}");
+    let summary = &report["summary"];
+    assert_eq!(
+        [&summary["restarts"], &summary["reboots"], &summary["failedRepairs"]],
+        [0, lab.rebooter.calls().len(), 1]
+    );
 }
 
 async fn every_dashboard_query_returns_numbers(stage: &Stage) {
