@@ -5,7 +5,7 @@ use std::{fmt::Write, fs, path::Path};
 use tempfile::TempDir;
 
 use super::{
-    net::Port,
+    net::{self, Port},
     process::{Process, stdout_of, tool},
 };
 
@@ -62,7 +62,7 @@ impl Archive {
         ]);
         // Merging the blocks would take the processor from the queries.
         prometheus.arg("--storage.tsdb.max-block-duration=2h");
-        let log = self.dir().join(format!("prometheus-{}.log", port.addr.port()));
+        let log = self.dir().join(format!("prometheus-{}.log", net::random_id()));
         let mut process = Process::spawn(&mut prometheus, log.clone());
         // It may serve only HTTPS, so its log is read in place of its readiness route.
         process.wait_ready(async || fs::read_to_string(&log).unwrap().contains("Server is ready")).await;
