@@ -20,14 +20,19 @@ groups:
         expr: group by (UUID) (DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_XID_ERRORS)
 
       # The gauge keeps its value after a GPU has recovered, so an XID counts only if the GPU was seen without it in the
-      # last hour. On a node that nodemend has marked it counts at any age, because time alone is no recovery.
+      # last hour. While nodemend has the node marked, such an XID counts until its GPU is seen without it, because
+      # neither time nor a GPU that has vanished is a recovery.
       - record: nodemend:gpu_xid:current
         expr: |
           nodemend:gpu_xid:last
           and (
             count_over_time(nodemend:gpu_xid:last[1h]) < on (UUID) group_left () count_over_time(nodemend:gpu:watched[1h])
           )
-          or (nodemend:gpu_xid:last and on (node) kube_node_spec_taint{key="nodemend.io/repairing"})
+          or (
+            last_over_time(nodemend:gpu_xid:current[75s])
+            and on (node) last_over_time(kube_node_spec_taint{key="nodemend.io/repairing"}[75s])
+            and (nodemend:gpu_xid:last or (last_over_time(nodemend:gpu_xid:current[75s]) unless on (UUID) nodemend:gpu:watched))
+          )
 
       - alert: GpuNeedsReboot
         expr: group by (node) (last_over_time(nodemend:gpu_xid:current{xid=~"79|151"}[75s]))
