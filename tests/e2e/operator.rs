@@ -181,3 +181,16 @@ async fn it_works_as_a_kubectl_plugin_and_bash_completes_it() {
     let ask = "COMP_WORDS=(nodemend unb); COMP_CWORD=1; _nodemend nodemend unb nodemend; echo $COMPREPLY";
     assert_eq!(stdout_of(tool("bash"), &(lab.nodemend("completions bash").await + ask)).await, "unblock\n");
 }
+
+#[tokio::test]
+async fn a_pool_can_be_paused_before_the_controller_has_recorded_it() {
+    let mut lab = Lab::start(json!({})).await;
+    assert!(lab.controller.terminate().await.success());
+    lab.fleet.add("worker", "new").await;
+    assert!(lab.list(POOLS).await.is_empty());
+    lab.nodemend("pause --pool new").await;
+
+    lab.controller.start().await;
+    lab.break_disk("worker").await;
+    lab.wait_held_back("worker", "Paused").await;
+}
