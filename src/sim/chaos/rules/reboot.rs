@@ -80,7 +80,12 @@ impl Rules {
         let (way, progress) = ((attempt.method, attempt.hard), self.repairs.get_mut(&target.id).unwrap());
         let is_repeat = progress.delivered.contains(&way);
         assert!(!(is_repeat && attempt.method.is_cloud()), "{name}'s cloud is asked again, with no idempotency key");
-        if let Some((_, at)) = progress.last_delivery.filter(|(earlier, _)| *earlier != way) {
+        // A request whose job the cloud has reported as failed did nothing, so it is not waited for.
+        let has_failed = |earlier: (Method, bool)| {
+            let mut attempts = status.into_iter().flat_map(|status| &status.attempts);
+            attempts.any(|it| (it.method, it.hard) == earlier && it.outcome == Outcome::Failed && !it.uncertain)
+        };
+        if let Some((_, at)) = progress.last_delivery.filter(|(earlier, _)| *earlier != way && !has_failed(*earlier)) {
             let has_waited = at + method_timeout <= now + slack;
             assert!(has_waited || !was_down, "{name} may be booting, and is rebooted by the next method");
         }
