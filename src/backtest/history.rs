@@ -80,8 +80,7 @@ impl History {
 
 /// A tenth of the shortest threshold, as a whole number of seconds that divides a window.
 fn evaluation_step(policy: &Policy) -> Period {
-    let faults = policy.all_pools().flat_map(|pool| pool.faults.values()).filter(|fault| fault.enabled);
-    let shortest = faults.flat_map(|fault| [fault.restart_after.0, fault.reboot_after.0]).flatten().min();
+    let shortest = policy.shortest_threshold();
     let fits = |seconds: &u64| shortest.is_none_or(|shortest| Period::seconds(seconds * 10) <= shortest);
     Period::seconds([10, 5, 2].into_iter().find(fits).unwrap_or(1))
 }

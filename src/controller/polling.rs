@@ -29,7 +29,5 @@ async fn ask_alertmanagers(context: &Context) {
 async fn ask_prometheus(context: &Context) {
     if context.policy().alerts.prometheus.is_set() {
         context.learn(Response::Prometheus(prometheus::ask(context).await));
-    } else {
-        context.cache().problems.prometheus = None;
     }
 }

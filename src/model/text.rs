@@ -34,6 +34,11 @@ pub fn age(at: jiff::Timestamp, now: jiff::Timestamp) -> String {
     }
 }
 
+/// As in "1 node" and "2 nodes".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// The first few of the names, and how many more there are.
 pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();

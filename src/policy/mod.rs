@@ -371,6 +371,12 @@ impl Policy {
     pub fn all_pools(&self) -> impl Iterator<Item = &PoolPolicy> {
         [&self.base].into_iter().chain(self.pools.values())
     }
+
+    /// Among the enabled faults of every pool, for a restart or a reboot.
+    pub fn shortest_threshold(&self) -> Option<Period> {
+        let faults = self.all_pools().flat_map(|pool| pool.faults.values()).filter(|fault| fault.enabled);
+        faults.flat_map(|fault| [fault.restart_after.0, fault.reboot_after.0]).flatten().min()
+    }
 }
 
 impl Prometheus {

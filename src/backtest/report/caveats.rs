@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::text::{count, length};
+use super::text::length;
 use crate::backtest::cluster::Cluster;
 use crate::backtest::coverage::{Coverage, UP};
 use crate::backtest::episode::Ending;
 use crate::backtest::history::History;
 use crate::backtest::replay::BOOT_TAKES;
 use crate::model::fault;
-use crate::model::text::{clip, clock, some_of};
+use crate::model::text::{clip, clock, count, some_of};
 use crate::model::time::Period;
 use crate::policy::Policy;
 

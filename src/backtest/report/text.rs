@@ -4,14 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::{Display, Formatter, Result};
 
 use super::{Lengths, Report, Summary};
-use crate::model::text::{clock, some_of, table};
+use crate::model::text::{clock, count, some_of, table};
 use crate::model::time::Period;
 
 const MOST_REBOOTS_LISTED: usize = 20;
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 /// In the one unit that tells most.
 pub fn length(period: Period) -> String {

@@ -47,9 +47,7 @@ fn judge(config: &Value, policy: &Policy) -> Vec<Finding> {
             .find(|it| it["name"] == name)
             .map_or(&[][..], |it| items(&it["webhook_configs"]))
     };
-    let faults = policy.all_pools().flat_map(|pool| pool.faults.values()).filter(|fault| fault.enabled);
-    let soonest =
-        faults.flat_map(|fault| [fault.restart_after.0, fault.reboot_after.0]).flatten().min().unwrap_or(Period::DAY);
+    let soonest = policy.shortest_threshold().unwrap_or(Period::DAY);
     let mut routes = Vec::new();
     flatten(&config["route"], "", DEFAULTS, &mut routes);
     // Newer Alertmanagers hide a webhook's URL, so the route is also known by its receiver's name or its matchers.

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 pub use self::page::page;
 use crate::api::{ControllerStatus, IgnoredAlert, NodeRepair, NodeRepairSpec, Pause, Probe, Problem};
-use crate::model::text::some_of;
+use crate::model::text::{count, some_of};
 use crate::model::{Attempt, NodeName, PoolName, RepairStatus};
 use crate::plan::explain::{self, Fault};
 use crate::plan::{Index, Snapshot, checks, pause};
@@ -202,7 +202,7 @@ impl Status {
         let nodes = self.pools.iter().map(|pool| pool.nodes).sum();
         let counts =
             [(nodes, "node"), (self.pools.len(), "pool"), (self.faults.len(), "open fault"), (under_way, "repair")];
-        let counts = counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+        let counts = counts.map(|(number, noun)| count(number, noun));
         format!("{} under way", counts.join(", "))
     }
 }
