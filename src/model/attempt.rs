@@ -117,7 +117,7 @@ impl Method {
         }
     }
 
-    pub fn is_cloud(self) -> bool {
+    pub fn needs_lookup(self) -> bool {
         self.abilities().uses_instance
     }
 }

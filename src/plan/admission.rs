@@ -1,7 +1,7 @@
 //! Decides which of the nodes that ask for a reboot repair may begin it.
 
 use super::checks::{self, Cause, Checkpoint, Question};
-use super::draft::{Blocked, Need, RepairRequest};
+use super::draft::{Blocked, Candidacy, Need};
 use super::repair::{self, pods};
 use super::{Draft, NodeView, Slots, methods, records, slots};
 use crate::api::OpenFault;
@@ -26,14 +26,14 @@ enum Turn {
 pub fn admit_repairs<'a>(nodes: &mut [(NodeView<'a>, Draft)], slots: &mut Slots<'a>) {
     let mut queue: Vec<_> = nodes.iter_mut().collect();
     // A retry goes first, and then the oldest fault.
-    queue.sort_by_key(|(_, draft)| match &draft.request {
-        Some(RepairRequest::Faults(due)) => due.first().map(|fault| fault.since),
-        Some(RepairRequest::Retry) | None => None,
+    queue.sort_by_key(|(_, draft)| match &draft.candidacy {
+        Some(Candidacy::Faults(due)) => due.first().map(|fault| fault.since),
+        Some(Candidacy::Retry) | None => None,
     });
     for (node, draft) in queue {
-        let turn = match draft.request.take() {
-            Some(RepairRequest::Faults(due)) => try_admit(node, draft, &due, slots),
-            Some(RepairRequest::Retry) => try_admit_retry(node, draft, slots),
+        let turn = match draft.candidacy.take() {
+            Some(Candidacy::Faults(due)) => try_admit(node, draft, &due, slots),
+            Some(Candidacy::Retry) => try_admit_retry(node, draft, slots),
             None => Turn::Waiting,
         };
         if turn != Turn::Waiting {

@@ -20,10 +20,10 @@ pub struct Draft {
     /// Why each fault waits. `None` means that the node is being repaired. With no entry, the stored reason stands.
     waits: BTreeMap<FaultName, Option<Wait>>,
     /// Why the node asks to begin a reboot repair, if it does.
-    pub request: Option<RepairRequest>,
+    pub candidacy: Option<Candidacy>,
 }
 
-pub enum RepairRequest {
+pub enum Candidacy {
     /// These faults have come to a reboot. The oldest is first.
     Faults(Vec<OpenFault>),
     /// An operator has asked to try a failed repair again.
@@ -86,7 +86,7 @@ impl Draft {
             effects: Vec::new(),
             needs: BTreeSet::new(),
             waits: BTreeMap::new(),
-            request: None,
+            candidacy: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::checks::{self, Cause, Checkpoint, Question};
-use super::draft::{Blocked, RepairRequest};
+use super::draft::{Blocked, Candidacy};
 use super::{Draft, NodeView, faults, restart, witness};
 use crate::api::OpenFault;
 use crate::model::Reason;
@@ -18,7 +18,7 @@ pub fn evaluate_faults(node: &NodeView, draft: &mut Draft) {
         }
     }
     if !due.is_empty() {
-        draft.request = Some(RepairRequest::Faults(due));
+        draft.candidacy = Some(Candidacy::Faults(due));
     }
 }
 

@@ -20,7 +20,7 @@ pub fn lookup<'a>(node: &NodeView<'a>, method: Method) -> Option<&'a Lookup> {
 
 /// The lookups that have never been made.
 pub fn missing_lookups(node: &NodeView) -> Vec<Need> {
-    let clouds = node.policy.reboot.methods.iter().filter(|method| method.is_cloud());
+    let clouds = node.policy.reboot.methods.iter().filter(|method| method.needs_lookup());
     clouds.filter(|method| lookup(node, **method).is_none()).map(|method| Need::Instance(*method)).collect()
 }
 

@@ -24,7 +24,7 @@ pub struct Slots<'a> {
 
 /// Whether the node wants a slot, holds one, or should hold one.
 pub fn concern(node: &NodeView, draft: &Draft) -> bool {
-    draft.request.is_some()
+    draft.candidacy.is_some()
         || node.stored_repair().is_some()
         || node.facts.marks.any_is_ours()
         || node.context.claims.iter().any(|slot| slot.node == *node.name)

@@ -45,7 +45,7 @@ impl Outside for Sim {
     }
 
     fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
-        let (target, is_cloud) = (&request.target, request.attempt.method.is_cloud());
+        let (target, is_cloud) = (&request.target, request.attempt.method.needs_lookup());
         let behaviour = self.provider_behaviour(request);
         let outcome = match behaviour {
             Behaviour::Works | Behaviour::Hangs | Behaviour::FailsLater => Outcome::Accepted,

@@ -2,7 +2,7 @@
 
 use super::{Next, recovery};
 use crate::model::{BootId, FailedState, REPAIRING, Reason, Repair, Stage, Transition, Wait};
-use crate::plan::draft::RepairRequest;
+use crate::plan::draft::Candidacy;
 use crate::plan::explain::RUNBOOK;
 use crate::plan::{Draft, NodeView};
 
@@ -41,7 +41,7 @@ pub(super) fn await_person(
         failure.retry_waits_for.clear();
     } else if failure.recorded && is_on_record {
         // The new repair takes this one's place, so this one must be on record first.
-        draft.request = Some(RepairRequest::Retry);
+        draft.candidacy = Some(Candidacy::Retry);
     }
     Next::Enter(Stage::Failed(failure))
 }

@@ -103,7 +103,7 @@ pub(super) fn follow_last_request(node: &NodeView, draft: &mut Draft, repair: &m
         None if attempt.outcome == Outcome::Sent && node.due(attempt.sent_at + REPLY_LOST) => {
             note_outcome(repair, OperationStatus::new(Outcome::Unknown, "the reply was lost"), node.now());
         }
-        _ if attempt.method.is_cloud() => poll(node, draft, repair, attempt, reply),
+        _ if attempt.method.needs_lookup() => poll(node, draft, repair, attempt, reply),
         _ => {}
     }
 }

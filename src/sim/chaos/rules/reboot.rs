@@ -79,7 +79,10 @@ impl Rules {
         let method_timeout = sim.policy.base.reboot.method_timeout;
         let (way, progress) = ((attempt.method, attempt.hard), self.repairs.get_mut(&target.id).unwrap());
         let is_repeat = progress.delivered.contains(&way);
-        assert!(!(is_repeat && attempt.method.is_cloud()), "{name}'s cloud is asked again, with no idempotency key");
+        assert!(
+            !(is_repeat && attempt.method.needs_lookup()),
+            "{name}'s cloud is asked again, with no idempotency key"
+        );
         // A request whose job the cloud has reported as failed did nothing, so it is not waited for.
         let has_failed = |earlier: (Method, bool)| {
             let mut attempts = status.into_iter().flat_map(|status| &status.attempts);
