@@ -12,12 +12,13 @@ COPY src src
 COPY rules/node-faults.yaml rules/
 # The caches keep the compiled dependencies from one build to the next.
 # Cargo goes by file times, so without `touch` it could take another checkout's binary for this one's.
-# With an explicit target, the flag leaves build scripts and procedural macros alone.
+# A panic aborts, so the tables for unwinding would only take up memory in each agent.
+# With an explicit target, the flags leave build scripts and procedural macros alone.
 RUN --mount=type=cache,id=nodemend-crates,target=/usr/local/cargo/registry \
     --mount=type=cache,id=nodemend-target,target=/src/target,sharing=locked \
     target="$(uname -m)-unknown-linux-gnu" \
  && touch src/lib.rs src/main.rs \
- && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --package nodemend --target "$target" \
+ && RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" cargo build --release --locked --package nodemend --target "$target" \
  && cp "target/$target/release/nodemend" /nodemend
 
 FROM scratch
