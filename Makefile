@@ -51,7 +51,7 @@ SEEDS ?= 0..100000
 soak:
 	NODEMEND_SEEDS=$(SEEDS) cargo test --locked --profile soak --lib chaos -- --nocapture
 
-# BENCH names the parts to run: backtest, churn, scale, fleet.
+# BENCH names the parts to run: backtest, churn, request, scale, fleet.
 bench: tools
 	$(BUILD_STATIC) --bin nodemend --example bench
 	target/$(TARGET)/release/examples/bench $(BENCH)

@@ -42,8 +42,11 @@ groups:
           summary: So many nodes look faulty that none is rebooted
           runbook_url: docs/runbook.md#the-breaker-is-open
 
+      # A pool that is rebooted several nodes at a time may always have one in each phase.
       - alert: NodemendRepairStuck
-        expr: max by (pool, phase) (nodemend_repairs_in_progress) > 0
+        expr: |
+          max by (pool, phase) (nodemend_repairs_in_progress) > 0
+          unless on (pool) (sum by (pool) (increase(nodemend_repairs_total{action!="restart"}[5m])) > 0)
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -38,7 +38,9 @@ fn key_rows(table: &mut String, prefix: &str, schema: &Value) {
             default => format!("`{default}`"),
         };
         writeln!(table, "| `{path}` | {default} | {} |", meaning.replace('\n', " ")).unwrap();
-        key_rows(table, &format!("{path}[]."), &schema["items"]);
+        if key != "beforeReturn" {
+            key_rows(table, &format!("{path}[]."), &schema["items"]);
+        }
         if key != "pools" {
             key_rows(table, &format!("{path}.NAME."), &schema["additionalProperties"]);
         }
@@ -95,6 +97,8 @@ fn value_schema(key: &str, default: &Value) -> Value {
         _ if key == "policy" => without_defaults(policy_schema()),
         _ if key == "maxUnavailable" => json!({"type": ["string", "integer"]}),
         _ if key == "disabledRules" => json!({"type": "array", "items": {"type": "string"}}),
+        // An empty name would mean the release's own namespace.
+        _ if key == "namespaces" => json!({"type": "array", "items": {"type": "string", "pattern": "^[a-z0-9-]+$"}}),
         _ if key == "extraMatchers" => {
             let text = json!({"type": "string"});
             let keys = json!({"name": text, "matchType": {"enum": ["=", "!=", "=~", "!~"]}, "value": text});

@@ -28,6 +28,11 @@ credentials:
   # Prefer a role, by Pod Identity or through controller.serviceAccountAnnotations.
   awsSecret: ""
 
+jobs:
+  # Where the controller may make the Jobs of hooks and of the `job` reboot method. It can then run a pod as any service
+  # account there, so give each a namespace of its own. Neither this release's nor kube-system is allowed.
+  namespaces: []
+
 crds:
   # false: you apply `nodemend crds` yourself.
   enabled: true

@@ -84,6 +84,8 @@ tests:
     input_series:
       - {values: 1x70, series: 'nodemend_repairs_in_progress{pool="a", phase="Draining"}'}
       - {values: 1x30 0 1x40, series: 'nodemend_repairs_in_progress{pool="b", phase="Draining"}'}
+      - {values: 3x70, series: 'nodemend_repairs_in_progress{pool="wide", phase="Draining"}'}
+      - {values: 0x20 1x20 2x30, series: 'nodemend_repairs_total{pool="wide", action="reboot"}'}
     alert_rule_test:
       - {alertname: NodemendRepairStuck, eval_time: 59m, exp_alerts: []}
       - alertname: NodemendRepairStuck

@@ -23,6 +23,8 @@ pub struct AgentCore {
     pub lacks_sysrq: bool,
     /// The CRD is older than the agent, so writing its abilities again would not store them.
     pub abilities_are_dropped: bool,
+    /// Whether the file of `reboot.whenRequired` exists, if that is known.
+    pub reboot_required: Option<bool>,
     pub view: View,
     pub restart_tracker: RestartTracker,
 }
@@ -159,6 +161,7 @@ impl AgentCore {
             booted_at: self.booted_at,
             written_at: Some(now),
             abilities: Some(Abilities { cannot_reboot }),
+            reboot_required: self.reboot_required,
             nonce: spec.ask.as_ref().map_or(stored.nonce, |ask| ask.nonce),
             probes,
             restarts: restarts.clone(),
@@ -202,7 +205,7 @@ fn same(a: &AgentReport, b: &AgentReport) -> bool {
 
 fn same_abilities(a: &AgentReport, b: &AgentReport) -> bool {
     let alike = |(a, b): (&Probe, &Probe)| a.cannot_restart.is_empty() == b.cannot_restart.is_empty();
-    a.abilities == b.abilities && a.probes.iter().zip(&b.probes).all(alike)
+    (&a.abilities, a.reboot_required) == (&b.abilities, b.reboot_required) && a.probes.iter().zip(&b.probes).all(alike)
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ pub(crate) mod probe;
 mod probing;
 pub(crate) mod reboot;
 mod report;
+mod required;
 mod reserve;
 mod restart;
 pub(crate) mod restart_tracker;
@@ -47,7 +48,7 @@ use self::reboot::RebootMechanism;
 pub use self::reserve::runtime;
 use self::restart_tracker::{RestartEnd, RestartTracker};
 use self::state::Memory;
-use crate::api::{NodeHealth, RepairCluster, pool_object};
+use crate::api::{AgentReport, NodeHealth, RepairCluster, pool_object};
 use crate::k8s::{self, Access, Kind, NodeObject};
 use crate::model::Versioned;
 use crate::model::time::Period;
@@ -94,8 +95,9 @@ impl HostRoot {
 enum Done {
     Probe(Box<Probed>),
     Restart { id: i64, end: RestartEnd, evidence: Vec<String> },
-    Report { current: kube::Result<Box<NodeHealth>>, wrote: bool },
+    Report { current: kube::Result<Box<NodeHealth>>, written: Option<Box<AgentReport>> },
     RebootMechanism { mechanism: RebootMechanism, failed: bool },
+    RequiredFile(Option<bool>),
 }
 
 struct Agent {
@@ -109,6 +111,7 @@ struct Agent {
     agent_core: AgentCore,
     saved: Memory,
     probing: Probing,
+    looking: required::Looking,
     reporting: report::Reporting,
     tasks: JoinSet<Done>,
     gauge: IntGaugeVec,
@@ -135,6 +138,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         has_policy: false,
         saved,
         probing: Probing::default(),
+        looking: required::Looking::default(),
         reporting: report::Reporting::default(),
         tasks: JoinSet::new(),
         gauge: IntGaugeVec::new(
@@ -184,6 +188,7 @@ impl Agent {
             if self.has_policy {
                 let now = Moment::now();
                 self.start_probes(now);
+                self.look_for_required_file(now);
                 self.act(now);
             }
         }
@@ -239,9 +244,10 @@ impl Agent {
             Done::Restart { id, end, evidence } => {
                 self.agent_core.restart_tracker.returned(id, end, evidence, Moment::now())
             }
-            Done::Report { current, wrote } => self.reported(current, wrote),
+            Done::Report { current, written } => self.reported(current, written),
             Done::RebootMechanism { mechanism, failed: true } => self.agent_core.mechanism_failed(mechanism),
             Done::RebootMechanism { .. } => {}
+            Done::RequiredFile(exists) => self.take_required_file(exists),
         }
     }
 

@@ -7,7 +7,7 @@ use tracing::warn;
 use super::agent_core::Write;
 use super::clock::Moment;
 use super::{Agent, Done};
-use crate::api::NodeHealth;
+use crate::api::{AgentReport, NodeHealth};
 use crate::k8s::{self, timed, write};
 use crate::model::Version;
 use crate::model::time::Period;
@@ -49,28 +49,32 @@ impl Agent {
         let (client, name) = (self.client.clone(), self.name.clone());
         self.reporting.writing = true;
         self.tasks.spawn(async move {
-            let written = match write {
-                Write::Create(spec) => write::health(&client, (&name, None), &spec).await,
-                Write::Report(version, report) => write::report(&client, (&name, Some(version)), &report).await,
+            let (result, report) = match write {
+                Write::Create(spec) => (write::health(&client, (&name, None), &spec).await, None),
+                Write::Report(version, it) => (write::report(&client, (&name, Some(version)), &it).await, Some(it)),
             };
-            let wrote = written.is_ok();
-            let current = match written {
+            let written = report.filter(|_| result.is_ok()).map(Box::new);
+            let current = match result {
                 Err(error) if k8s::lost_race(&error) => timed(Api::<NodeHealth>::all(client).get(&name)).await,
                 other => other,
             };
-            Done::Report { current: current.map(Box::new), wrote }
+            Done::Report { current: current.map(Box::new), written }
         });
     }
 
-    /// `wrote` is false if the write lost a race, and the object was read instead.
-    pub(super) fn reported(&mut self, result: kube::Result<Box<NodeHealth>>, wrote: bool) {
+    /// `written` is the report that was stored. There is none if the write lost a race, and the object was read instead.
+    pub(super) fn reported(&mut self, result: kube::Result<Box<NodeHealth>>, written: Option<Box<AgentReport>>) {
         let version = |agent: &Self| agent.agent_core.view.own_health().map(|health| health.version);
         let before = version(self);
         self.reporting.writing = false;
         match result {
             Ok(health) => {
-                self.agent_core.abilities_are_dropped =
-                    health.status.as_ref().is_some_and(|it| it.abilities.is_none()) && wrote;
+                let lacks_a_field = |stored: &AgentReport| {
+                    written
+                        .as_ref()
+                        .is_some_and(|it| stored.abilities.is_none() || stored.reboot_required != it.reboot_required)
+                };
+                self.agent_core.abilities_are_dropped = health.status.as_ref().is_some_and(lacks_a_field);
                 // The watch may have overtaken this reply.
                 let replied = k8s::version(&health.metadata);
                 if before < Some(replied) {

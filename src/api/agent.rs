@@ -25,6 +25,9 @@ pub struct AgentReport {
     /// What the agent is able and allowed to do. An older agent leaves it out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abilities: Option<Abilities>,
+    /// Whether the file of `reboot.whenRequired` exists. It is absent while the agent does not look for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reboot_required: Option<bool>,
     /// The last request that the agent has answered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub nonce: u32,

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AgentReport, Pause, is_default};
-use crate::model::{BootId, FaultName, MachineId, Node, PoolName, Reason, Repair, RepairId, Uid, UnknownFields};
+use crate::model::{
+    BootId, FaultName, MachineId, Node, PoolName, Reason, Repair, RepairId, Resources, Uid, UnknownFields,
+};
 
 /// A node's faults and the repair under way. The controller writes the spec and the node's agent writes the status.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,9 +24,10 @@ use crate::model::{BootId, FaultName, MachineId, Node, PoolName, Reason, Repair,
 #[kube(printcolumn = r#"{"name":"Fault","type":"string","jsonPath":".spec.faults[0].name"}"#)]
 #[kube(printcolumn = r#"{"name":"For","type":"date","jsonPath":".spec.faults[0].since"}"#)]
 #[kube(printcolumn = r#"{"name":"Waiting","type":"string","jsonPath":".spec.faults[0].reason"}"#)]
-#[kube(printcolumn = r#"{"name":"Repair","type":"string","jsonPath":".spec.repair.status.phase"}"#)]
+#[kube(printcolumn = r#"{"name":"Repair","type":"string","jsonPath":".spec.repair.stage"}"#)]
 #[kube(printcolumn = r#"{"name":"Last repair","type":"date","jsonPath":".spec.cooldownFrom"}"#)]
 #[kube(printcolumn = r#"{"name":"Stage","type":"string","jsonPath":".spec.repair.stage","priority":1}"#)]
+#[kube(printcolumn = r#"{"name":"Request waits","type":"string","jsonPath":".spec.requests.reason","priority":1}"#)]
 #[kube(printcolumn = r#"{"name":"Why","type":"string","jsonPath":".spec.faults[0].message","priority":1}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeHealthSpec {
@@ -78,9 +81,50 @@ pub struct NodeHealthSpec {
     /// Allows a failed node one more repair, whatever its cooldown and the daily limits say.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: bool,
+    /// Where the node stands with the requests that name it, and with `reboot.whenRequired`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requests: Option<Box<NodeRequests>>,
+    /// What a repair must bring back, for `verify.resources`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Box<ExpectedResources>>,
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown_fields: UnknownFields,
+}
+
+/// A node's part in requests.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeRequests {
+    /// Why the node cannot be drained or rebooted on request now. It is absent while the node only waits for its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// What it waits for, and what would change that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    /// The UIDs of the requests that have no more to do here, even though the node has not rebooted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub done: Vec<Uid>,
+    /// What an operator has approved: the UID of a request, or the boot that `reboot.whenRequired` is to end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved: String,
+    /// The last boot that `reboot.whenRequired` set out to end. In a later boot, its file counts only after it has been seen gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub required_in_boot: BootId,
+    /// A reboot for `reboot.whenRequired` was given up, and is not tried again before this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_required_at: Option<Timestamp>,
+}
+
+/// The node's allocatable resources from before its fault.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExpectedResources {
+    /// How many of each the node had.
+    pub counts: Resources,
+    /// Since when it has had fewer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub low_since: Option<Timestamp>,
 }
 
 /// A fault that some source reports.
@@ -108,6 +152,9 @@ pub struct OpenFault {
     /// A dry run has recorded the reboot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reboot_rehearsed: bool,
+    /// A dry run has told of the early cordon.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cordon_rehearsed: bool,
     /// A person interrupted this fault's repair, so it waits until it ends or is resumed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interrupted: bool,
@@ -200,6 +247,20 @@ impl NodeHealthSpec {
         self.faults.iter().any(|fault| fault.reason == Some(Reason::Unconfirmed))
     }
 
+    /// Changes the node's part in requests. Nothing is stored of a part that is empty.
+    pub fn edit_requests(&mut self, edit: impl FnOnce(&mut NodeRequests)) {
+        let mut requests = self.requests.as_deref().cloned().unwrap_or_default();
+        edit(&mut requests);
+        self.requests = (!is_default(&requests)).then(|| Box::new(requests));
+    }
+
+    /// Leaves the open faults to the person who has taken the node back.
+    pub fn interrupt_faults(&mut self) {
+        for fault in &mut self.faults {
+            fault.interrupted = true;
+        }
+    }
+
     pub fn fault(&self, name: &str) -> Option<&OpenFault> {
         self.faults.iter().find(|fault| fault.name == name)
     }
@@ -216,6 +277,7 @@ impl OpenFault {
             restart_ordered_at: None,
             restart_skipped: false,
             reboot_rehearsed: false,
+            cordon_rehearsed: false,
             interrupted: false,
             silenced: false,
             disputed: false,

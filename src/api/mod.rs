@@ -7,6 +7,7 @@ mod bounds;
 mod controller;
 mod health;
 mod repair;
+mod request;
 mod slots;
 mod stored_repair;
 
@@ -16,11 +17,15 @@ use kube::CustomResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{agent::*, controller::*, health::*, repair::*, slots::*};
+pub use self::{agent::*, controller::*, health::*, repair::*, request::*, slots::*};
 use crate::model::is_default;
 
-/// `repairing` or `failed`.
+/// `repairing`, `drained` or `failed`.
 pub const STATE_LABEL: &str = "nodemend.io/state";
+/// On a node that nodemend has cordoned for a fault, before any repair.
+pub const EARLY_CORDON_LABEL: &str = "nodemend.io/cordoned-early";
+/// On a `RepairRequest`: cancels it, and says who did.
+pub const CANCEL_ANNOTATION: &str = "nodemend.io/cancelled-by";
 pub const EXCLUDE_LABEL: &str = "nodemend.io/exclude";
 /// Names the repair that owns a node's marks.
 pub const REPAIR_ANNOTATION: &str = "nodemend.io/repair";
@@ -55,13 +60,14 @@ pub struct Pause {
     pub until: Option<Timestamp>,
 }
 
-pub fn definitions() -> [CustomResourceDefinition; 4] {
-    // Only a `NodeHealth` has a status that someone with fewer rights writes.
+pub fn definitions() -> [CustomResourceDefinition; 5] {
+    // A status is a subresource only where it and the spec have different writers.
     let whole = |mut crd: CustomResourceDefinition| {
         crd.spec.versions.iter_mut().for_each(|version| version.subresources = None);
         crd
     };
-    [NodeHealth::crd(), whole(NodeRepair::crd()), RepairPool::crd(), whole(RepairCluster::crd())].map(bounds::tighten)
+    [NodeHealth::crd(), whole(NodeRepair::crd()), RepairPool::crd(), whole(RepairCluster::crd()), RepairRequest::crd()]
+        .map(bounds::tighten)
 }
 
 /// The definitions as one YAML stream.

@@ -4,9 +4,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Action, FaultName, NodeName, PoolName, Repair, RepairStatus, Uid, is_default};
+use crate::model::{Action, FaultName, NodeName, PoolName, Repair, RepairStatus, RequestName, Step, Uid, is_default};
 
-/// The record of one restart or reboot. It outlives its node. Editing or deleting it steers nothing.
+/// The record of one restart, reboot or drain. It outlives its node. Editing or deleting it steers nothing.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "nodemend.io",
@@ -19,7 +19,7 @@ use crate::model::{Action, FaultName, NodeName, PoolName, Repair, RepairStatus, 
 #[kube(printcolumn = r#"{"name":"Node","type":"string","jsonPath":".spec.node"}"#)]
 #[kube(printcolumn = r#"{"name":"Pool","type":"string","jsonPath":".spec.pool"}"#)]
 #[kube(printcolumn = r#"{"name":"Fault","type":"string","jsonPath":".spec.fault"}"#)]
-#[kube(printcolumn = r#"{"name":"Action","type":"string","jsonPath":".spec.action"}"#)]
+#[kube(printcolumn = r#"{"name":"Action","type":"string","jsonPath":".spec['lastAction','action']"}"#)]
 #[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".status.startedAt"}"#)]
 #[kube(printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message"}"#)]
@@ -32,10 +32,16 @@ pub struct NodeRepairSpec {
     pub node_uid: Uid,
     /// The pool that the repair began in.
     pub pool: PoolName,
-    /// The fault that led to it.
+    /// The fault that led to it. It is `Requested` for a `RepairRequest`, and `RebootRequired` for `reboot.whenRequired`.
     pub fault: FaultName,
-    /// What is done about the fault.
+    /// What is done about the fault. `Reboot` stands for any repair that marks the node; see `lastAction`.
     pub action: Action,
+    /// `Drain`, if the repair is to leave the node drained. Where this is set, it counts instead of `action`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_action: String,
+    /// The `RepairRequest` that asked for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub request: RequestName,
 }
 
 impl NodeRepairSpec {
@@ -46,6 +52,20 @@ impl NodeRepairSpec {
             pool: repair.pool.clone(),
             fault: repair.fault.clone(),
             action: Action::Reboot,
+            last_action: Self::last_action_of(repair.action),
+            request: repair.request.as_ref().map(|request| request.name.clone()).unwrap_or_default(),
         }
+    }
+
+    pub fn last_action_of(step: Step) -> String {
+        match step {
+            Step::Reboot => String::new(),
+            Step::Drain => "Drain".into(),
+        }
+    }
+
+    /// `Restart`, `Reboot` or `Drain`.
+    pub fn action_name(&self) -> String {
+        if self.last_action.is_empty() { self.action.to_string() } else { self.last_action.clone() }
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{FaultName, NodeName, PoolName, RepairId, UnknownFields};
 /// The name of the only `RepairCluster`.
 pub const CLUSTER: &str = "cluster";
 
-/// A node pool's one slot for reboot repairs, and what blocks it.
+/// A node pool's slots for reboot repairs, and what blocks it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "nodemend.io", version = "v1alpha1", kind = "RepairPool", plural = "repairpools", category = "nodemend")]
 #[kube(printcolumn = r#"{"name":"Pool","type":"string","jsonPath":".spec.pool"}"#)]
@@ -26,6 +26,12 @@ pub struct RepairPoolSpec {
     /// The repair that may mark a node. No timer ever frees this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slot: Option<Slot>,
+    /// The other such repairs, where `limits.concurrentPerPool` allows more than one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_slots: Vec<Slot>,
+    /// The nodes that count towards `limits.cordonedPerPool`: each is cordoned early or left drained, or may soon be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cordoned: Vec<NodeName>,
     /// Failed repairs that stop every reboot in the pool.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blocks: Vec<Failure>,
@@ -117,7 +123,36 @@ pub struct BreakerState {
 impl RepairPoolSpec {
     /// Whether the object needs its finalizer.
     pub fn in_use(&self) -> bool {
-        self.slot.is_some()
+        self.slots().next().is_some()
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> + Clone {
+        self.slot.iter().chain(&self.more_slots)
+    }
+
+    pub fn has_slot_for(&self, repair: &RepairId) -> bool {
+        self.slots().any(|slot| slot.repair == *repair)
+    }
+
+    pub fn add_slot(&mut self, slot: Slot) {
+        if self.slot.is_none() {
+            self.slot = Some(slot);
+        } else {
+            self.more_slots.push(slot);
+        }
+    }
+
+    /// Returns the slots that were removed. The first release reads only `slot`, so that stays filled.
+    pub fn remove_slots(&mut self, is_over: impl Fn(&Slot) -> bool) -> Vec<Slot> {
+        let mut removed = Vec::new();
+        for slot in self.slot.take().into_iter().chain(std::mem::take(&mut self.more_slots)) {
+            if is_over(&slot) {
+                removed.push(slot);
+            } else if !self.has_slot_for(&slot.repair) {
+                self.add_slot(slot);
+            }
+        }
+        removed
     }
 }
 

@@ -1,7 +1,8 @@
 //! The stored form of a reboot repair, and the only conversion between that form and [`Repair`].
 //!
 //! The first release knows a repair by its phase and a few flags. Its agents outlive an upgrade, and a rollback brings
-//! its controller back. So those fields alone must give the stage, and must lead that controller to do something safe.
+//! its controller back. So those fields must lead that controller to do something safe. Whatever it does not know is
+//! stored with the phase `Verifying`, in which it sends nothing, and the field `stage` then says what is really so.
 
 use std::borrow::Cow;
 
@@ -12,7 +13,7 @@ use serde_json::Value;
 
 use crate::model::{
     Additions, BootId, DrainMode, EarlierStages, FailedState, FaultName, MarkProgress, NotReady, Pace, Phase, PoolName,
-    Repair, RepairId, RepairStatus, Stage, Uid, UnknownFields, is_default,
+    Repair, RepairId, RepairStatus, ServedRequest, Stage, Step, Uid, UnknownFields, is_default,
 };
 
 /// The working state of a reboot repair.
@@ -25,7 +26,14 @@ struct StoredRepair {
     pool: PoolName,
     /// The fault that led to it.
     fault: FaultName,
-    /// `Marking`, `Draining`, `Drained`, `Rebooting`, `Verifying`, `Failed` or `Releasing`. A controller that finds a stage that it does not know leaves the repair as it is.
+    /// The request that it serves, if no fault led to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<ServedRequest>,
+    /// `drain`, if it is to leave the node drained. Without this, it is a reboot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    action: Step,
+    /// `Marking`, `BeforeDrain`, `Draining`, `Drained`, `Rebooting`, `Verifying`, `BeforeReturn`, `Parked`, `Failed` or `Releasing`. Trust this over `status.phase`, which is kept safe for earlier releases. A controller that finds a stage that it does not know leaves the repair as it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     stage: Option<StageName>,
@@ -47,6 +55,9 @@ struct StoredRepair {
     /// The Node has registered again since the drain, so no further reboot is sent.
     #[serde(default, skip_serializing_if = "is_default")]
     registered_again: bool,
+    /// `beforeDrain` hooks come before the drain.
+    #[serde(default, skip_serializing_if = "is_default")]
+    hooks_first: bool,
     /// How pods are removed.
     drain_mode: DrainMode,
     /// When the time for the drain is up.
@@ -95,19 +106,35 @@ struct StoredRepair {
 }
 
 /// Any other name fails to decode, which makes the repair [`Stage::Unknown`].
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum StageName {
     Marking,
+    BeforeDrain,
     Draining,
     Drained,
     Rebooting,
     Verifying,
+    BeforeReturn,
+    Parked,
     Failed,
     Releasing,
 }
 
 impl StoredRepair {
+    /// Undoes the phase `Verifying` of something that the first release does not know. If an earlier release has written
+    /// the repair since, the name of the stage is gone or is `Verifying`, and the phase stays.
+    fn restore_phase(&mut self) {
+        use StageName::*;
+        match self.stage.filter(|_| self.status.phase == Phase::Verifying) {
+            Some(Marking | BeforeDrain | Draining | Drained) => self.status.phase = Phase::Draining,
+            Some(Rebooting) => self.status.phase = Phase::Rebooting,
+            Some(Parked) => self.status.phase = Phase::Succeeded,
+            Some(Verifying | BeforeReturn | Failed | Releasing) | None => {}
+        }
+    }
+
     fn stage(&mut self) -> Stage {
+        self.restore_phase();
         let pace = match (self.clear_since, self.held_since) {
             (Some(since), _) => Pace::Clear { since },
             (None, Some(since)) => Pace::Held { since },
@@ -117,9 +144,14 @@ impl StoredRepair {
         match self.status.phase {
             _ if self.released => Stage::Releasing,
             Phase::Draining if self.marked_at.is_none() => Stage::Marking { pace },
+            Phase::Draining if self.stage == Some(StageName::BeforeDrain) => Stage::BeforeDrain { pace },
             Phase::Draining if self.drained => Stage::Drained { pace },
             Phase::Draining => Stage::Draining { pace, recent_pods: self.recent_pods.take() },
             Phase::Rebooting => Stage::Rebooting { ordered_at },
+            Phase::Verifying if self.stage == Some(StageName::BeforeReturn) => Stage::BeforeReturn,
+            Phase::Succeeded if self.stage == Some(StageName::Parked) => {
+                Stage::Parked { clear_since: self.clear_since }
+            }
             Phase::Verifying => Stage::Verifying { ordered_at, clear_since: self.clear_since },
             Phase::Failed => Stage::Failed(FailedState {
                 recorded: self.filed,
@@ -147,6 +179,9 @@ impl StoredRepair {
             id: repair.id.clone(),
             pool: repair.pool.clone(),
             fault: repair.fault.clone(),
+            request: repair.request.clone(),
+            action: repair.action,
+            hooks_first: repair.has_hooks_first,
             retry_of: repair.retry_of.clone(),
             boot_id: repair.old_boot.clone(),
             mark_version: repair.marks.node_version,
@@ -177,6 +212,15 @@ impl Serialize for Repair {
             Stage::Marking { pace } => {
                 stored.set_drain(false, *pace);
                 StageName::Marking
+            }
+            Stage::BeforeDrain { pace } => {
+                stored.set_drain(false, *pace);
+                StageName::BeforeDrain
+            }
+            Stage::BeforeReturn => StageName::BeforeReturn,
+            Stage::Parked { clear_since } => {
+                stored.clear_since = *clear_since;
+                StageName::Parked
             }
             Stage::Draining { pace, recent_pods } => {
                 stored.set_drain(false, *pace);
@@ -209,7 +253,21 @@ impl Serialize for Repair {
             }
             Stage::Unknown(as_read) => return as_read.serialize(serializer),
         });
+        if is_new_to_the_first_release(self) {
+            stored.status.phase = Phase::Verifying;
+        }
         stored.serialize(serializer)
+    }
+}
+
+fn is_new_to_the_first_release(repair: &Repair) -> bool {
+    match repair.stage {
+        Stage::BeforeDrain { .. } | Stage::Parked { .. } => true,
+        Stage::Marking { .. } | Stage::Draining { .. } | Stage::Drained { .. } => repair.action != Step::Reboot,
+        Stage::Rebooting { .. } => repair.status.attempts.iter().any(|it| !it.method.is_known_to_the_first_release()),
+        Stage::Verifying { .. } | Stage::BeforeReturn | Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => {
+            false
+        }
     }
 }
 
@@ -222,6 +280,9 @@ impl<'de> Deserialize<'de> for Repair {
             id: stored.id,
             pool: stored.pool,
             fault: stored.fault,
+            request: stored.request,
+            action: stored.action,
+            has_hooks_first: stored.hooks_first,
             retry_of: stored.retry_of,
             old_boot: stored.boot_id,
             marks: MarkProgress {

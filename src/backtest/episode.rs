@@ -33,6 +33,7 @@ pub enum Ending {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub restarted: bool,
+    pub left_drained: bool,
     pub rebooted_at: Option<Timestamp>,
     /// The last thing that it waited for, other than a threshold.
     pub waited_for: Option<Reason>,

@@ -11,10 +11,10 @@ use super::history::History;
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
 use crate::model::{
-    Action, Condition, FaultName, LookupError, Method, Node, NodeName, OperationStatus, Outcome, Phase,
-    ProviderRequest, Reason, RepairId, Uid,
+    Action, Condition, FaultName, HookStatus, JobName, LookupError, Method, Node, NodeName, OperationStatus, Outcome,
+    Phase, ProviderRequest, Reason, RepairId, Uid,
 };
-use crate::plan::{self, Change, Event, Index, Key, Plan};
+use crate::plan::{self, Change, Event, HookCall, Index, Key, Plan};
 use crate::policy::{Breaker, Policy};
 use crate::signals::ledger::{self, Report};
 use crate::signals::listing::ListedAlerts;
@@ -116,6 +116,9 @@ fn as_replayed(policy: &Policy) -> Policy {
                 fault.reboot_after.0 = fault.reboot_after.0.map(|_| NEVER);
             }
         }
+        // History does not say what a hook would have found. An early cordon changes no decision.
+        pool.hooks = Default::default();
+        pool.faults.values_mut().for_each(|fault| fault.cordon_after.0 = None);
         pool.dry_run = false;
         pool.reboot.approval = false;
         pool.reboot.methods = vec![Method::Webhook];
@@ -288,6 +291,8 @@ impl Replay<'_> {
                 self.history.episodes[index].outcome.restarted = true;
             } else if status.phase == Phase::Failed {
                 self.totals.failed_repairs.insert(name);
+            } else if let (Phase::Succeeded, Some(index)) = (status.phase, place(&spec.node, &spec.fault)) {
+                self.history.episodes[index].outcome.left_drained |= !spec.last_action.is_empty();
             }
         }
         let is_open = self.store.snapshot.cluster().is_some_and(|cluster| cluster.breaker.open);
@@ -324,6 +329,14 @@ impl Outside for Replay<'_> {
 
     fn poll(&mut self, _: &ProviderRequest) -> OperationStatus {
         unreachable!("the replay's policy has no cloud")
+    }
+
+    fn call_hook(&mut self, _: &HookCall) -> HookStatus {
+        unreachable!("the replay's policy has no hooks")
+    }
+
+    fn delete_job(&mut self, _: &JobName) {
+        unreachable!("the replay makes no Job")
     }
 
     fn evict(&mut self, _: &Uid) -> Option<String> {

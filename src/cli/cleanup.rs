@@ -8,7 +8,7 @@ use kube::Client;
 use super::control::{Operator, Scope};
 use super::print;
 use crate::api::NodeRepair;
-use crate::k8s::{NodeObject, Reading, describe, event, uninstall};
+use crate::k8s::{NodeObject, Reading, describe, event, job, uninstall};
 use crate::model::{NodeName, Phase, time};
 use crate::plan::{self, Key, Snapshot};
 
@@ -17,7 +17,8 @@ const ROUNDS: usize = 50;
 
 /// Each node that a repair holds, with what stands on it. The node may have been deleted.
 fn held(snapshot: &Snapshot) -> BTreeMap<&NodeName, String> {
-    let marked = snapshot.nodes.iter().filter(|(_, node)| node.value.marks.any_is_ours());
+    let marked =
+        snapshot.nodes.iter().filter(|(_, node)| node.value.marks.any_is_ours() || node.value.marks.early_cordon);
     let mut held: BTreeMap<_, _> = marked.map(|(name, _)| (name, "its marks".to_owned())).collect();
     for (name, health) in &snapshot.healths {
         let Some(repair) = &health.value.spec.repair else { continue };
@@ -61,6 +62,7 @@ pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> an
         for write in writes {
             if reading.write(&write).await?.is_some() {
                 futures::future::join_all(write.events.into_iter().map(|next| event::on_node(client, next))).await;
+                futures::future::join_all(write.spent_jobs.iter().map(|name| job::delete(client, name))).await;
             }
         }
     }

@@ -134,6 +134,15 @@ impl Operator {
         self.change(pause::Scope::Node(node), said, |snapshot| commands::retry(snapshot, node)).await
     }
 
+    pub async fn cancel_node(&self, node: &str) -> anyhow::Result<()> {
+        let said = format!(
+            "{} took {node} back; any fault that it has is left to them until it ends, or until `nodemend resume --node {node}`",
+            self.name
+        );
+        let decide = |snapshot: &Snapshot| commands::cancel(snapshot, node, &self.name, time::now());
+        self.change(pause::Scope::Node(node), (Transition::Cancelled, said), decide).await
+    }
+
     pub async fn approve(&self, node: &str) -> anyhow::Result<()> {
         let said = (Transition::Approved, format!("{} approved one reboot of {node}", self.name));
         self.change(pause::Scope::Node(node), said, |snapshot| commands::approve(snapshot, node, time::now())).await

@@ -4,6 +4,7 @@ mod cleanup;
 mod control;
 pub mod doctor;
 mod inspect;
+mod request;
 pub mod status;
 mod token;
 
@@ -24,7 +25,7 @@ use crate::controller;
 use crate::k8s::Access;
 use crate::model::text;
 use crate::model::time::Period;
-use crate::policy::Policy;
+use crate::policy::{Policy, Share};
 use crate::sim::Scenario;
 
 /// Heals broken Kubernetes nodes
@@ -70,6 +71,10 @@ enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Drain or reboot nodes, a few at a time and within every limit
+    Request(request::Options),
+    /// Cancel a request, or put a node back in service
+    Cancel(request::CancelOptions),
     /// Hold every action, and call off repairs that have not reached their reboot
     Pause {
         #[command(flatten)]
@@ -179,6 +184,8 @@ impl Cli {
             Command::Pause { scope, duration, reason } => {
                 Operator::new(client.await?).await.pause(&scope, duration, reason).await
             }
+            Command::Request(options) => request::request(&Operator::new(client.await?).await, options).await,
+            Command::Cancel(options) => request::cancel(&Operator::new(client.await?).await, options).await,
             Command::Resume(scope) => Operator::new(client.await?).await.resume(&scope).await,
             Command::Unblock { pool } => Operator::new(client.await?).await.unblock(&pool).await,
             Command::Retry { node } => Operator::new(client.await?).await.retry(&node).await,
@@ -239,7 +246,17 @@ fn summary(policy: &Policy) -> String {
         let methods: Vec<_> = pool.reboot.methods.iter().map(ToString::to_string).collect();
         let reboots = if pool.reboot.enabled { format!("on ({})", methods.join(", then ")) } else { "off".into() };
         let restarts = if pool.restart.enabled { "on" } else { "off" };
-        format!("{name}: restarts {restarts}, reboots {reboots}{}\n", if pool.dry_run { ", as a dry run" } else { "" })
+        let mut line = format!("{name}: restarts {restarts}, reboots {reboots}");
+        if pool.limits.concurrent_per_pool != Share::Nodes(1) {
+            line += &format!(", {} at a time", pool.limits.concurrent_per_pool);
+        }
+        if pool.reboot.when_required.enabled {
+            line += &format!(", also for {}", pool.reboot.when_required.file.display());
+        }
+        for (point, hook) in pool.hooks.all() {
+            line += &format!(", {point} hook {}", hook.name);
+        }
+        line + if pool.dry_run { ", as a dry run\n" } else { "\n" }
     });
     lines.collect()
 }

@@ -10,18 +10,19 @@ use tracing::warn;
 
 use super::Context;
 use super::problems::Problems;
-use crate::api::{CLUSTER, IgnoredAlert, NodeHealth, NodeRepair, Problem, RepairCluster, RepairPool};
+use crate::api::{CLUSTER, IgnoredAlert, NodeHealth, NodeRepair, Problem, RepairCluster, RepairPool, RepairRequest};
 use crate::k8s::watch::Event;
 use crate::k8s::write::Sink;
 use crate::k8s::{self, Decoded, Kind, NodeObject, timed};
 use crate::model::ids::quick_hash;
 use crate::model::{NodeName, Table, Version, Versioned};
 use crate::plan::replica::HandOver;
-use crate::plan::{FaultState, Index, Key, Snapshot};
+use crate::plan::{FaultState, Index, Key, NodeRequest, Snapshot};
 use crate::policy::Policy;
 use crate::signals::intake::{Addresses, IgnoredAlerts};
 use crate::signals::silence::LastAnswers;
 
+/// The kinds that must have been listed before anything is planned. Requests are not among them.
 const KINDS: usize = 5;
 
 pub struct Cache {
@@ -103,7 +104,8 @@ impl Cache {
     }
 
     pub fn ready(&self) -> bool {
-        self.watched.len() == KINDS && !self.snapshot.version.is_empty()
+        let needed = self.watched.keys().filter(|kind| **kind != TypeId::of::<RepairRequest>());
+        needed.count() == KINDS && !self.snapshot.version.is_empty()
     }
 
     pub fn problems(&self) -> Vec<Problem> {
@@ -221,14 +223,21 @@ impl Cache {
         self.index.forget(&self.snapshot, name);
         let result = change(K::table(&mut self.snapshot));
         self.index.enter(&self.snapshot, name);
+        if is::<K, RepairRequest>() {
+            self.index.enter_request(&self.snapshot, name);
+        }
         result
     }
 
     /// Drops what was derived from an object that has changed.
     fn tidy<K: Kind>(&mut self, name: &str) {
-        self.changes += u64::from(!is::<K, NodeRepair>());
+        self.changes += u64::from(!is::<K, NodeRepair>() && !is::<K, RepairRequest>());
         if is::<K, NodeObject>() {
             self.addresses = Addresses::default();
+        } else if is::<K, RepairRequest>() {
+            let Snapshot { requests, selections, .. } = &mut self.snapshot;
+            let is_new = |request: &NodeRequest| request.status.updated_at.is_none();
+            selections.retain(|uid, _| requests.values().any(|it| it.value.uid == *uid && is_new(&it.value)));
         } else if is::<K, NodeHealth>() {
             let spec = self.snapshot.healths.get(name).map(|health| &health.value.spec);
             if spec.is_none_or(|spec| spec.alerts.iter().all(|alert| alert.ends_at.is_some())) {
@@ -236,9 +245,11 @@ impl Cache {
             }
             if spec.is_none_or(|spec| spec.repair.is_none()) {
                 self.snapshot.replies.remove(name);
+                self.snapshot.hook_replies.remove(name);
                 self.snapshot.turned_away.remove(name);
             }
-            if spec.is_none_or(|spec| spec.repair.is_none() && spec.faults.is_empty()) {
+            let request_waits = spec.and_then(|spec| spec.requests.as_ref()?.reason).is_some();
+            if !request_waits && spec.is_none_or(|spec| spec.repair.is_none() && spec.faults.is_empty()) {
                 self.snapshot.lookups.remove(name);
             }
         }
@@ -278,7 +289,18 @@ impl Context {
             Key::Pool(name) => self.reread::<RepairPool>(name).await,
             Key::Cluster => self.reread::<RepairCluster>(CLUSTER).await,
             Key::Record(name) => self.reread::<NodeRepair>(name).await,
+            Key::Request(name) => self.reread_request(name).await,
         }
+    }
+
+    /// A request can be large and seldom changes, so its version is read first.
+    async fn reread_request(&self, name: &str) -> kube::Result<Option<Version>> {
+        let found = timed(Api::<RepairRequest>::all(self.client.clone()).get_metadata_opt(name)).await?;
+        let version = found.map(|found| k8s::version(&found.metadata));
+        if version == self.cache().snapshot.version_of(&Key::Request(name.into())) {
+            return Ok(version);
+        }
+        self.reread::<RepairRequest>(name).await
     }
 
     async fn reread<K: Kind>(&self, name: &str) -> kube::Result<Option<Version>> {

@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use tracing::{info, warn};
 
 use super::{Context, alertmanager, prometheus};
-use crate::k8s::{self, describe, lost_race, write};
+use crate::k8s::{self, describe, job, lost_race, write};
 use crate::model::{Outcome, ProviderRequest, Version, time};
 use crate::plan::{Change, Effect, Key, Preconditions, Request, Response};
 use crate::providers;
@@ -34,6 +34,19 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
             Request::AskAlertmanager => context.learn(Response::Alertmanager(alertmanager::ask(context).await)),
             Request::AskPrometheus => context.learn(Response::Prometheus(prometheus::ask(context).await)),
             Request::AskCloud(call) => ask_cloud(context, call).await,
+            Request::CallHook(call) => {
+                let status = providers::hook::call(&call, &context.jobs()).await;
+                context.learn(Response::Hook(call, status));
+            }
+            Request::FindBudget(pod) => {
+                let budget = k8s::find_budget(&context.client, &pod).await.map_err(|error| describe(&error))?;
+                context.learn(Response::Budget { pod: pod.uid, budget });
+            }
+            Request::DeleteJob(name) => job::delete(&context.client, &name).await,
+            Request::SelectNodes { request, selector } => {
+                let nodes = k8s::select_nodes(&context.client, &selector).await.map_err(|error| describe(&error))?;
+                context.learn(Response::Selection { request, nodes });
+            }
         }
     }
     Ok(())
@@ -75,7 +88,7 @@ async fn put(context: &Context, key: &Key, version: Option<Version>, change: &Ch
 }
 
 async fn order_reboot(context: Arc<Context>, call: Box<ProviderRequest>) {
-    let answer = providers::send(&call, &context.policy().pool(&call.target.pool).reboot).await;
+    let answer = providers::send(&call, &context.policy().pool(&call.target.pool).reboot, &context.jobs()).await;
     if answer.outcome != Outcome::Accepted {
         let (node, method) = (call.target.node.as_str(), call.attempt.label());
         warn!(node, method, request = answer.request_id, error = answer.message, "the reboot was not accepted");
@@ -87,7 +100,7 @@ async fn ask_cloud(context: &Context, call: Box<ProviderRequest>) {
     let policy = context.policy();
     let settings = &policy.pool(&call.target.pool).reboot;
     if call.is_lookup() {
-        let instance = providers::locate(call.attempt.method, &call.target, settings).await;
+        let instance = providers::locate(call.attempt.method, &call.target, settings, &context.jobs()).await;
         let mut cache = context.cache();
         // An edit of the policy may have pointed the method at another account.
         if Arc::ptr_eq(&policy, &cache.policy) {
@@ -95,7 +108,7 @@ async fn ask_cloud(context: &Context, call: Box<ProviderRequest>) {
         }
         context.wake.notify_one();
     } else {
-        let answer = providers::follow(&call, settings).await;
+        let answer = providers::follow(&call, settings, &context.jobs()).await;
         context.learn(Response::Operation(call, answer));
     }
 }

@@ -34,6 +34,7 @@ use self::cache::Cache;
 use self::metrics::Metrics;
 use self::webhook::{MemoryBudget, Tokens};
 use crate::api::ControllerStatus;
+use crate::k8s::job::Jobs;
 use crate::k8s::{Access, event};
 use crate::net::server::{self, Tls};
 use crate::plan::Event;
@@ -100,6 +101,10 @@ impl Context {
 
     fn own_status(&self) -> MutexGuard<'_, ControllerStatus> {
         self.own_status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn jobs(&self) -> Jobs {
+        Jobs { client: self.client.clone(), own_namespace: self.namespace.clone() }
     }
 
     fn policy(&self) -> Arc<Policy> {

@@ -26,6 +26,7 @@ impl PodWatches {
         snapshot.pods.retain(|node, _| self.0.contains_key(node));
         snapshot.pod_errors.retain(|node, _| self.0.contains_key(node));
         snapshot.evictions.retain(|uid, _| snapshot.pods.values().flatten().any(|pod| pod.uid == *uid));
+        snapshot.budgets.retain(|uid, _| snapshot.pods.values().flatten().any(|pod| pod.uid == *uid));
         for node in nodes {
             self.0
                 .entry(node)

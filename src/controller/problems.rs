@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kube::Resource;
 
-use crate::api::{NodeRepair, Problem};
+use crate::api::{NodeRepair, Problem, RepairRequest};
 use crate::model::NodeName;
 use crate::plan::{Snapshot, explain};
 
@@ -46,8 +46,10 @@ impl Problems {
 
     /// Why this replica cannot plan, if it has not been able to for a while.
     pub fn blindness(&self) -> Option<&str> {
-        // Nothing is decided from the records.
-        let mut needed = self.reads.iter().filter(|(what, _)| **what != NodeRepair::plural(&())).map(|(_, read)| read);
+        // Nothing is decided from the records, and faults are repaired whether or not requests can be read.
+        let optional = [NodeRepair::plural(&()), RepairRequest::plural(&())];
+        let mut needed =
+            self.reads.iter().filter(|(what, _)| optional.iter().all(|kind| kind != *what)).map(|(_, read)| read);
         needed.find(|(since, _)| since.elapsed() >= BLIND_AFTER).map(|(_, error)| error.as_str())
     }
 

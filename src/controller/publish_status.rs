@@ -101,7 +101,7 @@ async fn wanted(context: &Context, cluster: &RepairCluster) -> ControllerStatus 
     }
     if let Some(asked) = cluster.annotations().get(CHECKUP_ANNOTATION).filter(|asked| **asked != status.checkup) {
         let policy = context.policy();
-        let checkup = ControllerChecks::new(&policy, &context.cache().snapshot);
+        let checkup = ControllerChecks::new(&policy, &context.cache().snapshot, context.jobs());
         (status.checkup, status.findings) = (asked.clone(), Box::pin(checkup.run()).await);
     }
     let ControllerStatus { version, namespace, policy, agent_policy, policy_error, .. } = context.own_status().clone();

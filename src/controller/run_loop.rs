@@ -167,6 +167,9 @@ fn purpose(step: &Effect) -> (NodeName, String) {
         Effect::Evict { namespace, name, confirm, .. } => {
             (confirm.iter().find_map(|(key, _)| node_of(key)), format!("evict {namespace}/{name}"))
         }
+        Effect::CallHook { call, .. } => (Some(call.target.node.clone()), format!("call the {}", call.run.label())),
+        Effect::FindBudget(pod) => (None, format!("read the disruption budgets in {}", pod.namespace)),
+        Effect::SelectNodes { .. } => (None, "list the nodes of a request's selector".into()),
         Effect::AskAlertmanager | Effect::AskPrometheus | Effect::AskCloud(_) => (None, "ask".into()),
     };
     (node.unwrap_or_default(), purpose)
@@ -200,6 +203,6 @@ fn is_bookkeeping(step: &Effect) -> bool {
         Change::Health(spec) => spec.repair.is_none(),
         Change::Record(_, status) => !status.phase.is_active(),
         Change::Delete => true,
-        Change::Marks { .. } | Change::Pool(_) | Change::Cluster(_) => false,
+        Change::Marks { .. } | Change::Pool(_) | Change::Cluster(_) | Change::Request(_) => false,
     }
 }

@@ -9,7 +9,7 @@ use tracing::warn;
 
 use super::Context;
 use super::cache::Listing;
-use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairPool};
+use crate::api::{NodeHealth, NodeRepair, RepairCluster, RepairPool, RepairRequest};
 use crate::k8s::{self, Kind, NodeObject, timed};
 use crate::model::time::Period;
 
@@ -21,6 +21,7 @@ pub fn spawn(context: &Arc<Context>, tasks: &mut JoinSet<()>) {
     tasks.spawn(watch::<NodeRepair>(context.clone()));
     tasks.spawn(watch::<RepairPool>(context.clone()));
     tasks.spawn(watch::<RepairCluster>(context.clone()));
+    tasks.spawn(watch::<RepairRequest>(context.clone()));
     tasks.spawn(read_version(context.clone()));
     let context = context.clone();
     tasks.spawn(async move {

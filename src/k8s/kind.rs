@@ -8,10 +8,12 @@ use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use crate::api::{
-    NodeHealth, NodeRepair, REREAD_ANNOTATION, RepairCluster, RepairClusterSpec, RepairPool, RepairPoolSpec,
+    CANCEL_ANNOTATION, NodeHealth, NodeRepair, REREAD_ANNOTATION, RepairCluster, RepairClusterSpec, RepairPool,
+    RepairPoolSpec, RepairRequest,
 };
-use crate::model::{NodeName, RepairId, Table};
-use crate::plan::{Health, Key, RecordState, Snapshot};
+use crate::model::text::clip;
+use crate::model::{NodeName, RepairId, RequestName, Table};
+use crate::plan::{Health, Key, NodeRequest, RecordState, Snapshot};
 use crate::policy::Policy;
 
 pub trait Kind:
@@ -96,5 +98,35 @@ impl Kind for NodeRepair {
 
     fn facts(self, _: &Policy, _: Option<&RecordState>) -> RecordState {
         self.status.as_ref().map(RecordState::from).unwrap_or_default()
+    }
+}
+
+impl Kind for RepairRequest {
+    type Name = RequestName;
+    type Facts = NodeRequest;
+
+    fn key(name: &str) -> Key {
+        Key::Request(name.into())
+    }
+
+    fn table(snapshot: &mut Snapshot) -> &mut Table<RequestName, NodeRequest> {
+        &mut snapshot.requests
+    }
+
+    fn facts(self, _: &Policy, _: Option<&NodeRequest>) -> NodeRequest {
+        let by_annotation = self.annotations().get(CANCEL_ANNOTATION).map(|who| clip(who, 100));
+        // Someone else's finalizer may keep a request that was deleted.
+        let by_deletion = self.metadata.deletion_timestamp.as_ref().map(|_| "someone".into());
+        let mut request = NodeRequest {
+            uid: self.uid().unwrap_or_default().into(),
+            created_at: self.creation_timestamp().map(|time| time.0).unwrap_or_default(),
+            has_generated_name: self.metadata.generate_name.is_some(),
+            cancelled_by: by_annotation.or(by_deletion),
+            spec: self.spec,
+            ..NodeRequest::default()
+        };
+        request.spec.reason = clip(&request.spec.reason, 200);
+        request.set_status(self.status.unwrap_or_default());
+        request
     }
 }

@@ -3,6 +3,7 @@
 mod access;
 mod decoded;
 pub mod event;
+pub mod job;
 mod kind;
 mod node;
 mod pod;
@@ -19,8 +20,8 @@ use kube::core::ObjectMeta;
 pub use self::access::Access;
 pub use self::decoded::Decoded;
 pub use self::kind::Kind;
-pub use self::node::NodeObject;
-pub use self::pod::{PodObject, evict, pod_facts};
+pub use self::node::{NodeObject, select_nodes};
+pub use self::pod::{PodObject, evict, find_budget, pod_facts};
 pub use self::reading::{Reading, each};
 use crate::model::Version;
 use crate::model::text::clip;

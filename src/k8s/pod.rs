@@ -1,11 +1,13 @@
 //! Reads and evicts pods.
 
 use k8s_openapi::api::core::v1;
-use kube::api::{DeleteParams, EvictParams, ObjectMeta, Preconditions};
-use kube::{Api, Client, Resource};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::{DeleteParams, EvictParams, ListParams, ObjectMeta, Preconditions};
+use kube::core::{Selector, SelectorExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::Deserialize;
 
-use super::{describe, lost_race, status_code, timed};
+use super::{describe, each, lost_race, status_code, timed};
 use crate::model::text::clip;
 use crate::model::time::Period;
 use crate::model::{Pod, Toleration};
@@ -83,4 +85,17 @@ pub async fn evict(client: &Client, namespace: &str, name: &str, uid: &str) -> O
         cause: clip(&cause.map_or_else(|| describe(&error), |cause| cause.message.clone()), 300),
         by_budget: status_code(&error) == Some(429),
     })
+}
+
+/// The name of a disruption budget that covers the pod. One whose selector cannot be read is taken to.
+pub async fn find_budget(client: &Client, pod: &Pod) -> kube::Result<Option<String>> {
+    let mut found = None;
+    let look_at = |mut budget: PodDisruptionBudget| {
+        let selector = budget.spec.take().and_then(|spec| spec.selector);
+        if selector.is_some_and(|it| Selector::try_from(it).ok().is_none_or(|it| it.matches(&pod.labels))) {
+            found = Some(budget.name_any());
+        }
+    };
+    each(&Api::namespaced(client.clone(), &pod.namespace), ListParams::default(), look_at).await?;
+    Ok(found)
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::write::{self, Sink};
 use super::{Decoded, Kind, NodeObject, PAGE_SIZE, describe, lost_race, status_code, timed, version};
-use crate::api::{CLUSTER, ControllerStatus, LEASE, NodeHealth, NodeRepair, RepairCluster, RepairPool};
+use crate::api::{CLUSTER, ControllerStatus, LEASE, NodeHealth, NodeRepair, RepairCluster, RepairPool, RepairRequest};
 use crate::model::time::{self, Period};
 use crate::model::{Version, Versioned};
 use crate::plan::{Key, Snapshot, Write};
@@ -95,7 +95,17 @@ impl Reading {
         let mut reading = Self::open(client).await?;
         reading.load::<NodeHealth>(only).await?;
         reading.load::<NodeObject>(only).await?;
+        reading.load_requests().await?;
         Ok(reading)
+    }
+
+    /// A role or an installation from before there were requests must go on working, so those see none.
+    async fn load_requests(&mut self) -> anyhow::Result<()> {
+        let api = Api::<Decoded<RepairRequest>>::all(self.client.clone());
+        match each(&api, named(None), |request| self.enter(request)).await {
+            Err(error) if !matches!(status_code(&error), Some(403 | 404)) => Err(unreadable::<RepairRequest>(error)),
+            _ => Ok(()),
+        }
     }
 
     pub async fn load<K: Kind>(&mut self, name: Option<&str>) -> anyhow::Result<()> {
@@ -151,7 +161,12 @@ impl Reading {
         for (key, seen) in &write.confirm {
             let fresh = match key {
                 Key::Node(name) | Key::Health(name) => Self::with_nodes(&self.client, Some(name)).await?,
-                _ => Self::open(&self.client).await?,
+                Key::Pool(_) | Key::Cluster | Key::Record(_) => Self::open(&self.client).await?,
+                Key::Request(_) => {
+                    let mut fresh = Self::blank(&self.client);
+                    fresh.load_requests().await?;
+                    fresh
+                }
             };
             if fresh.snapshot.version_of(key) != *seen {
                 return Ok(None);

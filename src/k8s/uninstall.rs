@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{each, lost_race, status_code, timed};
 use crate::api::{FINALIZER, NodeHealth, NodeRepair, RepairCluster, RepairPool};
 
+/// The kinds that a repair cannot do without. A `RepairRequest` has no finalizer, and its CRD may never have been applied.
 fn kinds() -> [ApiResource; 4] {
     [
         ApiResource::erase::<NodeHealth>(&()),

@@ -9,7 +9,7 @@ use super::node::marks_patch;
 use super::{Kind, NodeObject, timed};
 use crate::api::{
     AgentReport, CLUSTER, FINALIZER, NodeHealth, NodeHealthSpec, NodeRepair, REREAD_ANNOTATION, RepairCluster,
-    RepairPool,
+    RepairPool, RepairRequest, RequestStatus,
 };
 use crate::model::{Marks, Version};
 use crate::plan::{Change, Key};
@@ -48,10 +48,16 @@ pub async fn apply(
             sink.absorb(put::<RepairCluster>(client, at, json!({"spec": spec}), spec.in_use()).await?)
         }
         (Change::Record(spec, status), _) => {
-            let content =
-                if version.is_none() { json!({"spec": spec, "status": status}) } else { json!({"status": status}) };
+            let mut content = json!({"status": status});
+            if version.is_none() {
+                content["spec"] = json!(spec);
+            } else if !spec.last_action.is_empty() {
+                content["spec/lastAction"] = json!(spec.last_action);
+            }
             sink.absorb(put::<NodeRepair>(client, at, content, false).await?);
         }
+        (Change::Request(status), _) => sink.absorb(request_status(client, at, status).await?),
+        (Change::Delete, Key::Request(_)) => delete::<RepairRequest>(client, at).await?,
         (Change::Delete, Key::Health(_)) => delete::<NodeHealth>(client, at).await?,
         (Change::Delete, Key::Pool(_)) => delete::<RepairPool>(client, at).await?,
         (Change::Delete, Key::Record(_)) => delete::<NodeRepair>(client, at).await?,
@@ -80,6 +86,16 @@ pub async fn health(client: &Client, at: At<'_>, spec: &NodeHealthSpec) -> kube:
 pub async fn report(client: &Client, (name, version): At<'_>, report: &AgentReport) -> kube::Result<NodeHealth> {
     let patch = setting(json!({"status": report}), version.unwrap_or(1))?;
     timed(Api::all(client.clone()).patch_status(name, &PatchParams::default(), &patch)).await
+}
+
+/// A merge patch, so that the targets are sent only once.
+async fn request_status(
+    client: &Client,
+    (name, version): At<'_>,
+    status: &RequestStatus,
+) -> kube::Result<RepairRequest> {
+    let patch = json!({"metadata": {"resourceVersion": version.unwrap_or(1).to_string()}, "status": status});
+    timed(Api::all(client.clone()).patch_status(name, &PatchParams::default(), &Patch::Merge(patch))).await
 }
 
 /// Replaces the top-level fields in `content`, and leaves labels and annotations to whoever set them.

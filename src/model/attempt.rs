@@ -10,12 +10,13 @@ use super::is_default;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
-    /// The method.
+    #[serde(flatten, with = "stored_method")]
+    #[schemars(with = "stored_method::StoredMethod")]
     pub method: Method,
     /// This is the forced reboot that follows an orderly one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hard: bool,
-    /// The cloud's name for the machine.
+    /// The cloud's name for the machine. For the `job` method, the namespace of its Job.
     #[serde(default, skip_serializing_if = "is_default")]
     pub instance: String,
     /// When it was first used.
@@ -84,6 +85,7 @@ impl Attempt {
     Deserialize,
     JsonSchema,
     strum::Display,
+    strum::EnumString,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -93,6 +95,7 @@ pub enum Method {
     Webhook,
     Huawei,
     Aws,
+    Job,
 }
 
 /// What a method can do. The planner reads this, and knows no provider by name.
@@ -114,11 +117,49 @@ impl Method {
             Self::Huawei => MethodAbilities { uses_instance: true, hard_reboot: true, ..none },
             // EC2 forces a reboot by itself if the orderly one hangs.
             Self::Aws => MethodAbilities { uses_instance: true, ..none },
+            // Its lookup reads the CronJob, and the Job's name is its idempotency key.
+            Self::Job => MethodAbilities { uses_instance: true, repeatable: true, ..none },
         }
     }
 
     pub fn needs_lookup(self) -> bool {
         self.abilities().uses_instance
+    }
+
+    pub fn is_known_to_the_first_release(self) -> bool {
+        matches!(self, Self::Agent | Self::Webhook | Self::Huawei | Self::Aws)
+    }
+}
+
+/// One unknown value of `method` would stop the first release, so a later method is stored beside it.
+mod stored_method {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    #[serde(rename_all = "camelCase")]
+    pub struct StoredMethod {
+        /// The method, unless `actualMethod` is set.
+        #[schemars(extend("enum" = ["agent", "webhook", "huawei", "aws"]))]
+        method: Method,
+        /// `job`, where that is the method.
+        #[serde(default, skip_serializing_if = "is_default")]
+        actual_method: String,
+    }
+
+    pub fn serialize<S: Serializer>(method: &Method, serializer: S) -> Result<S::Ok, S::Error> {
+        let stored = if method.is_known_to_the_first_release() {
+            StoredMethod { method: *method, actual_method: String::new() }
+        } else {
+            StoredMethod { method: Method::Webhook, actual_method: method.to_string() }
+        };
+        stored.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Method, D::Error> {
+        let stored = StoredMethod::deserialize(deserializer)?;
+        Ok(stored.actual_method.parse().unwrap_or(stored.method))
     }
 }
 

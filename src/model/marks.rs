@@ -14,6 +14,7 @@ pub const TAINT: &str = "nodemend.io/repairing";
 /// The values of the state label.
 pub const REPAIRING: &str = "repairing";
 pub const FAILED: &str = "failed";
+pub const DRAINED: &str = "drained";
 
 /// The parts of a Node that a repair changes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,6 +29,8 @@ pub struct Marks {
     pub state: Option<String>,
     /// The repair that owns the marks.
     pub repair: Option<RepairId>,
+    /// The cordon is nodemend's, for a fault that has no repair yet. A repair's marks take its place.
+    pub early_cordon: bool,
 }
 
 impl Marks {
@@ -37,6 +40,11 @@ impl Marks {
 
     pub fn is_cordoned(&self) -> bool {
         self.holds.contains(&Hold::Cordon)
+    }
+
+    /// Whether the node is cordoned early or left drained.
+    pub fn is_out_of_service(&self) -> bool {
+        self.early_cordon || self.state.as_deref() == Some(DRAINED)
     }
 
     /// Any one of nodemend's own marks is enough, because another tool may have removed the others.

@@ -2,6 +2,7 @@
 
 mod attempt;
 pub mod fault;
+mod hook;
 pub mod ids;
 mod machine;
 mod marks;
@@ -12,14 +13,15 @@ mod pod;
 mod reason;
 mod record;
 mod repair;
+mod request;
 pub mod text;
 pub mod time;
 mod transition;
 mod versioned;
 
 pub use self::{
-    attempt::*, machine::*, marks::*, names::*, node::*, operation::*, pod::*, reason::*, record::*, repair::*,
-    transition::*, versioned::*,
+    attempt::*, hook::*, machine::*, marks::*, names::*, node::*, operation::*, pod::*, reason::*, record::*,
+    repair::*, request::*, transition::*, versioned::*,
 };
 
 /// An object's labels or annotations.

@@ -130,3 +130,8 @@ name! {
     /// The name of a `NodeRepair`.
     RepairId(Box<str>)
 }
+
+name! {
+    /// The name of a `RepairRequest`.
+    RequestName(Box<str>)
+}

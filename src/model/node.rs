@@ -1,5 +1,7 @@
 //! What is kept of a Node.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::{BootId, FaultName, MachineId, Marks, PoolName, Reason, Uid};
@@ -28,7 +30,12 @@ pub struct Node {
     /// The conditions that report a fault.
     pub conditions: Vec<Condition>,
     pub marks: Marks,
+    /// Only the resources that `verify.resources` names, and that the node has.
+    pub allocatable: Resources,
 }
+
+/// How many of each resource, by its name.
+pub type Resources = BTreeMap<String, i64>;
 
 /// What the node's labels say that it runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Attempt, BootId, FaultName, Node, NodeName, Outcome, PoolName, RepairId, Uid};
+use super::{Attempt, BootId, FaultName, Node, NodeName, Outcome, PoolName, RepairId, Step, Uid};
 use crate::model::time::Period;
 
 /// How long one request to an outside method may take.
@@ -29,6 +29,8 @@ pub struct Target {
     pub boot_id: BootId,
     pub pool: PoolName,
     pub fault: FaultName,
+    #[serde(skip)]
+    pub action: Step,
 }
 
 impl Target {
@@ -57,6 +59,10 @@ pub struct OperationStatus {
     pub job: String,
     /// Asking again would tell no more.
     pub is_final: bool,
+    /// The operation has failed, and may have set off a reboot all the same.
+    pub may_have_acted: bool,
+    /// The last words of a Job that has failed.
+    pub log: Vec<String>,
 }
 
 impl OperationStatus {

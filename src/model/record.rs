@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Transition, is_default};
+use super::{Attempt, HookRun, Transition, is_default};
 
 /// Begins each line of evidence that comes from the kernel's log.
 pub const KERNEL_LOG: &str = "kernel: ";
@@ -70,7 +70,7 @@ pub struct RepairStatus {
     /// Each step, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<RepairStep>,
-    /// What showed the fault.
+    /// What showed the fault, and the last words of any Job that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<String>,
     /// The pods to be evicted, as `namespace/name`.
@@ -82,6 +82,9 @@ pub struct RepairStatus {
     /// Each way of rebooting that was tried.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
+    /// Each hook that has begun.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<HookRun>,
     /// The recovery was inferred from the absence of alerts, not seen by a probe.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inferred: bool,

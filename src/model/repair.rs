@@ -1,10 +1,12 @@
 //! A reboot repair, as the planner works with it. `api::repair` converts it to the stored form and back.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::{
-    Additions, Attempt, BootId, DrainMode, FaultName, Phase, PoolName, RepairId, RepairStatus, RepairStep, Transition,
-    Uid, UnknownFields, Version,
+    Additions, Attempt, BootId, DrainMode, FaultName, HookState, JobName, Method, Outcome, Phase, PoolName, RepairId,
+    RepairStatus, RepairStep, ServedRequest, Step, Transition, Uid, UnknownFields, Version,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,13 +15,20 @@ pub struct Repair {
     pub id: RepairId,
     /// The pool that it began in. It holds that pool's slot and follows that pool's policy.
     pub pool: PoolName,
+    /// For a request this is `REQUESTED` or `REBOOT_REQUIRED`.
     pub fault: FaultName,
+    /// `None` if a fault led to it.
+    pub request: Option<ServedRequest>,
+    /// The step that it is at.
+    pub action: Step,
     /// The failed repair whose marks it takes over, if an operator asked for it with `nodemend retry`.
     pub retry_of: Option<RepairId>,
     /// The boot that it is to end.
     pub old_boot: BootId,
     pub stage: Stage,
     pub marks: MarkProgress,
+    /// It began with `beforeDrain` hooks to run, so its marks must not evict anything yet.
+    pub has_hooks_first: bool,
     pub drain_mode: DrainMode,
     /// When the time for the drain is up. Time on hold moves it back.
     pub drain_deadline: Timestamp,
@@ -58,6 +67,10 @@ pub enum Stage {
     Marking {
         pace: Pace,
     },
+    /// The node is marked, and no pod leaves until the `beforeDrain` hooks have passed.
+    BeforeDrain {
+        pace: Pace,
+    },
     Draining {
         pace: Pace,
         /// The pods that were there at the mark, but are too young to prove it by their age.
@@ -74,6 +87,12 @@ pub enum Stage {
     },
     Verifying {
         ordered_at: Timestamp,
+        clear_since: Option<Timestamp>,
+    },
+    /// The node has recovered, and keeps its marks until the `beforeReturn` hooks have passed.
+    BeforeReturn,
+    /// The repair has ended with a drain. The node keeps its marks and holds no slot.
+    Parked {
         clear_since: Option<Timestamp>,
     },
     /// The node keeps its marks until it recovers or a person acts.
@@ -135,10 +154,12 @@ impl Repair {
     /// Moves to the stage, and shows it in the record. Only [`Repair::end`] gives the record an ending.
     pub fn enter(&mut self, stage: Stage) {
         self.status.phase = match stage {
-            Stage::Marking { .. } | Stage::Draining { .. } | Stage::Drained { .. } => Phase::Draining,
+            Stage::Marking { .. } | Stage::BeforeDrain { .. } | Stage::Draining { .. } | Stage::Drained { .. } => {
+                Phase::Draining
+            }
             Stage::Rebooting { .. } => Phase::Rebooting,
-            Stage::Verifying { .. } => Phase::Verifying,
-            Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => self.status.phase,
+            Stage::Verifying { .. } | Stage::BeforeReturn => Phase::Verifying,
+            Stage::Parked { .. } | Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => self.status.phase,
         };
         self.stage = stage;
     }
@@ -155,13 +176,67 @@ impl Repair {
     pub fn end(&mut self, at: Timestamp, ending: Ending, message: String) {
         let (phase, transition, stage) = match ending {
             Ending::Succeeded => (Phase::Succeeded, Transition::RepairSucceeded, Stage::Releasing),
+            Ending::Parked => (Phase::Succeeded, Transition::RepairSucceeded, Stage::Parked { clear_since: None }),
             Ending::Cancelled => (Phase::Cancelled, Transition::RepairCancelled, Stage::Releasing),
             Ending::Failed => (Phase::Failed, Transition::RepairFailed, Stage::Failed(FailedState::default())),
         };
+        self.stop_hooks(at);
         self.log(at, transition, message);
         self.status.phase = phase;
         self.status.ended_at = Some(at);
         self.stage = stage;
+    }
+
+    /// Ends the repair if it has not ended, and has its marks removed. It is for a person's command.
+    pub fn call_off(&mut self, at: Timestamp, transition: Transition, why: &str) {
+        if self.status.phase.is_active() {
+            return self.end(at, Ending::Cancelled, format!("cancelled: {why}"));
+        }
+        self.stop_hooks(at);
+        self.log(at, transition, why);
+        self.enter(Stage::Releasing);
+    }
+
+    pub fn stop_hooks(&mut self, at: Timestamp) {
+        for run in self.status.hooks.iter_mut().filter(|run| run.state == HookState::Running) {
+            run.state = HookState::Stopped;
+            run.ended_at = Some(at);
+        }
+    }
+
+    /// Whether its request must fail because of how it has ended.
+    pub fn fails_its_request(&self) -> bool {
+        let Some(request) = &self.request else { return false };
+        match self.status.phase {
+            Phase::Failed => true,
+            Phase::Cancelled => request.given_up || self.may_have_acted(),
+            _ => false,
+        }
+    }
+
+    /// Every Job that it may have made.
+    pub fn jobs(&self) -> BTreeSet<JobName> {
+        let of_hooks = self.status.hooks.iter().filter_map(|run| run.job.clone());
+        of_hooks.chain(self.reboot_job().map(|(job, _)| job)).collect()
+    }
+
+    /// The Jobs that must not run any longer, or that nobody needs to look at. One that has failed by itself stays for
+    /// as long as the node is marked.
+    pub fn spent_jobs(&self) -> BTreeSet<JobName> {
+        if self.stage == Stage::Releasing {
+            return self.jobs();
+        }
+        let stopped = self.status.hooks.iter().filter(|run| run.state == HookState::Stopped);
+        let is_waited_for = |attempt: &Attempt| {
+            matches!(self.stage, Stage::Rebooting { .. }) && self.status.attempts.last() == Some(attempt)
+        };
+        let reboot = self.reboot_job().filter(|(_, it)| it.outcome != Outcome::Failed && !is_waited_for(it));
+        stopped.filter_map(|run| run.job.clone()).chain(reboot.map(|(job, _)| job)).collect()
+    }
+
+    fn reboot_job(&self) -> Option<(JobName, &Attempt)> {
+        let attempt = self.status.attempts.iter().find(|attempt| attempt.method == Method::Job && attempt.sends > 0)?;
+        Some((JobName::of_reboot(&attempt.instance, &self.id), attempt))
     }
 
     /// Whether any request may have set off a reboot.
@@ -182,15 +257,31 @@ impl Repair {
         if let Stage::Failed(failure) = &self.stage { Some(failure) } else { None }
     }
 
-    /// A failed repair gives its slots up at once. Any other keeps them until its marks are gone.
+    /// Whether a check keeps it from going on towards its reboot.
+    pub fn is_held(&self) -> bool {
+        use Stage::*;
+        let (Marking { pace } | BeforeDrain { pace } | Draining { pace, .. } | Drained { pace }) = self.stage else {
+            return false;
+        };
+        matches!(pace, Pace::Held { .. })
+    }
+
+    pub fn is_parked(&self) -> bool {
+        matches!(self.stage, Stage::Parked { .. })
+    }
+
+    /// A repair that leaves its node out of service gives its slots up at once. Any other keeps them until its marks are
+    /// gone.
     pub fn holds_slots(&self) -> bool {
-        self.status.phase != Phase::Failed
+        let was_parked = self.action == Step::Drain && self.status.phase == Phase::Succeeded;
+        self.status.phase != Phase::Failed && !was_parked
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Succeeded,
+    Parked,
     Failed,
     Cancelled,
 }

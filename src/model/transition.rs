@@ -15,8 +15,14 @@ pub enum Transition {
     RestartFailed,
     RestartSkipped,
 
+    CordonedEarly,
+    Uncordoned,
+
     RetryAllowed,
     Marked,
+    HookStarted,
+    HookPassed,
+    HookFailed,
     Drained,
     RebootOrdered,
     Rebooted,
@@ -24,12 +30,14 @@ pub enum Transition {
     RepairFailed,
     RepairCancelled,
     Recovered,
+    Returned,
 
     Paused,
     Resumed,
     Approved,
     Unblocked,
     RetryRequested,
+    Cancelled,
     CleanedUp,
 
     /// A name that another release has stored.
@@ -39,7 +47,7 @@ pub enum Transition {
 
 impl Transition {
     pub fn is_warning(&self) -> bool {
-        matches!(self, Self::RestartFailed | Self::RepairFailed)
+        matches!(self, Self::RestartFailed | Self::RepairFailed | Self::HookFailed)
     }
 }
 

@@ -22,7 +22,9 @@ impl Tally {
     /// A fault that nodemend would never act on may stay open for months. If it counted, a few such faults would hold
     /// every repair in the cluster.
     pub fn count(&mut self, node: &NodeView, spec: &NodeHealthSpec) {
-        if node.facts.ineligible.is_some() {
+        // A node that is down on request looks faulty, and is no sign of trouble unless its repair fails.
+        let is_out_on_request = spec.repair.as_ref().is_some_and(|it| it.request.is_some() && it.failure().is_none());
+        if node.facts.ineligible.is_some() || is_out_on_request {
             return;
         }
         let mut reboot_worthy = false;

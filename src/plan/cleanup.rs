@@ -5,10 +5,10 @@ use jiff::Timestamp;
 
 use super::context::Subject;
 use super::{
-    Change, Draft, Effect, Index, Key, NodeView, Plan, PlanContext, Slots, Snapshot, Write, admission, deleted, repair,
-    slots,
+    Change, Draft, Effect, Index, Key, NodeView, Plan, PlanContext, Slots, Snapshot, Write, admission, cordon, deleted,
+    repair, requests, slots,
 };
-use crate::model::{Ending, Node, NodeName, Stage, Transition, Versioned};
+use crate::model::{Node, NodeName, Stage, Transition, Versioned};
 use crate::policy::Policy;
 
 /// Returns the next writes, for one node or for all. With none, the clean-up is complete.
@@ -30,17 +30,17 @@ pub fn clean_up(policy: &Policy, snapshot: &Snapshot, now: Timestamp, only: Opti
     nodes.retain(|(node, draft)| slots::concern(node, draft));
     // Every stored pool counts as in use, since forgetting one is the controller's business.
     let pools = snapshot.pools.values().map(|pool| &pool.value.pool);
-    let mut slots = Slots::reconcile(&context, nodes.iter().map(|(node, _)| node), pools);
+    let slots = Slots::reconcile(&context, &nodes, pools);
     nodes.retain(|(node, _)| is_chosen(node.name));
     for (node, draft) in &mut nodes {
         call_off(node, draft, by);
     }
-    // No node asks for a repair here, so this only gives back the slots that were claimed for one.
-    admission::admit_repairs(&mut nodes, &mut slots);
+    admission::give_back_unused_claims(&mut nodes);
     for (node, draft) in nodes {
         draft.close(&node, &mut plan);
     }
     slots.write(&mut plan.effects);
+    requests::fail_stopped(&context, &mut plan.effects);
     let writes = plan
         .effects
         .into_iter()
@@ -50,7 +50,10 @@ pub fn clean_up(policy: &Policy, snapshot: &Snapshot, now: Timestamp, only: Opti
 
 /// Takes the marks off the chosen nodes, and touches no other object.
 pub fn unmark(snapshot: &Snapshot, is_chosen: impl Fn(&NodeName) -> bool) -> Vec<Write> {
-    let marked = snapshot.nodes.iter().filter(|(name, node)| node.value.marks.any_is_ours() && is_chosen(name));
+    let marked = snapshot
+        .nodes
+        .iter()
+        .filter(|(name, node)| (node.value.marks.any_is_ours() || node.value.marks.early_cordon) && is_chosen(name));
     let write = |name: &NodeName, node: &Versioned<Node>| {
         let (from, to) = (node.value.marks.clone(), repair::marks::without_ours(&node.value.marks));
         Write::plain(Key::Node(name.clone()), Some(node.version), Change::Marks { from, to })
@@ -59,21 +62,19 @@ pub fn unmark(snapshot: &Snapshot, is_chosen: impl Fn(&NodeName) -> bool) -> Vec
 }
 
 fn call_off(node: &NodeView, draft: &mut Draft, by: &str) {
+    let message = format!("{by} ran `nodemend cleanup`");
+    if node.facts.marks.early_cordon && !node.is_held_by_a_repair() {
+        return cordon::lift(node, draft, &message);
+    }
     let spec = &mut draft.spec;
     let Some(repair) = spec.repair.as_deref_mut().filter(|repair| repair.stage != Stage::Releasing) else {
         return repair::advance(node, draft);
     };
-    let message = format!("{by} ran `nodemend cleanup`");
     // A reboot that has been ordered may go ahead all the same.
-    if repair.ordered_at().is_some() || matches!(repair.stage, Stage::Unknown(_)) {
+    if repair.ordered_at().is_some() || matches!(repair.stage, Stage::BeforeReturn | Stage::Unknown(_)) {
         spec.cooldown_from = Some(node.now());
     }
-    if repair.status.phase.is_active() {
-        repair.end(node.now(), Ending::Cancelled, format!("cancelled: {message}"));
-    } else {
-        repair.log(node.now(), Transition::CleanedUp, &message);
-        repair.enter(Stage::Releasing);
-    }
+    repair.call_off(node.now(), Transition::CleanedUp, &message);
     spec.reboot_order = None;
     spec.retry = false;
     draft.options.events.push(node.event(Transition::CleanedUp, message));

@@ -1,13 +1,13 @@
 //! What an operator's commands change. Each returns one write, or a message that says why it does not apply.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 
 use super::pause::Scope;
-use super::{Change, Key, Snapshot, Write};
+use super::{Change, Key, Snapshot, Write, requests};
 use crate::api::{Failure, NodeHealthSpec, Pause, RepairPoolSpec, pool_object};
 use crate::model::text::some_of;
-use crate::model::{Reason, Stage};
+use crate::model::{Reason, Stage, Step, Transition};
 
 fn write(snapshot: &Snapshot, key: Key, change: Change) -> Write {
     let version = snapshot.version_of(&key);
@@ -77,8 +77,8 @@ pub fn unblock(snapshot: &Snapshot, block: &Failure) -> anyhow::Result<Write> {
 pub fn retry(snapshot: &Snapshot, node: &str) -> anyhow::Result<Write> {
     edit_node(snapshot, node, |spec| {
         let failed = spec.repair.as_ref().is_some_and(|repair| repair.failure().is_some());
-        let limited =
-            spec.faults.iter().any(|fault| matches!(fault.reason, Some(Reason::Cooldown | Reason::RebootLimitReached)));
+        let mut reasons = spec.faults.iter().map(|fault| fault.reason).chain(spec.requests.iter().map(|it| it.reason));
+        let limited = reasons.any(|reason| matches!(reason, Some(Reason::Cooldown | Reason::RebootLimitReached)));
         ensure!(
             failed || limited,
             "{node} has no failed repair, and waits for no cooldown or daily limit; see `nodemend explain {node}`"
@@ -94,9 +94,51 @@ pub fn retry(snapshot: &Snapshot, node: &str) -> anyhow::Result<Write> {
 pub fn approve(snapshot: &Snapshot, node: &str, now: Timestamp) -> anyhow::Result<Write> {
     edit_node(snapshot, node, |spec| {
         let youngest = spec.faults.iter().map(|fault| fault.since).max();
-        let youngest = youngest.with_context(|| format!("{node} has no open fault to approve a reboot for"))?;
+        // An older request may be waiting for its window, which an urgent one skips.
+        let reboots = requests::of_node(snapshot, node).into_iter().filter(|it| it.action() == Step::Reboot);
+        let requester = reboots.min_by_key(|it| !it.is_urgent());
+        ensure!(
+            youngest.is_some() || requester.is_some(),
+            "{node} has no open fault to approve a reboot for, and no request"
+        );
         // An approval covers the faults that began before it, and the operator's clock may be behind.
-        spec.approved_at = Some(youngest.max(now));
+        spec.approved_at = youngest.map(|youngest| youngest.max(now));
+        if let Some(requester) = requester {
+            spec.edit_requests(|requests| requests.approved = requester.approval(&snapshot.nodes[node].value).into());
+        }
+        Ok(())
+    })
+}
+
+/// Puts the node back in service. If nothing holds it, this takes it out of every request that has yet to reach it.
+pub fn cancel(snapshot: &Snapshot, node: &str, by: &str, now: Timestamp) -> anyhow::Result<Write> {
+    edit_node(snapshot, node, |spec| {
+        let requesters = requests::of_node(snapshot, node);
+        let Some(repair) = spec.repair.as_deref_mut().filter(|repair| repair.stage != Stage::Releasing) else {
+            let is_cordoned_early = snapshot.nodes[node].value.marks.early_cordon;
+            ensure!(is_cordoned_early || !requesters.is_empty(), "nothing holds {node}, and no request waits for it");
+            requesters.iter().for_each(|requester| requests::mark_done(snapshot, spec, &requester.served(), now));
+            if is_cordoned_early {
+                spec.interrupt_faults();
+            }
+            return Ok(());
+        };
+        match repair.stage {
+            Stage::Rebooting { .. } | Stage::Verifying { .. } | Stage::BeforeReturn => {
+                bail!("the reboot of {node} has been ordered, and cannot be called back; see `nodemend explain {node}`")
+            }
+            Stage::Unknown(_) => bail!("a later release began the repair of {node}; use that release"),
+            _ => {}
+        }
+        let was_under_way = repair.status.phase.is_active();
+        repair.call_off(now, Transition::Cancelled, &format!("{by} ran `nodemend cancel`"));
+        repair.status.revision += 1;
+        // A request that waits for a node which was left drained or has failed goes on once the node is free.
+        if was_under_way {
+            requesters.iter().for_each(|requester| requests::mark_done(snapshot, spec, &requester.served(), now));
+        }
+        spec.retry = false;
+        spec.interrupt_faults();
         Ok(())
     })
 }

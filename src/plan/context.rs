@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Change, Effect, Event, Health, Index, Key, NodeView, Preconditions, Snapshot, Write};
 use crate::api::{BreakerState, NodeHealthSpec, Slot};
-use crate::model::{NodeName, ProviderRequest};
+use crate::model::{JobName, NodeName, PoolName, ProviderRequest};
 use crate::policy::Policy;
 
 pub struct PlanContext<'a> {
@@ -19,6 +19,8 @@ pub struct PlanContext<'a> {
     pub breaker: BreakerState,
     /// Every stored slot.
     pub claims: Vec<&'a Slot>,
+    /// The nodes that are stored as holding a slot, or a place among a pool's cordoned nodes.
+    pub claimants: BTreeSet<&'a NodeName>,
     /// What is kept of the machines whose Node is gone.
     pub absent: Vec<&'a NodeHealthSpec>,
     wake_at: Cell<Option<Timestamp>>,
@@ -47,34 +49,47 @@ impl WriteOptions {
 
 impl<'a> PlanContext<'a> {
     pub fn new(policy: &'a Policy, snapshot: &'a Snapshot, index: &'a Index, now: Timestamp) -> Self {
-        let pool_slots = snapshot.pools.values().flat_map(|pool| &pool.value.slot);
+        let pool_slots = snapshot.pools.values().flat_map(|pool| pool.value.slots());
         let cluster_slots = snapshot.cluster().into_iter().flat_map(|cluster| &cluster.slots);
+        let claims: Vec<_> = pool_slots.chain(cluster_slots).collect();
+        let cordoned = snapshot.pools.values().flat_map(|pool| &pool.value.cordoned);
         Self {
             policy,
             snapshot,
             index,
             now,
             breaker: snapshot.cluster().map(|cluster| cluster.breaker.clone()).unwrap_or_default(),
-            claims: pool_slots.chain(cluster_slots).collect(),
+            claimants: claims.iter().map(|slot| &slot.node).chain(cordoned).collect(),
+            claims,
             absent: index.absent.iter().map(|name| &snapshot.healths[name].value.spec).collect(),
             wake_at: Cell::new(None),
         }
     }
 
     pub fn subjects(&'a self) -> impl Iterator<Item = Subject<'a>> {
-        let claimed: BTreeSet<_> = self.claims.iter().map(|slot| &slot.node).collect();
-        let only_claimed = claimed.into_iter().filter(|name| !self.index.busy.contains(*name));
-        self.index.busy.iter().chain(only_claimed).filter(|name| !self.snapshot.is_unreadable(name)).filter_map(
-            |name| {
-                let health = self.snapshot.healths.get(name).map(|health| &health.value);
-                match self.snapshot.nodes.get(name) {
-                    Some(node) if health.is_none_or(|health| health.spec.node_uid == node.value.uid) => {
-                        Some(Subject::Node(NodeView::new(self, name, node, health)))
-                    }
-                    _ => Some(Subject::Deleted(name, health?)),
-                }
-            },
-        )
+        let only_claimed = self.claimants.iter().copied().filter(|name| !self.index.busy.contains(*name));
+        self.index.busy.iter().chain(only_claimed).filter_map(|name| self.subject(name))
+    }
+
+    /// Whether [`Self::subjects`] includes the node.
+    pub fn is_subject(&self, name: &NodeName) -> bool {
+        self.index.busy.contains(name) || self.claimants.contains(name)
+    }
+
+    /// `None` if there is no such node, or if it cannot be read.
+    pub fn subject(&'a self, name: &'a NodeName) -> Option<Subject<'a>> {
+        let health = self.snapshot.healths.get(name).map(|health| &health.value);
+        match self.snapshot.nodes.get(name) {
+            _ if self.snapshot.is_unreadable(name) => None,
+            Some(node) if health.is_none_or(|health| health.spec.node_uid == node.value.uid) => {
+                Some(Subject::Node(NodeView::new(self, name, node, health)))
+            }
+            _ => Some(Subject::Deleted(name, health?)),
+        }
+    }
+
+    pub fn pool_size(&self, pool: &PoolName) -> usize {
+        self.index.pools.get(pool).copied().unwrap_or(0)
     }
 
     /// Whether `deadline` has come. If not, the planner asks to be woken then, so it cannot sleep through a deadline.
@@ -102,6 +117,21 @@ impl<'a> PlanContext<'a> {
     pub fn write(&self, key: Key, change: Change, options: WriteOptions) -> Effect {
         let WriteOptions { confirm, events, then } = options;
         let version = self.snapshot.version_of(&key);
-        Effect::Write(Box::new(Write { key, version, change, confirm: self.as_seen(confirm), events, then }))
+        let spent_jobs = self.jobs_spent_by(&key, &change);
+        let confirm = self.as_seen(confirm);
+        Effect::Write(Box::new(Write { key, version, change, confirm, events, then, spent_jobs }))
+    }
+
+    /// When a repair is forgotten, all its Jobs are deleted once more, in case a crash came before an earlier deletion.
+    fn jobs_spent_by(&self, key: &Key, change: &Change) -> Vec<JobName> {
+        let (Key::Health(node), Change::Health(spec)) = (key, change) else { return Vec::new() };
+        let stored = self.snapshot.healths.get(node).and_then(|health| health.value.spec.repair.as_ref());
+        match (stored, &spec.repair) {
+            (Some(old), Some(new)) if old.id == new.id => {
+                new.spent_jobs().difference(&old.spent_jobs()).cloned().collect()
+            }
+            (Some(old), _) => Vec::from_iter(old.jobs()),
+            (None, _) => Vec::new(),
+        }
     }
 }

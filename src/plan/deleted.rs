@@ -4,9 +4,10 @@
 //! the limits wait for the machine. If another machine takes the name, it inherits nothing.
 
 use super::context::WriteOptions;
-use super::repair::deadline;
+use super::repair::{self, deadline};
 use super::{Change, Effect, Health, Key, PlanContext, records, slots};
 use crate::api::NodeHealthSpec;
+use crate::model::fault::failure_prefix;
 use crate::model::time::Period;
 use crate::model::{Ending, Likeness, MarkProgress, Node, NodeName, Repair, Stage};
 
@@ -57,8 +58,7 @@ fn wind_up(context: &PlanContext, name: &NodeName, health: &Health, machine: Mac
     }
     if let Some(repair) = spec.repair.take() {
         let record = records::of_repair(context, name, &spec.node_uid, &repair);
-        let is_on_record =
-            records::settle(context, record, effects) && slots::is_failure_counted(context.snapshot, &repair);
+        let is_on_record = records::settle(context, record, effects) && repair::is_outcome_counted(context, &repair);
         spec.repair = advance_repair(context, &mut spec, repair, machine, is_on_record);
     }
     if let Machine::Returned(node) = machine {
@@ -89,15 +89,27 @@ fn advance_repair(
     spec: &mut NodeHealthSpec,
     mut repair: Box<Repair>,
     machine: Machine,
-    is_on_record: bool,
+    mut is_on_record: bool,
 ) -> Option<Box<Repair>> {
     let policy = context.policy.pool(&repair.pool);
     let may_be_booting = repair.may_have_acted() || matches!(repair.stage, Stage::Verifying { .. });
+    // A hook that has not passed must keep the machine out of service if it registers again.
+    repair.stop_hooks(context.now);
+    if repair.stage == Stage::BeforeReturn {
+        let message = format!("{}: the Node was deleted during its beforeReturn hooks", failure_prefix(&repair.fault));
+        repair.end(context.now, Ending::Failed, message);
+        spec.cooldown_from = Some(context.now);
+        is_on_record = false;
+    }
     let waits_until = match &mut repair.stage {
         Stage::Unknown(_) => return (!matches!(machine, Machine::Gone)).then_some(repair),
         Stage::Failed(failure) => {
             failure.recorded |= is_on_record;
             failure.clear_since = None;
+            spec.node_deleted_at.map(|at| at + Period::DAY)
+        }
+        Stage::Parked { clear_since } => {
+            *clear_since = None;
             spec.node_deleted_at.map(|at| at + Period::DAY)
         }
         Stage::Verifying { ordered_at, clear_since } => {
@@ -106,7 +118,7 @@ fn advance_repair(
         }
         Stage::Rebooting { ordered_at } if may_be_booting => Some(deadline::for_recovery(context, policy, *ordered_at)),
         Stage::Marking { .. } | Stage::Draining { .. } | Stage::Drained { .. } | Stage::Rebooting { .. } => None,
-        Stage::Releasing => None,
+        Stage::BeforeDrain { .. } | Stage::BeforeReturn | Stage::Releasing => None,
     };
     match (machine, waits_until) {
         (Machine::Returned(_), Some(_)) => repair.marks = MarkProgress { lost_with_node: true, ..Default::default() },

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::WriteOptions;
+use super::repair::pods;
 use super::{Change, Effect, FaultState, Key, NodeView, Plan};
 use crate::api::{Ask, NodeHealthSpec, OpenFault};
 use crate::model::{Attempt, FaultName, Method, ProviderRequest, Reason, Target, Transition, Wait};
@@ -21,6 +22,10 @@ pub struct Draft {
     waits: BTreeMap<FaultName, Option<Wait>>,
     /// Why the node asks to begin a reboot repair, if it does.
     pub candidacy: Option<Candidacy>,
+    /// The node is about to begin a repair, so the slots that are claimed for it must stay.
+    pub has_turn: bool,
+    /// Why the node asks for a place among its pool's cordoned nodes, if it does.
+    pub wants_place: Option<PlaceFor>,
 }
 
 pub enum Candidacy {
@@ -28,6 +33,12 @@ pub enum Candidacy {
     Faults(Vec<OpenFault>),
     /// An operator has asked to try a failed repair again.
     Retry,
+}
+
+pub enum PlaceFor {
+    EarlyCordon(FaultName),
+    /// Its repair is to leave it drained if the reboot does not cure it.
+    LaterDrain,
 }
 
 /// Something that has to be fetched before a decision can be made.
@@ -40,6 +51,8 @@ pub enum Need {
     PodsAhead,
     /// The cloud's name for the machine.
     Instance(Method),
+    /// The disruption budgets of the pods that are still on the node.
+    Budgets,
 }
 
 /// Why something goes no further for now.
@@ -48,6 +61,8 @@ pub struct Blocked {
     /// `None` means that a read or a write is under way. That takes a moment, so the stored reason stands.
     pub wait: Option<Wait>,
     pub needs: Vec<Need>,
+    /// Every other node of the pool would be refused too, so a request need not try them.
+    pub concerns_pool: bool,
 }
 
 impl Blocked {
@@ -64,6 +79,10 @@ impl Blocked {
         self
     }
 
+    pub fn for_the_pool(self) -> Self {
+        Self { concerns_pool: true, ..self }
+    }
+
     pub fn reason(&self) -> Option<Reason> {
         self.wait.as_ref().map(|wait| wait.reason)
     }
@@ -71,7 +90,7 @@ impl Blocked {
 
 impl From<Wait> for Blocked {
     fn from(wait: Wait) -> Self {
-        Self { wait: Some(wait), needs: Vec::new() }
+        Self { wait: Some(wait), ..Self::default() }
     }
 }
 
@@ -87,6 +106,8 @@ impl Draft {
             needs: BTreeSet::new(),
             waits: BTreeMap::new(),
             candidacy: None,
+            has_turn: false,
+            wants_place: None,
         }
     }
 
@@ -101,6 +122,14 @@ impl Draft {
     /// `None` means that the faults are being repaired.
     pub fn set_all_waits(&mut self, wait: Option<&Wait>) {
         self.waits = self.spec.faults.iter().map(|fault| (fault.name.clone(), wait.cloned())).collect();
+    }
+
+    /// Stores why the node cannot be drained or rebooted on request.
+    pub fn set_request_wait(&mut self, wait: Option<&Wait>) {
+        self.spec.edit_requests(|requests| {
+            requests.reason = wait.map(|wait| wait.reason);
+            requests.message = wait.map(|wait| wait.message.clone()).unwrap_or_default();
+        });
     }
 
     pub fn fault_mut(&mut self, name: &FaultName) -> &mut OpenFault {
@@ -139,6 +168,11 @@ impl Draft {
             Need::PodsAhead if plan.watch_pods.len() >= MAX_PODS_READ_AHEAD => {}
             Need::Pods | Need::PodsAhead => {
                 plan.watch_pods.insert(node.name.clone());
+            }
+            Need::Budgets => {
+                let unknown =
+                    pods::still_running(node).filter(|pod| !node.context.snapshot.budgets.contains_key(&pod.uid));
+                plan.effects.extend(unknown.map(|pod| Effect::FindBudget(Box::new(pod.clone()))));
             }
             Need::Instance(method) => {
                 let target = Target::of(node.name, node.facts);

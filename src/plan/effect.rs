@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Key;
-use crate::api::{NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec};
+use crate::api::{NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec, RequestStatus};
 use crate::model::{
-    FaultName, LookupError, Marks, Method, NodeName, OperationStatus, PoolName, ProviderRequest, RepairStatus,
-    Transition, Uid, Version, Wait,
+    FaultName, HookRun, HookStatus, JobName, LookupError, Marks, Method, NodeName, OperationStatus, Pod, PoolName,
+    ProviderRequest, RepairStatus, Target, Transition, Uid, Version, Wait,
 };
+use crate::policy::Hook;
 use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
 
@@ -48,6 +49,33 @@ pub enum Effect {
     AskPrometheus,
     /// A question that changes nothing.
     AskCloud(Box<ProviderRequest>),
+    /// Starts a hook whose run is stored, or asks how it is going. Doing this twice does no harm.
+    CallHook {
+        call: Box<HookCall>,
+        confirm: Preconditions,
+    },
+    /// Asks which disruption budget covers the pod, if any does.
+    FindBudget(Box<Pod>),
+    /// Asks which nodes a request's selector matches. The snapshot keeps no labels, to save memory.
+    SelectNodes {
+        request: Uid,
+        selector: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HookCall {
+    pub target: Target,
+    pub hook: Hook,
+    pub run: HookRun,
+    pub at: Timestamp,
+}
+
+impl HookCall {
+    /// The hook's time is up, so this call only fetches its result, and makes no Job.
+    pub fn is_last(&self) -> bool {
+        self.at >= self.run.started_at + self.hook.timeout
+    }
 }
 
 /// Objects to read afresh before an effect. The effect is dropped unless they are as the planner saw them.
@@ -65,15 +93,22 @@ pub struct Write {
     pub events: Vec<Event>,
     /// To be sent once the write, which stores the intent, has succeeded.
     pub then: Option<Box<ProviderRequest>>,
+    /// To be deleted once the write has succeeded. Each also has a time limit of its own, in case this is lost.
+    pub spent_jobs: Vec<JobName>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
-    Marks { from: Marks, to: Marks },
+    Marks {
+        from: Marks,
+        to: Marks,
+    },
     Health(NodeHealthSpec),
     Pool(RepairPoolSpec),
     Cluster(RepairClusterSpec),
     Record(NodeRepairSpec, RepairStatus),
+    /// With no targets, the stored ones stay.
+    Request(RequestStatus),
     Delete,
 }
 
@@ -87,7 +122,7 @@ pub struct Event {
 
 impl Write {
     pub fn plain(key: Key, version: Option<Version>, change: Change) -> Self {
-        Self { key, version, change, confirm: Vec::new(), events: Vec::new(), then: None }
+        Self { key, version, change, confirm: Vec::new(), events: Vec::new(), then: None, spent_jobs: Vec::new() }
     }
 }
 
@@ -99,6 +134,8 @@ pub enum SerialKey {
     Alertmanager,
     Prometheus,
     Cloud(NodeName, Method),
+    Hook(NodeName),
+    Selection(Uid),
 }
 
 /// One thing that an executor asks of the outside.
@@ -111,12 +148,19 @@ pub enum Request {
     AskAlertmanager,
     AskPrometheus,
     AskCloud(Box<ProviderRequest>),
+    CallHook(Box<HookCall>),
+    DeleteJob(JobName),
+    FindBudget(Box<Pod>),
+    SelectNodes { request: Uid, selector: String },
 }
 
 /// What a request has found out, besides the objects that it read or wrote. `Snapshot::absorb` takes it in.
 pub enum Response {
     Operation(Box<ProviderRequest>, OperationStatus),
     Instance(Box<ProviderRequest>, Result<String, LookupError>),
+    Hook(Box<HookCall>, HookStatus),
+    Budget { pod: Uid, budget: Option<String> },
+    Selection { request: Uid, nodes: Result<Vec<NodeName>, String> },
     Eviction { pod: Uid, refusal: Option<String> },
     Alertmanager(AlertmanagerView),
     Prometheus(ListedAlerts),
@@ -127,9 +171,12 @@ impl Effect {
         match self {
             Self::Write(write) => SerialKey::Object(write.key.clone()),
             Self::Evict { uid, .. } => SerialKey::Pod(uid.clone()),
+            Self::FindBudget(pod) => SerialKey::Pod(pod.uid.clone()),
             Self::AskAlertmanager => SerialKey::Alertmanager,
             Self::AskPrometheus => SerialKey::Prometheus,
             Self::AskCloud(call) => SerialKey::Cloud(call.target.node.clone(), call.attempt.method),
+            Self::CallHook { call, .. } => SerialKey::Hook(call.target.node.clone()),
+            Self::SelectNodes { request, .. } => SerialKey::Selection(request.clone()),
         }
     }
 
@@ -137,17 +184,26 @@ impl Effect {
     pub fn requests(self) -> Vec<Request> {
         match self {
             Self::Write(write) => {
-                let Write { key, version, change, confirm, events, then } = *write;
+                let Write { key, version, change, confirm, events, then, spent_jobs } = *write;
                 let intent = [Request::Confirm(confirm), Request::Write { key, version, change: Box::new(change) }];
                 let act = then.map(Request::Reboot);
-                intent.into_iter().chain(act).chain(events.into_iter().map(Request::Publish)).collect()
+                let events = events.into_iter().map(Request::Publish);
+                intent
+                    .into_iter()
+                    .chain(act)
+                    .chain(events)
+                    .chain(spent_jobs.into_iter().map(Request::DeleteJob))
+                    .collect()
             }
             Self::Evict { namespace, name, uid, confirm } => {
                 vec![Request::Confirm(confirm), Request::Evict { namespace, name, uid }]
             }
+            Self::FindBudget(pod) => vec![Request::FindBudget(pod)],
             Self::AskAlertmanager => vec![Request::AskAlertmanager],
             Self::AskPrometheus => vec![Request::AskPrometheus],
             Self::AskCloud(call) => vec![Request::AskCloud(call)],
+            Self::CallHook { call, confirm } => vec![Request::Confirm(confirm), Request::CallHook(call)],
+            Self::SelectNodes { request, selector } => vec![Request::SelectNodes { request, selector }],
         }
     }
 }

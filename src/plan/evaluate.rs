@@ -6,8 +6,8 @@ use super::checks::{self, Cause, Checkpoint, Question};
 use super::draft::{Blocked, Candidacy};
 use super::{Draft, NodeView, faults, restart, witness};
 use crate::api::OpenFault;
-use crate::model::Reason;
 use crate::model::text::clock;
+use crate::model::{Reason, Step};
 
 pub fn evaluate_faults(node: &NodeView, draft: &mut Draft) {
     let mut due = Vec::new();
@@ -22,7 +22,7 @@ pub fn evaluate_faults(node: &NodeView, draft: &mut Draft) {
     }
 }
 
-/// `Ok` means that the fault calls for a reboot now.
+/// `Ok` means that the fault calls for its first step now.
 pub fn evaluate_fault(node: &NodeView, draft: &mut Draft, fault: &OpenFault) -> Result<(), Blocked> {
     let check = |at, draft: &Draft| checks::run(&Question::new(at, node, &draft.spec, Cause::Fault(fault)));
     check(Checkpoint::Consider, draft)?;
@@ -31,7 +31,8 @@ pub fn evaluate_fault(node: &NodeView, draft: &mut Draft, fault: &OpenFault) -> 
     let from = faults::counts_from(fault);
     let restart_at = thresholds.restart_after.0.filter(|_| node.policy.restart.enabled).map(|after| from + after);
     let reboot_at = thresholds.reboot_after.0.map(|after| from + after);
-    let reboots_on = node.policy.reboot.enabled;
+    let first_step = node.policy.first_step(name);
+    let reboots_on = first_step.is_some();
     if let Some(at) = reboot_at.filter(|_| reboots_on && !node.context.breaker.open) {
         draft.needs.extend(witness::prepare(node, name, at));
     }
@@ -53,9 +54,10 @@ pub fn evaluate_fault(node: &NodeView, draft: &mut Draft, fault: &OpenFault) -> 
         return Err(Blocked::because(Reason::RebootDisabled, message));
     };
     let but = if reboots_on { "" } else { ", but reboot.enabled is false" };
-    wait_until(node, at, || format!("a reboot is due at {} (faults.{name}.rebootAfter){but}", clock(at)))?;
+    let step = first_step.unwrap_or(Step::Reboot);
+    wait_until(node, at, || format!("a {step} is due at {} (faults.{name}.rebootAfter){but}", clock(at)))?;
     // The table of checks asks this too. Asking it here keeps the node out of the queue for a slot.
-    Ok(checks::check_reboots_on(node, &node.facts.pool)?)
+    Ok(checks::check_step_allowed(node.context.policy, &node.facts.pool, step)?)
 }
 
 fn wait_until(node: &NodeView, at: Timestamp, what_is_due: impl Fn() -> String) -> Result<(), Blocked> {

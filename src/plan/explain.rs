@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::context::Subject;
-use super::repair::deadline;
+use super::repair::{deadline, hooks};
 use super::{Draft, Index, Key, NodeView, PlanContext, Snapshot, evaluate};
 use crate::api::{NodeHealthSpec, OpenFault, Problem};
 use crate::model::text::clock;
-use crate::model::{FaultName, NodeName, Pace, PoolName, Reason, Repair, Stage};
+use crate::model::{FaultName, NodeName, Pace, PoolName, Reason, Repair, Stage, Step};
 use crate::policy::{OnTimeout, Policy, PoolPolicy};
 
 /// Someone who has only the image has no repository, so this names the page and not its path.
@@ -82,6 +82,8 @@ pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, re
             deadline::quiet_time(policy, spec, repair)
         )
     };
+    let hook_ends = deadline::for_the_hook(policy, repair).map(clock);
+    let failed_hook = hooks::failure_before_return(&policy.hooks.before_return, repair);
     match &repair.stage {
         Stage::Unknown(_) => {
             "nothing, as a later release began this repair; run that release, or `nodemend cleanup`".into()
@@ -90,9 +92,27 @@ pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, re
         _ if spec.node_deleted_at.is_some() => {
             "its Node was deleted; if the machine registers again, it is marked again".into()
         }
-        Stage::Marking { pace } | Stage::Draining { pace, .. } | Stage::Drained { pace } => {
-            describe_drain(policy, node, repair, *pace)
+        Stage::BeforeDrain { pace: Pace::Going } => {
+            let at = hook_ends.map(|at| format!(", for which the present one has until {at}")).unwrap_or_default();
+            format!("the drain, once the hooks have passed{at}; `nodemend cancel --node {node}` calls it off")
         }
+        Stage::BeforeReturn | Stage::Parked { .. } | Stage::Failed(_) if hook_ends.is_some() => {
+            format!(
+                "its marks go once the hooks have passed; the present one has until {}",
+                hook_ends.unwrap_or_default()
+            )
+        }
+        Stage::BeforeReturn => "its marks go once the hooks have passed".into(),
+        Stage::Parked { .. } => match &repair.request {
+            Some(served) => {
+                format!("nothing until `nodemend cancel {}` or `nodemend cancel --node {node}`", served.name)
+            }
+            None => format!("nothing until its fault ends, or you run `nodemend cancel --node {node}`"),
+        },
+        Stage::Marking { pace }
+        | Stage::BeforeDrain { pace }
+        | Stage::Draining { pace, .. }
+        | Stage::Drained { pace } => describe_drain(policy, node, repair, *pace),
         Stage::Rebooting { ordered_at } => {
             let last_attempt = repair.status.attempts.last().map_or(*ordered_at, |last| last.at);
             format!(
@@ -111,6 +131,9 @@ pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, re
         Stage::Failed(failure) if !failure.retry_waits_for.is_empty() => {
             format!("the retry is waiting: {}", failure.retry_waits_for)
         }
+        Stage::Failed(_) if failed_hook.is_some() => format!(
+            "nothing, as a hook has not passed; `nodemend retry {node}` reboots it and runs the hooks again, and `nodemend cancel --node {node}` puts it back in service"
+        ),
         Stage::Failed(failure) => failure.clear_since.map_or_else(
             || {
                 format!(
@@ -125,13 +148,14 @@ pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, re
 fn describe_drain(policy: &PoolPolicy, node: &str, repair: &Repair, pace: Pace) -> String {
     let Some(cancelled_at) = deadline::for_a_standstill(policy, pace) else {
         let then = match policy.drain.on_timeout {
+            _ if repair.request.is_some() => "it is put back in service and the request fails",
+            _ if repair.action == Step::Drain => "the repair fails",
             OnTimeout::Fail => "the repair fails",
             OnTimeout::Continue => "it goes ahead even if some remain",
         };
         let at = clock(repair.drain_deadline);
-        return format!(
-            "the reboot, once the pods have gone; at {at} {then}; `nodemend pause --node {node}` calls it off"
-        );
+        let next = if repair.action == Step::Drain { "it is left drained" } else { "the reboot" };
+        return format!("{next}, once the pods have gone; at {at} {then}; `nodemend pause --node {node}` calls it off");
     };
     let at = clock(cancelled_at.min(deadline::for_the_order(policy, repair)));
     match pace {

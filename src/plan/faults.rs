@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::view::ANSWER_WITHIN;
-use super::{Draft, Effect, NodeView, listed, witness};
+use super::{Draft, Effect, NodeView, listed, requests, witness};
 use crate::api::{NodeHealthSpec, OpenFault, ProbeState};
 use crate::model::FaultName;
 use crate::model::time::Period;
@@ -31,7 +31,11 @@ pub fn update(node: &NodeView, draft: &mut Draft) {
     names.retain(|name| node.policy.fault(name).is_some());
     spec.faults = names.into_iter().filter_map(|name| open_fault(node, spec, name)).collect();
     ledger::sort_faults(spec);
-    if spec.faults.is_empty() && spec.repair.is_none() {
+    if spec.retry
+        && spec.faults.is_empty()
+        && spec.repair.is_none()
+        && requests::of_node(node.context.snapshot, node.name).is_empty()
+    {
         spec.retry = false;
     }
     for fault in &mut spec.faults {
@@ -76,15 +80,21 @@ fn note_dispute(node: &NodeView, fault: &mut OpenFault) {
     }
 }
 
+pub fn keep_asking_alertmanager(node: &NodeView, draft: &mut Draft) {
+    let is_old = || node.context.snapshot.alertmanager.as_ref().is_none_or(|view| node.due(view.at + ASK_EVERY));
+    if !node.context.policy.alerts.alertmanagers.is_empty() && is_old() {
+        draft.effects.push(Effect::AskAlertmanager);
+    }
+}
+
 fn note_silences(node: &NodeView, draft: &mut Draft) {
+    // After the reboot no silence matters, but an alert that one hides does.
+    if !draft.spec.faults.is_empty() || draft.spec.repair.is_some() || draft.spec.retry {
+        keep_asking_alertmanager(node, draft);
+    }
     let (alerts, spec) = (&node.context.policy.alerts, &mut draft.spec);
     let asking = !alerts.alertmanagers.is_empty();
     let view = node.context.snapshot.alertmanager.as_ref();
-    // After the reboot no silence matters, but an alert that one hides does.
-    let answer_matters = !spec.faults.is_empty() || spec.repair.is_some() || spec.retry;
-    if asking && answer_matters && view.is_none_or(|view| node.due(view.at + ASK_EVERY)) {
-        draft.effects.push(Effect::AskAlertmanager);
-    }
     for fault in &mut spec.faults {
         fault.silenced = match view {
             _ if !asking => false,

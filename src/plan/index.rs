@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Health, Snapshot};
+use super::requests::{self, Queues};
+use super::{Health, Snapshot, resources};
 use crate::api::{AgentReport, ProbeState};
 use crate::model::{Node, NodeName, PoolName};
 
@@ -14,6 +15,8 @@ pub struct Index {
     pub absent: BTreeSet<NodeName>,
     /// The pools in use, with their numbers of nodes.
     pub pools: BTreeMap<PoolName, usize>,
+    /// The nodes that requests have yet to act on. The planner looks only at the front of each queue.
+    pub queues: Queues,
 }
 
 impl Index {
@@ -26,11 +29,17 @@ impl Index {
         index
     }
 
+    /// To be called after a `RepairRequest` has changed.
+    pub fn enter_request(&mut self, snapshot: &Snapshot, name: &str) {
+        self.queues.rebuild(snapshot, name);
+    }
+
     /// To be called before a Node or its `NodeHealth` changes.
     pub fn forget(&mut self, snapshot: &Snapshot, name: &str) {
         self.busy.remove(name);
         self.absent.remove(name);
         let Some(pool) = snapshot.nodes.get(name).map(|node| &node.value.pool) else { return };
+        self.queues.forget(pool, name);
         match self.pools.get_mut(pool) {
             Some(nodes @ 2..) => *nodes -= 1,
             _ => drop(self.pools.remove(pool)),
@@ -48,6 +57,7 @@ impl Index {
             return;
         };
         *self.pools.entry(node.pool.clone()).or_default() += 1;
+        self.queues.enter(snapshot, name);
         if is_busy(node, health) {
             self.busy.insert(name.into());
         }
@@ -56,6 +66,9 @@ impl Index {
 
 fn is_busy(node: &Node, health: Option<&Health>) -> bool {
     node.marks.any_is_ours()
+        || node.marks.early_cordon
+        || !resources::are_as_expected(node, health)
+        || health.is_some_and(|health| requests::need_attention(node, health))
         || node.conditions.iter().any(|condition| condition.opens)
         || health.is_some_and(|health| health.spec.node_uid != node.uid || !is_quiet(health))
 }

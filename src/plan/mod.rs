@@ -9,6 +9,7 @@ pub mod checks;
 mod cleanup;
 pub mod commands;
 mod context;
+mod cordon;
 mod deleted;
 mod draft;
 mod effect;
@@ -22,6 +23,9 @@ pub mod pause;
 mod records;
 mod repair;
 pub mod replica;
+mod request_admission;
+pub mod requests;
+mod resources;
 mod restart;
 mod slots;
 mod snapshot;
@@ -38,6 +42,7 @@ pub use self::cleanup::{clean_up, unmark};
 use self::context::{PlanContext, Subject};
 use self::draft::Draft;
 pub use self::index::Index;
+pub use self::requests::NodeRequest;
 use self::slots::Slots;
 use self::view::NodeView;
 pub use self::{effect::*, snapshot::*};
@@ -75,11 +80,14 @@ fn plan_with_breaker(context: &PlanContext) -> Result<Plan, BreakerState> {
         };
         let mut draft = Draft::open(&node);
         faults::update(&node, &mut draft);
+        resources::keep_track(&node, &mut draft);
+        requests::keep_track(&node, &mut draft);
         tally.count(&node, &draft.spec);
         records::record_agent_restarts(&node, &mut draft);
-        if node.stored_repair().is_some() || node.facts.marks.any_is_ours() {
+        if node.is_held_by_a_repair() {
             repair::advance(&node, &mut draft);
         } else {
+            cordon::evaluate(&node, &mut draft);
             evaluate::evaluate_faults(&node, &mut draft);
         }
         if slots::concern(&node, &draft) {
@@ -93,12 +101,16 @@ fn plan_with_breaker(context: &PlanContext) -> Result<Plan, BreakerState> {
         return Err(breaker);
     }
 
-    let mut slots = Slots::reconcile(context, need_slots.iter().map(|(node, _)| node), context.index.pools.keys());
+    let mut slots = Slots::reconcile(context, &need_slots, context.index.pools.keys());
     admission::admit_repairs(&mut need_slots, &mut slots);
+    let waits = request_admission::admit(context, &mut need_slots, &mut slots);
+    cordon::grant_places(&mut need_slots, &mut slots);
+    admission::give_back_unused_claims(&mut need_slots);
     for (node, draft) in need_slots {
         draft.close(&node, &mut plan);
     }
     slots.write(&mut plan.effects);
+    requests::report(context, &waits, &mut plan.effects);
     records::prune(context, &mut plan.effects);
     plan.wake_at = context.wake_at();
     Ok(plan)

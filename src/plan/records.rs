@@ -5,12 +5,17 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::context::WriteOptions;
+use super::repair::Origin;
 use super::{Change, Draft, Effect, Event, Key, NodeView, PlanContext, RecordState, SerialKey, faults};
-use crate::api::{NodeHealthSpec, NodeRepairSpec, OpenFault, RestartReport};
+use crate::api::{NodeHealthSpec, NodeRepairSpec, RestartReport};
 use crate::model::ids::object_name;
 use crate::model::text::clip;
-use crate::model::{Action, FaultName, NodeName, Phase, Repair, RepairId, RepairStatus, RepairStep, Transition, Uid};
+use crate::model::{
+    Action, FaultName, NodeName, Phase, Repair, RepairId, RepairStatus, RepairStep, Step, Transition, Uid,
+};
 
 /// The write that a record needs, or `None` if it is up to date.
 fn update(
@@ -42,24 +47,29 @@ pub fn of_repair(context: &PlanContext, node: &NodeName, node_uid: &Uid, repair:
 }
 
 /// `unique` tells the record from the node's others. Its last step is published as an Event.
-fn of_fault(node: &NodeView, fault: &FaultName, action: Action, unique: &str, status: RepairStatus) -> Option<Effect> {
+fn of_fault(node: &NodeView, spec: NodeRepairSpec, unique: &str, status: RepairStatus) -> Option<Effect> {
+    let NodeRepairSpec { fault, action, .. } = &spec;
     let name = object_name(node.name, [node.facts.uid.as_str(), fault, &action.to_string(), unique]);
     let event = status.steps.last().map(|step| node.event(step.name.clone(), format!("{fault}: {}", step.message)));
-    let spec = NodeRepairSpec {
+    update(node.context, name.into(), spec, status, Vec::from_iter(event))
+}
+
+fn spec_of(node: &NodeView, fault: &FaultName, action: Action) -> NodeRepairSpec {
+    NodeRepairSpec {
         node: node.name.clone(),
         node_uid: node.facts.uid.clone(),
         pool: node.facts.pool.clone(),
         fault: fault.clone(),
         action,
-    };
-    update(node.context, name.into(), spec, status, Vec::from_iter(event))
+        ..NodeRepairSpec::default()
+    }
 }
 
 /// What the record shows of an action that was due and is not taken.
 pub fn inaction(
     node: &NodeView,
     spec: &NodeHealthSpec,
-    fault: &OpenFault,
+    fault_since: Timestamp,
     phase: Phase,
     message: &str,
 ) -> RepairStatus {
@@ -68,7 +78,7 @@ pub fn inaction(
     RepairStatus {
         phase,
         message: message.into(),
-        fault_since: fault.since,
+        fault_since,
         started_at: now,
         ended_at: Some(now),
         steps: vec![RepairStep { at: now, name, message: message.into() }],
@@ -80,7 +90,28 @@ pub fn inaction(
 /// There is one such record for each run of the fault.
 pub fn of_inaction(node: &NodeView, fault: &FaultName, action: Action, status: RepairStatus) -> Option<Effect> {
     let unique = format!("{} {}", status.phase, status.fault_since);
-    of_fault(node, fault, action, &unique, status)
+    of_fault(node, spec_of(node, fault, action), &unique, status)
+}
+
+/// There is one such record for each run of a fault, for each request, and for each boot with the file.
+pub fn of_dry_run(node: &NodeView, spec: &NodeHealthSpec, origin: Origin, pods: Vec<String>) -> Option<Effect> {
+    let message = match origin.action {
+        Step::Reboot => "dry run: the node would have been marked, drained and rebooted",
+        Step::Drain => "dry run: the node would have been marked and left drained",
+    };
+    let hooks: Vec<_> = node.policy.hooks.all().map(|(_, hook)| hook.name.as_str()).collect();
+    let with_hooks = if hooks.is_empty() { String::new() } else { format!(", with the hooks {}", hooks.join(", ")) };
+    let mut status = inaction(node, spec, origin.since, Phase::DryRun, &format!("{message}{with_hooks}"));
+    status.pods = pods;
+    let mut record = spec_of(node, origin.fault, Action::Reboot);
+    record.last_action = NodeRepairSpec::last_action_of(origin.action);
+    let mut unique = format!("{} {}", status.phase, status.fault_since);
+    if let Some(requester) = origin.requester {
+        status.evidence.insert(0, requester.describe());
+        record.request = requester.served().name;
+        unique = requester.approval(node.facts).into();
+    }
+    of_fault(node, record, &unique, status)
 }
 
 pub fn record_agent_restarts(node: &NodeView, draft: &mut Draft) {
@@ -88,8 +119,12 @@ pub fn record_agent_restarts(node: &NodeView, draft: &mut Draft) {
     for restart in node.last_report().into_iter().flat_map(|report| &report.restarts) {
         if restart.id > draft.spec.recorded_restart && node.policy.faults.contains_key(&restart.fault) {
             let restart = &ended_if_abandoned(node, restart);
-            let write =
-                of_fault(node, &restart.fault, Action::Restart, &restart.id.to_string(), restart_status(restart));
+            let write = of_fault(
+                node,
+                spec_of(node, &restart.fault, Action::Restart),
+                &restart.id.to_string(),
+                restart_status(restart),
+            );
             all_complete &= write.is_none() && restart.ended_at.is_some();
             draft.effects.extend(write);
         }

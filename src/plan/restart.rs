@@ -54,7 +54,7 @@ pub fn advance(node: &NodeView, draft: &mut Draft, fault: &OpenFault, due_at: Ti
             return Err(being_restarted(node, fault).into());
         }
     };
-    let status = records::inaction(node, &draft.spec, fault, phase, message);
+    let status = records::inaction(node, &draft.spec, fault.since, phase, message);
     let record = records::of_inaction(node, &fault.name, Action::Restart, status);
     draft.fault_mut(name).restart_skipped = records::settle(node.context, record, &mut draft.effects);
     Err(Blocked::for_a_moment())

@@ -1,16 +1,19 @@
-//! Who holds each pool's slot and the cluster's slots, and what blocks a pool.
+//! Who holds each pool's slots and the cluster's slots, and what blocks a pool.
 //!
 //! A slot is claimed before its repair is stored, under the name that the repair will have. It is freed only when a
 //! fresh read shows that this repair has ended or can never start.
+
+mod places;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::WriteOptions;
 use super::view::next_repair;
-use super::{Change, Draft, Effect, Health, Key, NodeView, PlanContext, Snapshot, pause};
+use super::{Change, Draft, Effect, Health, Key, NodeView, PlanContext, Snapshot, pause, requests};
 use crate::api::{Failure, NodeHealthSpec, RepairClusterSpec, RepairPoolSpec, Slot, pool_object};
+use crate::model::text::some_of;
 use crate::model::time::Period;
-use crate::model::{NodeName, PoolName, Reason, Repair, RepairId, Wait};
+use crate::model::{NodeName, Phase, PoolName, Reason, Repair, RepairId, Step, Wait};
 
 /// Drafts of the `RepairPool`s and the `RepairCluster`.
 pub struct Slots<'a> {
@@ -18,16 +21,18 @@ pub struct Slots<'a> {
     pools: BTreeMap<&'a PoolName, (RepairPoolSpec, WriteOptions)>,
     cluster: (RepairClusterSpec, WriteOptions),
     in_use: BTreeSet<&'a PoolName>,
-    /// The node that is marked, or is about to claim the pool's slot. It need not be the stored holder.
-    reserved: BTreeMap<&'a PoolName, &'a NodeName>,
+    /// The nodes that are marked, or are about to claim a slot. They need not be the stored holders.
+    reserved: BTreeMap<&'a PoolName, BTreeSet<&'a NodeName>>,
 }
 
-/// Whether the node wants a slot, holds one, or should hold one.
+/// Whether the node wants a slot or a place, holds one, or should hold one.
 pub fn concern(node: &NodeView, draft: &Draft) -> bool {
     draft.candidacy.is_some()
-        || node.stored_repair().is_some()
-        || node.facts.marks.any_is_ours()
-        || node.context.claims.iter().any(|slot| slot.node == *node.name)
+        || draft.wants_place.is_some()
+        || node.is_held_by_a_repair()
+        || node.facts.marks.early_cordon
+        || node.context.claimants.contains(node.name)
+        || !requests::of_node(node.context.snapshot, node.name).is_empty()
 }
 
 /// Whether a slot is held under the name of the node's next repair. That name derives from `sequence`, so raising
@@ -38,20 +43,17 @@ pub fn has_unused_claim(context: &PlanContext, node: &NodeName, health: &Health)
 
 /// A failed repair must stay until its pool has counted it, which the pool does as it frees the slot.
 pub fn is_failure_counted(snapshot: &Snapshot, repair: &Repair) -> bool {
-    let has_slot = snapshot.pool(&repair.pool).is_some_and(|pool| is_held_by(pool.slot.as_slice(), &repair.id));
+    let has_slot = snapshot.pool(&repair.pool).is_some_and(|pool| pool.has_slot_for(&repair.id));
     repair.holds_slots() || !has_slot && !snapshot.unreadable.contains_key(&Key::Pool(pool_object(&repair.pool)))
 }
 
 impl<'a> Slots<'a> {
     /// `in_use` are the pools that have nodes.
-    pub fn reconcile<'n>(
+    pub fn reconcile(
         context: &'a PlanContext<'a>,
-        nodes: impl Iterator<Item = &'n NodeView<'a>>,
+        nodes: &[(NodeView<'a>, Draft)],
         in_use: impl Iterator<Item = &'a PoolName>,
-    ) -> Self
-    where
-        'a: 'n,
-    {
+    ) -> Self {
         let stored = context.snapshot.cluster().cloned().unwrap_or_default();
         let mut slots = Self {
             context,
@@ -65,13 +67,14 @@ impl<'a> Slots<'a> {
             slots.pool_mut(pool);
         }
         slots.free_what_is_over();
-        for node in nodes {
+        for (node, _) in nodes {
             match node.stored_repair() {
                 Some(repair) => slots.restore(node, repair),
                 None if node.facts.marks.any_is_ours() => slots.reserve(node),
                 None => {}
             }
         }
+        slots.reconcile_places(nodes);
         slots
     }
 
@@ -93,10 +96,11 @@ impl<'a> Slots<'a> {
             options.confirm.extend(proof(&slot));
         }
         for (pool, options) in self.pools.values_mut() {
-            if let Some(slot) = pool.slot.take_if(|slot| !is_needed(snapshot, slot)) {
+            for slot in pool.remove_slots(|slot| !is_needed(snapshot, slot)) {
                 options.confirm.extend(proof(&slot));
                 // One write swaps a failed repair's slot for its block, so no other node can slip in between.
-                if let Some((_, repair)) = find_repair(snapshot, &slot.node, &slot.repair) {
+                let repair = find_repair(snapshot, &slot.node, &slot.repair).map(|(_, repair)| repair);
+                if let Some(repair) = repair.filter(|repair| repair.status.phase == Phase::Failed) {
                     pool.failures.retain(|old| old.repair != repair.id && now < old.at + Period::DAY);
                     pool.failures.push(failure(&slot.node, repair));
                 }
@@ -121,7 +125,7 @@ impl<'a> Slots<'a> {
         }
         if repair.holds_slots() {
             self.take(node, &repair.pool, &repair.id);
-            self.reserved.insert(&repair.pool, node.name);
+            self.reserve(node);
         }
     }
 
@@ -131,41 +135,65 @@ impl<'a> Slots<'a> {
         if !is_held_by(&self.cluster.0.slots, repair) {
             self.cluster.0.slots.push(slot.clone());
         }
-        self.pool_mut(pool).slot.get_or_insert(slot);
+        if !self.pool_mut(pool).has_slot_for(repair) {
+            self.pool_mut(pool).add_slot(slot);
+        }
     }
 
     /// Keeps the node's turn while something is being read or written for it.
     pub fn reserve(&mut self, node: &NodeView<'a>) {
-        self.reserved.entry(&node.facts.pool).or_insert(node.name);
+        self.reserved.entry(node.pool()).or_default().insert(node.name);
     }
 
     pub fn check_free_for(&self, node: &NodeView, repair: &RepairId) -> Result<(), Wait> {
         let pool = &node.facts.pool;
-        let holder = self.pool(pool).slot.as_ref().filter(|slot| slot.repair != *repair).map(|slot| &slot.node);
-        if let Some(other) = holder.or(self.reserved.get(pool).copied()) {
-            let message = format!(
-                "{other} is being repaired, and a pool repairs one node at a time; see `nodemend explain {other}`"
-            );
+        let holders = self.pool(pool).slots().filter(|slot| slot.repair != *repair).map(|slot| &slot.node);
+        let reserved = self.reserved.get(pool).into_iter().flatten().copied().filter(|other| *other != node.name);
+        let others: BTreeSet<_> = holders.clone().chain(reserved).collect();
+        let limit = self.context.policy.pool(pool).limits.concurrent_per_pool.of(self.context.pool_size(pool));
+        if let Some(other) = holders.chain(others.first().copied()).next().filter(|_| others.len() >= limit) {
+            let message = match limit {
+                1 => format!(
+                    "{other} is being repaired, and a pool repairs one node at a time; see `nodemend explain {other}`"
+                ),
+                _ => format!("limits.concurrentPerPool ({limit}) is reached, by {}", some_of(others)),
+            };
             return Err(Wait::new(Reason::PoolBusy, message));
         }
         let slots = &self.cluster.0.slots;
         if node.facts.role.is_control_plane() && slots.iter().any(|slot| slot.control_plane && slot.repair != *repair) {
             return Err(Wait::new(Reason::ControlPlane, "another control-plane node is being repaired"));
         }
+        self.check_cluster_has_room(repair, slots.len())
+    }
+
+    /// A request also leaves a slot for each node that is about to claim one, so that real faults go first.
+    pub fn check_none_is_ahead(&self, node: &NodeView, repair: &RepairId) -> Result<(), Wait> {
+        let reserved = self.reserved.values().flatten().copied().filter(|other| *other != node.name);
+        let others: BTreeSet<_> = self.cluster.0.slots.iter().map(|slot| &slot.node).chain(reserved).collect();
+        self.check_cluster_has_room(repair, others.len())
+    }
+
+    fn check_cluster_has_room(&self, repair: &RepairId, taken: usize) -> Result<(), Wait> {
         let limit = self.context.policy.limits.concurrent_reboots;
-        if !is_held_by(slots, repair) && slots.len() >= limit {
+        if !is_held_by(&self.cluster.0.slots, repair) && taken >= limit {
             let message = format!("limits.concurrentReboots ({limit}) is reached; let a repair end, or raise that");
             return Err(Wait::new(Reason::ClusterBusy, message));
         }
         Ok(())
     }
 
-    /// Claims both slots for the node's next repair. Returns that repair's name once both claims are stored.
-    pub fn claim(&mut self, node: &NodeView<'a>) -> Option<RepairId> {
+    /// Claims both slots for the node's next repair, and a place if it is a drain. Returns that repair's name once all
+    /// of those are stored.
+    pub fn claim(&mut self, node: &NodeView<'a>, action: Step) -> Option<RepairId> {
         let repair = node.next_repair()?;
         self.take(node, &node.facts.pool, &repair);
+        if action == Step::Drain {
+            self.take_place(node);
+        }
         let snapshot = self.context.snapshot;
-        let stored = snapshot.pool(&node.facts.pool).is_some_and(|pool| is_held_by(pool.slot.as_slice(), &repair))
+        let stored = snapshot.pool(&node.facts.pool).is_some_and(|pool| pool.has_slot_for(&repair))
+            && (action != Step::Drain || node.has_stored_place())
             && snapshot.cluster().is_some_and(|cluster| is_held_by(&cluster.slots, &repair));
         stored.then_some(repair)
     }
@@ -192,7 +220,8 @@ impl<'a> Slots<'a> {
 
 fn holds_nothing(context: &PlanContext, pool: &RepairPoolSpec) -> bool {
     let mut pauses = pause::in_force(None, [pool], [], context.now);
-    pool.slot.is_none()
+    !pool.in_use()
+        && pool.cordoned.is_empty()
         && pool.blocks.is_empty()
         && pauses.all(|(_, pause)| pause.until.is_some_and(|until| context.due(until)))
         && pool.failures.iter().all(|failure| context.due(failure.at + Period::DAY))

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use super::pause::{self, Scope};
-use super::{Response, checks};
+use super::{HookCall, NodeRequest, Response, checks};
 use crate::api::{self, AgentReport, NodeHealthSpec, Pause, RepairClusterSpec, RepairPoolSpec};
-use crate::model::{Lookup, Method, Node, NodeName, Pod, RepairId, RepairStatus, Reply, Table, Uid, Version};
+use crate::model::{
+    HookStatus, Lookup, Method, Node, NodeName, Pod, RepairId, RepairStatus, Reply, RequestName, Table, Uid, Version,
+};
 use crate::policy::Policy;
 use crate::signals::ledger::Heard;
 use crate::signals::listing::Listing;
@@ -20,6 +22,9 @@ pub struct Snapshot {
     pub pools: Table<String, RepairPoolSpec>,
     pub clusters: Table<String, RepairClusterSpec>,
     pub records: Table<RepairId, RecordState>,
+    pub requests: Table<RequestName, NodeRequest>,
+    /// By the UID of a request that has yet to be accepted: the nodes that its selector matches, or what is wrong with it.
+    pub selections: BTreeMap<Uid, Result<Vec<NodeName>, String>>,
     /// The objects that exist and cannot be decoded, each with the cause. They are in none of the tables.
     pub unreadable: BTreeMap<Key, String>,
     /// The records that the API server keeps refusing to store.
@@ -39,8 +44,12 @@ pub struct Snapshot {
     pub heard: HashMap<NodeName, Heard>,
     /// The last answer to each pod's eviction.
     pub evictions: BTreeMap<Uid, Eviction>,
+    /// For each pod that was asked about: the name of a disruption budget that covers it.
+    pub budgets: BTreeMap<Uid, Option<String>>,
     /// The latest word on each node's last reboot request.
     pub replies: BTreeMap<NodeName, Reply>,
+    /// The last call of a hook for each node, with its answer.
+    pub hook_replies: BTreeMap<NodeName, (Box<HookCall>, HookStatus)>,
     /// What each cloud said of a faulty node's instance.
     pub lookups: BTreeMap<NodeName, BTreeMap<Method, Lookup>>,
     pub alertmanager: Option<AlertmanagerView>,
@@ -57,6 +66,7 @@ pub enum Key {
     Pool(String),
     Cluster,
     Record(RepairId),
+    Request(RequestName),
 }
 
 impl Snapshot {
@@ -67,6 +77,7 @@ impl Snapshot {
             Key::Pool(name) => self.pools.get(name).map(|stored| stored.version),
             Key::Cluster => self.clusters.get(api::CLUSTER).map(|stored| stored.version),
             Key::Record(name) => self.records.get(name).map(|stored| stored.version),
+            Key::Request(name) => self.requests.get(name).map(|stored| stored.version),
         }
     }
 
@@ -143,6 +154,7 @@ impl Key {
             Self::Node(name) | Self::Health(name) => name,
             Self::Pool(name) => name,
             Self::Record(name) => name,
+            Self::Request(name) => name,
             Self::Cluster => api::CLUSTER,
         }
     }
@@ -156,6 +168,7 @@ impl std::fmt::Display for Key {
             Self::Pool(_) => "RepairPool",
             Self::Cluster => "RepairCluster",
             Self::Record(_) => "NodeRepair",
+            Self::Request(_) => "RepairRequest",
         };
         write!(f, "{kind} {}", self.name())
     }
@@ -177,6 +190,15 @@ impl Snapshot {
                 let lookups = self.lookups.entry(target.node.clone()).or_default();
                 let first_at = lookups.get(&method).filter(|old| old.target == target).map_or(at, |old| old.first_at);
                 lookups.insert(method, Lookup { target, first_at, at, instance });
+            }
+            Response::Hook(call, status) => {
+                self.hook_replies.insert(call.target.node.clone(), (call, status));
+            }
+            Response::Budget { pod, budget } => {
+                self.budgets.insert(pod, budget);
+            }
+            Response::Selection { request, nodes } => {
+                self.selections.insert(request, nodes);
             }
             Response::Eviction { pod, refusal } => {
                 self.evictions.insert(pod, Eviction { at, refusal });

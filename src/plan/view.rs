@@ -6,7 +6,7 @@ use super::{Event, Health, PlanContext};
 use crate::api::{AgentReport, Alert, Ask, Probe, ProbeState, RestartProgress};
 use crate::model::ids::object_name;
 use crate::model::time::Period;
-use crate::model::{FaultName, Node, NodeName, Pod, Repair, RepairId, Transition, Version, Versioned};
+use crate::model::{FaultName, Node, NodeName, Pod, PoolName, Repair, RepairId, Transition, Version, Versioned};
 use crate::policy::PoolPolicy;
 use crate::signals::ledger::Heard;
 use crate::signals::observation::Observation;
@@ -55,6 +55,26 @@ impl<'a> NodeView<'a> {
 
     pub fn stored_repair(&self) -> Option<&'a Repair> {
         self.stored?.spec.repair.as_deref()
+    }
+
+    /// Marks that have lost their repair count too.
+    pub fn is_held_by_a_repair(&self) -> bool {
+        self.stored_repair().is_some() || self.facts.marks.any_is_ours()
+    }
+
+    /// The pool that it counts in: the one that its repair began in, unless that has failed, or else its present pool.
+    pub fn pool(&self) -> &'a PoolName {
+        self.stored_repair().filter(|repair| repair.failure().is_none()).map_or(&self.facts.pool, |repair| &repair.pool)
+    }
+
+    /// How many nodes of its pool may be cordoned early or left drained.
+    pub fn cordon_limit(&self) -> usize {
+        self.context.policy.pool(self.pool()).limits.cordoned_per_pool.of(self.context.pool_size(self.pool()))
+    }
+
+    /// Whether its pool's stored object counts it towards `limits.cordonedPerPool`.
+    pub fn has_stored_place(&self) -> bool {
+        self.context.snapshot.pool(self.pool()).is_some_and(|pool| pool.cordoned.contains(self.name))
     }
 
     /// `None` until the node's `NodeHealth` exists.
@@ -120,9 +140,9 @@ impl<'a> NodeView<'a> {
     /// it, and a reboot would bring back neither.
     pub fn masked_cause(&self, fault: &FaultName) -> Option<&'a FaultName> {
         let masked = self.probes().iter().filter(|probe| probe.restarts == Some(RestartProgress::Masked));
-        let is_related = |other: &&FaultName| {
-            *other == fault || self.policy.reboot_worthy(fault) && self.policy.reboot_worthy(other)
-        };
+        // The name that stands for a request is not among the policy's faults.
+        let may_reboot = || self.policy.reboot_worthy(fault) || !self.policy.faults.contains_key(fault);
+        let is_related = |other: &&FaultName| *other == fault || may_reboot() && self.policy.reboot_worthy(other);
         masked.map(|probe| &probe.fault).filter(is_related).min()
     }
 

@@ -47,6 +47,15 @@ fn waiting_for_the_agent(node: &NodeView, floor: Timestamp) -> Blocked {
     Blocked::because(Reason::Unconfirmed, message).needing(ask_unless_asked_since(node, floor))
 }
 
+/// It passes if there is no agent, or if the agent has not answered in its time.
+pub fn check_agent_has_answered(node: &NodeView) -> Result<(), Blocked> {
+    let floor = node.now() - node.context.policy.alerts.fresh_for;
+    if node.agent().is_some() && !node.has_answered_since(floor) {
+        return Err(waiting_for_the_agent(node, floor));
+    }
+    Ok(())
+}
+
 pub fn check_not_disputed(node: &NodeView, fault: &OpenFault) -> Result<(), Blocked> {
     let name = &fault.name;
     if !node.contradicts(name) {

@@ -22,7 +22,7 @@ const KEYS: [&str; 11] = [
     "limits",
     "pools",
 ];
-const REBOOT_KEYS: [&str; 2] = ["enabled", "methodTimeout"];
+const REBOOT_KEYS: [&str; 3] = ["enabled", "methodTimeout", "whenRequired"];
 const LIMITS_KEYS: [&str; 1] = ["cordonedNodes"];
 
 pub struct AgentPolicy {
@@ -79,8 +79,16 @@ pub fn agents_part(file: &Value) -> Value {
             *section = only(section, keys);
         }
     }
+    // A later release has more steps, and an agent must not refuse its policy because of one.
+    if let Some(Value::Object(faults)) = part.get_mut("faults") {
+        faults.values_mut().filter_map(Value::as_object_mut).for_each(|fault| drop(fault.remove("steps")));
+    }
     if let Some(Value::Object(pools)) = part.get_mut("pools") {
-        pools.values_mut().for_each(|pool| *pool = agents_part(pool));
+        for pool in pools.values_mut() {
+            *pool = agents_part(pool);
+            // None of the limits that a pool may set concerns an agent.
+            pool.as_object_mut().into_iter().for_each(|pool| drop(pool.remove("limits")));
+        }
     }
     part
 }
@@ -106,15 +114,16 @@ mod tests {
     #[test]
     fn keys_and_values_of_a_later_version_are_ignored_and_the_rest_is_obeyed() {
         let later = "
-            hooks: {beforeDrain: []}
-            reboot: {enabled: true, methods: [redfish], whenRequired: {enabled: true}}
-            faults: {KubeletProblem: {restartAfter: 7s, steps: [reset]}}
+            providers: {redfish: {}}
+            reboot: {enabled: true, methods: [redfish]}
+            faults: {KubeletProblem: {restartAfter: 7s, steps: [reset], weight: 2}}
             pools: {gpu: {dryRun: true, replace: {enabled: true}, restart: {jitter: 1s}}}";
         let AgentPolicy { policy, ignored, .. } = AgentPolicy::parse(later.as_bytes()).unwrap();
         assert!(policy.base.reboot.enabled && policy.pool("gpu").dry_run);
         assert_eq!(policy.pool("gpu").faults["KubeletProblem"].restart_after.to_string(), "7s");
-        let keys = ["faults.KubeletProblem.steps", "hooks", "pools.gpu.replace", "pools.gpu.restart.jitter"];
+        let keys = ["faults.KubeletProblem.weight", "pools.gpu.restart.jitter"];
         assert_eq!(ignored, keys);
+        assert_eq!(AgentPolicy::parse(b"providers: {}").unwrap().ignored, ["providers"]);
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! Refuses a policy that is well formed but cannot be what its author meant.
 
 use super::yaml::{Mistake, nearest};
-use super::{ConditionStatus, FaultCondition, Policy, PoolPolicy, Prometheus, Reboot};
-use crate::model::Method;
+use super::{ConditionStatus, FaultCondition, Hook, JobTemplate, Policy, PoolPolicy, Prometheus, Reboot};
 use crate::model::fault::{self, BUILT_IN};
-use crate::model::ids::{is_id, is_label_name};
+use crate::model::ids::{is_id, is_label_name, is_node_name};
 use crate::model::time::Period;
+use crate::model::{HookPoint, Method, Step};
 
 type Checked = Result<(), Mistake>;
 
@@ -34,11 +34,9 @@ pub fn policy(policy: &Policy) -> Checked {
     positive(probes.period, &["probes", "period"])?;
     positive(probes.timeout, &["probes", "timeout"])?;
     require(probes.failures >= 2, &["probes", "failures"], "one failed probe is never a fault; write 2 or more")?;
-    for (limit, key) in [
-        (limits.concurrent_reboots, "concurrentReboots"),
-        (limits.reboots_per_node_per_day, "rebootsPerNodePerDay"),
-        (limits.failures_per_pool_per_day, "failuresPerPoolPerDay"),
-    ] {
+    for (limit, key) in
+        [(limits.concurrent_reboots, "concurrentReboots"), (limits.reboots_per_node_per_day, "rebootsPerNodePerDay")]
+    {
         require(limit > 0, &["limits", key], "cannot be 0; write 1 or more, or set reboot.enabled to false")?;
     }
     let percent = ["limits", "breaker", "percent"];
@@ -96,10 +94,55 @@ fn pool(pool: &PoolPolicy) -> Checked {
         format!("is {}, above drain.maxTimeout ({}); lower it or raise that", drain.min_timeout, drain.max_timeout);
     require(drain.min_timeout <= drain.max_timeout, &["drain", "minTimeout"], fix)?;
 
+    let fix = "cannot be 0; write 1 or more, or set reboot.enabled to false";
+    require(pool.limits.failures_per_pool_per_day > 0, &["limits", "failuresPerPoolPerDay"], fix)?;
+    let fix = "is a relative path; start it with `/`";
+    require(reboot.when_required.file.is_absolute(), &["reboot", "whenRequired", "file"], fix)?;
+    for name in &pool.verify.resources {
+        let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        require(is_name, &["verify", "resources"], format!("cannot use `{name}`; write one like `nvidia.com/gpu`"))?;
+    }
+    for point in [HookPoint::BeforeDrain, HookPoint::BeforeReturn] {
+        let hooks = pool.hooks.at(point);
+        for (index, one) in hooks.iter().enumerate() {
+            under(&["hooks", &point.to_string(), &index.to_string()], hook(one, &hooks[..index]))?;
+        }
+    }
     under(&["reboot"], methods(reboot))
 }
 
-fn methods(Reboot { methods, webhook, huawei, aws, .. }: &Reboot) -> Checked {
+fn hook(Hook { name, webhook, job, timeout, .. }: &Hook, earlier: &[Hook]) -> Checked {
+    require(!name.is_empty(), &[], "has no `name`; add one like `name: burn-in`")?;
+    let is_plain = name.len() <= 63 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    require(is_plain, &["name"], "cannot name a hook; use up to 63 letters, digits, `-`, `_` and `.`")?;
+    require(
+        earlier.iter().all(|hook| hook.name != *name),
+        &["name"],
+        "is the name of an earlier hook; choose another",
+    )?;
+    positive(*timeout, &["timeout"])?;
+    match (*webhook != Default::default(), job.is_set()) {
+        (true, false) => url(&webhook.url, &["webhook", "url"]),
+        (false, true) => under(&["job"], job_template(job)),
+        (true, true) => Err(Mistake::at(&[], "has both `webhook` and `job`; make two hooks of it")),
+        (false, false) => Err(Mistake::at(&[], "has nothing to run; add `webhook` or `job`")),
+    }
+}
+
+fn job_template(JobTemplate { namespace, cron_job, .. }: &JobTemplate) -> Checked {
+    for (name, key) in [(namespace, "namespace"), (cron_job, "cronJob")] {
+        require(
+            !name.is_empty(),
+            &[],
+            format!("has no `{key}`; write one like `{{namespace: checks, cronJob: burn-in}}`"),
+        )?;
+        let is_name = is_node_name(name) && *name == name.to_ascii_lowercase();
+        require(is_name, &[key], "is not an object's name; use small letters, digits, `-` and `.`")?;
+    }
+    Ok(())
+}
+
+fn methods(Reboot { methods, webhook, huawei, aws, job, .. }: &Reboot) -> Checked {
     require(!methods.is_empty(), &["methods"], "is empty; list a method, such as `agent`")?;
     for (index, method) in methods.iter().enumerate() {
         require(!methods[..index].contains(method), &["methods"], format!("lists `{method}` twice; remove one"))?;
@@ -125,6 +168,10 @@ fn methods(Reboot { methods, webhook, huawei, aws, .. }: &Reboot) -> Checked {
     let needs = |method, set: bool, key| {
         require(set || !methods.contains(&method), &["methods"], format!("lists `{method}`; set reboot.{key} too"))
     };
+    needs(Method::Job, job.is_set(), "job")?;
+    if job.is_set() {
+        under(&["job"], job_template(job))?;
+    }
     needs(Method::Webhook, !webhook.url.is_empty(), "webhook.url")?;
     let endpoints = !huawei.endpoint.is_empty() && (huawei.cluster_id.is_empty() || !huawei.cce_endpoint.is_empty());
     needs(Method::Huawei, endpoints || !huawei.region.is_empty(), "huawei.region")
@@ -177,6 +224,10 @@ fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
     for (index, listed) in policy.conditions.iter().enumerate() {
         under(&["conditions", &index.to_string()], condition(listed))?;
     }
+    let is_in_order = matches!(policy.steps[..], [Step::Reboot] | [Step::Drain] | [Step::Reboot, Step::Drain]);
+    require(is_in_order, &["steps"], "must be `[reboot]`, `[drain]` or `[reboot, drain]`")?;
+    let is_due = policy.reboot_after.0.is_some() || !policy.steps.contains(&Step::Drain) || !policy.enabled;
+    require(is_due, &["steps"], "would never be taken; set rebootAfter, at which the first step is due")?;
     let is_as_built = policy.unreachable || name != fault::UNREACHABLE;
     require(is_as_built, &["unreachable"], "cannot be false for this fault; remove it")?;
     let restartable = !policy.unreachable || policy.restart_after.0.is_none();

@@ -12,7 +12,8 @@ use super::{ConditionStatus, FaultCondition, FaultPolicy, Policy, check, strings
 use crate::model::fault::{BUILT_IN, PLEG, UNREACHABLE};
 use crate::model::time::Threshold;
 
-const OVERRIDABLE: [&str; 7] = ["dryRun", "startupGrace", "faults", "restart", "reboot", "drain", "verify"];
+const OVERRIDABLE: [&str; 8] = ["dryRun", "startupGrace", "faults", "restart", "reboot", "drain", "verify", "hooks"];
+const OVERRIDABLE_LIMITS: [&str; 3] = ["concurrentPerPool", "cordonedPerPool", "failuresPerPoolPerDay"];
 
 impl Policy {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -47,7 +48,8 @@ pub(super) fn resolve(file: Value) -> Result<Policy, Mistake> {
     // Read once before the overrides are filled in, so that a mistake is blamed on the key that has it.
     typed::<Policy>(&top)?;
 
-    let base: Value = OVERRIDABLE.iter().filter_map(|key| Some((*key, top.get(key)?.clone()))).collect();
+    let mut base = part_of(&top, &OVERRIDABLE);
+    base["limits"] = part_of(&top["limits"], &OVERRIDABLE_LIMITS);
     for pool in top.get_mut("pools").and_then(Value::as_object_mut).into_iter().flat_map(|pools| pools.values_mut()) {
         let overrides = std::mem::replace(pool, base.clone());
         merge(pool, overrides);
@@ -58,6 +60,10 @@ pub(super) fn resolve(file: Value) -> Result<Policy, Mistake> {
     policy.pool_patterns.sort_by_key(|(_, name)| std::cmp::Reverse(name.len()));
     check::policy(&policy)?;
     Ok(policy)
+}
+
+fn part_of(section: &Value, keys: &[&str]) -> Value {
+    keys.iter().filter_map(|key| Some((*key, section.get(key)?.clone()))).collect()
 }
 
 /// What sets two of the built-in faults apart. Any fault can be given these.

@@ -3,8 +3,10 @@
 mod agent;
 mod check;
 mod condition;
+mod hooks;
 mod load;
 mod selector;
+mod share;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -19,11 +21,13 @@ use wildmatch::WildMatch;
 
 pub use self::agent::AgentPolicy;
 pub use self::condition::{ConditionStatus, Pattern};
+pub use self::hooks::{Hook, Hooks, JobTemplate, OnFailure};
 pub use self::load::Watched;
 pub use self::selector::Selector;
+pub use self::share::Share;
 pub use self::window::Window;
 use crate::model::time::{Period, Threshold};
-use crate::model::{DrainMode, FaultName, Labels, Method, PoolName, fault};
+use crate::model::{DrainMode, FaultName, Labels, Method, PoolName, Step, fault};
 
 /// Declares one section of the file, with each key's default beside it.
 macro_rules! section {
@@ -41,7 +45,12 @@ macro_rules! section {
     };
 }
 
+use section;
+
 const STARTUP_GRACE: Period = Period::minutes(3);
+const CONCURRENT_PER_POOL: Share = Share::Nodes(1);
+const CORDONED_PER_POOL: Share = Share::Percent(10.0);
+const FAILURES_PER_POOL_PER_DAY: usize = 2;
 
 fn strings(items: &[&str]) -> Vec<String> {
     items.iter().map(ToString::to_string).collect()
@@ -80,9 +89,10 @@ section! {
         reboot: Reboot = Reboot::default(),
         drain: Drain = Drain::default(),
         verify: Verify = Verify::default(),
+        hooks: Hooks = Hooks::default(),
         pub limits: Limits = Limits::default(),
         pub history: History = History::default(),
-        /// By pool name, or by a pattern with `*` and `?`: overrides of `dryRun`, `startupGrace`, `faults`, `restart`, `reboot`, `drain` and `verify`.
+        /// By pool name, or by a pattern with `*` and `?`: overrides of `dryRun`, `startupGrace`, `faults`, `restart`, `reboot`, `drain`, `verify`, `hooks`, and the `limits` that have `PerPool` in their names.
         pub pools: BTreeMap<PoolName, PoolPolicy> = BTreeMap::new(),
         #[serde(skip)]
         pub base: PoolPolicy = PoolPolicy::default(),
@@ -102,6 +112,17 @@ section! {
         pub reboot: Reboot = Reboot::default(),
         pub drain: Drain = Drain::default(),
         pub verify: Verify = Verify::default(),
+        pub hooks: Hooks = Hooks::default(),
+        pub limits: PoolLimits = PoolLimits::default(),
+    }
+}
+
+section! {
+    /// The limits that are about one pool.
+    PoolLimits {
+        pub concurrent_per_pool: Share = CONCURRENT_PER_POOL,
+        pub cordoned_per_pool: Share = CORDONED_PER_POOL,
+        pub failures_per_pool_per_day: usize = FAILURES_PER_POOL_PER_DAY,
     }
 }
 
@@ -170,8 +191,12 @@ section! {
         pub enabled: bool = true,
         /// Restart the component once the fault has lasted this long, or `never`.
         pub restart_after: Threshold = Threshold(None),
-        /// Reboot the node once the fault has lasted this long, or `never`.
+        /// Take the first of `steps` once the fault has lasted this long, or `never`.
         pub reboot_after: Threshold = Threshold(None),
+        /// `reboot`, `drain`, or both in that order. A `drain` leaves the node out of service until the fault ends. `reboot` is left out while reboots are off.
+        pub steps: Vec<Step> = vec![Step::Reboot],
+        /// Cordon the node once the fault has lasted this long, or `never`. That keeps new pods off while it waits for its turn.
+        pub cordon_after: Threshold = Threshold(None),
         /// The systemd units that may be the component.
         pub units: Vec<String> = Vec::new(),
         /// The containers that may be the component where it runs as a pod, each as `namespace/container`.
@@ -238,7 +263,7 @@ section! {
     Reboot {
         /// Reboot nodes. A reboot evicts or interrupts every pod on the node, so workloads need replicas elsewhere.
         pub enabled: bool = false,
-        /// How to reboot, tried in order: `agent`, `webhook`, `huawei`, `aws`.
+        /// How to reboot, tried in order: `agent`, `webhook`, `huawei`, `aws`, `job`.
         pub methods: Vec<Method> = vec![Method::Agent],
         /// With no new boot ID this long after a method's last act, try the next method.
         pub method_timeout: Period = Period::minutes(5),
@@ -253,6 +278,17 @@ section! {
         pub webhook: Endpoint = Endpoint::default(),
         pub huawei: Huawei = Huawei::default(),
         pub aws: Aws = Aws::default(),
+        pub job: JobTemplate = JobTemplate::default(),
+        pub when_required: WhenRequired = WhenRequired::default(),
+    }
+}
+
+section! {
+    WhenRequired {
+        /// Reboot a node whose agent finds the file, as if a request had named it.
+        pub enabled: bool = false,
+        /// The file, on the node.
+        pub file: PathBuf = "/var/run/reboot-required".into(),
     }
 }
 
@@ -321,6 +357,8 @@ section! {
         pub stable_for: Period = Period::seconds(60),
         /// With no probe, how long the alerts must stay resolved to infer a recovery.
         pub quiet_for: Period = Period::minutes(5),
+        /// Resources such as `nvidia.com/gpu`. A node has not recovered until it has as many allocatable as before its fault.
+        pub resources: Vec<String> = Vec::new(),
     }
 }
 
@@ -328,10 +366,14 @@ section! {
     Limits {
         /// Reboot repairs at one time, in the whole cluster.
         pub concurrent_reboots: usize = 5,
+        /// Reboot repairs at one time in one pool: a number, or a percentage of its nodes.
+        concurrent_per_pool: Share = CONCURRENT_PER_POOL,
+        /// Nodes of one pool that are cordoned early or left drained: a number or a percentage, and at least one.
+        cordoned_per_pool: Share = CORDONED_PER_POOL,
         /// Repairs that evicted a pod, rebooted or drained by taint, for one node in 24 hours.
         pub reboots_per_node_per_day: usize = 3,
         /// Failed reboot repairs in one pool in 24 hours, even if the nodes are gone.
-        pub failures_per_pool_per_day: usize = 2,
+        failures_per_pool_per_day: usize = FAILURES_PER_POOL_PER_DAY,
         pub breaker: Breaker = Breaker::default(),
         /// Reboot control-plane nodes: one at a time, only if etcd keeps its quorum, and only while nobody is working on another.
         pub control_plane: bool = false,
@@ -393,6 +435,23 @@ impl PoolPolicy {
 
     pub fn reboot_worthy(&self, name: &str) -> bool {
         self.fault(name).is_some_and(|fault| fault.reboot_after.0.is_some())
+    }
+
+    /// A drain needs no switch, since nothing asks for one unless an operator does.
+    pub fn allows(&self, step: Step) -> bool {
+        match step {
+            Step::Reboot => self.reboot.enabled,
+            Step::Drain => true,
+        }
+    }
+
+    /// The first of the fault's steps that is enabled.
+    pub fn first_step(&self, fault: &str) -> Option<Step> {
+        self.faults.get(fault)?.steps.iter().copied().find(|step| self.allows(*step))
+    }
+
+    pub fn has_step(&self, fault: &str, step: Step) -> bool {
+        self.faults.get(fault).is_some_and(|fault| fault.steps.contains(&step))
     }
 
     pub fn means_unreachable(&self, name: &str) -> bool {

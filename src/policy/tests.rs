@@ -49,8 +49,33 @@ fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
         ("dryRun: true\nreboot:\n  enabeld: true", "line 3: reboot.enabeld: unknown key; did you mean `enabled`?"),
         ("history:\n  forever: 1", "line 2: history.forever: unknown key; use one of keep"),
         (
-            "pools:\n  a:\n    limits: {}",
-            "line 3: pools.a.limits: unknown key; use one of dryRun, startupGrace, faults, restart, reboot, drain, verify",
+            "pools:\n  a:\n    probes: {}",
+            "line 3: pools.a.probes: unknown key; use one of dryRun, startupGrace, faults, restart, reboot, drain, verify, hooks, limits",
+        ),
+        (
+            "pools: {a: {limits: {concurrentReboots: 2}}}",
+            "line 1: pools.a.limits.concurrentReboots: unknown key; use one of concurrentPerPool, cordonedPerPool, failuresPerPoolPerDay",
+        ),
+        (
+            "limits: {cordonedPerPool: 0.1}",
+            "line 1: limits.cordonedPerPool: cannot use `0.1`; write 1 or more nodes, or a part of the pool such as `10%`",
+        ),
+        (
+            "hooks: {beforeDrain: [{name: a}]}",
+            "line 1: hooks.beforeDrain.0: has nothing to run; add `webhook` or `job`",
+        ),
+        (
+            "hooks: {beforeReturn: [{name: a, job: {namespace: checks}}]}",
+            "line 1: hooks.beforeReturn.0.job: has no `cronJob`; write one like `{namespace: checks, cronJob: burn-in}`",
+        ),
+        ("reboot: {methods: [job]}", "line 1: reboot.methods: lists `job`; set reboot.job too"),
+        (
+            "faults: {CRIProblem: {steps: [drain, reboot]}}",
+            "line 1: faults.CRIProblem.steps: must be `[reboot]`, `[drain]` or `[reboot, drain]`",
+        ),
+        (
+            "faults: {Hot: {steps: [drain]}}",
+            "line 1: faults.Hot.steps: would never be taken; set rebootAfter, at which the first step is due",
         ),
         (
             "\nstartupGrace: 180",

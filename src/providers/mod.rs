@@ -1,17 +1,21 @@
-//! Reboots a machine from outside. The `agent` method is not here: its order is stored for the agent to claim.
+//! Reboots a machine from outside, and calls hooks. The `agent` method is not here: its order is stored for the agent to claim.
 //!
 //! Each function makes its requests once. The planner decides whether to make them again.
 
 mod aws;
 mod exchange;
+pub mod hook;
 mod huawei;
+mod job;
 #[cfg(test)]
 mod tests;
 mod webhook;
 
 use futures::future::BoxFuture;
 
+use self::job::Job;
 use self::webhook::Webhook;
+use crate::k8s::job::Jobs;
 use crate::model::text::clip;
 use crate::model::{CALL_TIMEOUT, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Target};
 use crate::policy::Reboot;
@@ -46,15 +50,26 @@ struct Progress {
     news: String,
     /// Polling again would tell no more.
     is_final: bool,
+    /// The last words of a Job that has failed.
+    log: Vec<String>,
+}
+
+impl Progress {
+    fn new(outcome: Outcome, news: impl Into<String>, is_final: bool) -> Self {
+        Self { outcome, news: news.into(), is_final, log: Vec::new() }
+    }
 }
 
 /// Returns the method's provider, with its settings from the policy. The `agent` method has none.
-fn provider(method: Method, policy: &Reboot) -> Option<Box<dyn Provider>> {
+fn provider(method: Method, policy: &Reboot, jobs: &Jobs) -> Option<Box<dyn Provider>> {
     match method {
         Method::Agent => None,
         Method::Webhook => Some(Box::new(Webhook(policy.webhook.clone()))),
         Method::Huawei => Some(Box::new(policy.huawei.clone())),
         Method::Aws => Some(Box::new(policy.aws.clone())),
+        Method::Job => {
+            Some(Box::new(Job { jobs: jobs.clone(), template: policy.job.clone(), time_limit: policy.method_timeout }))
+        }
     }
 }
 
@@ -81,8 +96,8 @@ fn clipped(answer: OperationStatus) -> OperationStatus {
 }
 
 /// Finds the machine that `method` would reboot.
-pub async fn locate(method: Method, target: &Target, policy: &Reboot) -> Result<String, LookupError> {
-    let provider = provider(method, policy).ok_or_else(|| LookupError::Other(NO_PROVIDER.into()))?;
+pub async fn locate(method: Method, target: &Target, policy: &Reboot, jobs: &Jobs) -> Result<String, LookupError> {
+    let provider = provider(method, policy, jobs).ok_or_else(|| LookupError::Other(NO_PROVIDER.into()))?;
     let found = in_time(provider.locate(target)).await;
     found.map_err(|obstacle| match obstacle {
         LookupError::Other(why) => LookupError::Other(clip(&why, MAX_MESSAGE)),
@@ -91,8 +106,8 @@ pub async fn locate(method: Method, target: &Target, policy: &Reboot) -> Result<
 }
 
 /// Asks for the reboot.
-pub async fn send(request: &ProviderRequest, policy: &Reboot) -> OperationStatus {
-    let Some(provider) = provider(request.attempt.method, policy) else {
+pub async fn send(request: &ProviderRequest, policy: &Reboot, jobs: &Jobs) -> OperationStatus {
+    let Some(provider) = provider(request.attempt.method, policy, jobs) else {
         return OperationStatus::new(Outcome::Refused, NO_PROVIDER);
     };
     let (Ok(answer) | Err(answer)) = in_time(provider.start(request)).await;
@@ -100,18 +115,18 @@ pub async fn send(request: &ProviderRequest, policy: &Reboot) -> OperationStatus
 }
 
 /// Asks what has become of the reboot. A failure to find out leaves the attempt's outcome as it was.
-pub async fn follow(request: &ProviderRequest, policy: &Reboot) -> OperationStatus {
+pub async fn follow(request: &ProviderRequest, policy: &Reboot, jobs: &Jobs) -> OperationStatus {
     let attempt = &request.attempt;
-    let polled = match provider(attempt.method, policy) {
+    let polled = match provider(attempt.method, policy, jobs) {
         Some(provider) => in_time(provider.poll(request)).await,
         None => Ok(None),
     };
-    let Progress { outcome, news, is_final } = match polled {
+    let Progress { outcome, news, is_final, log } = match polled {
         Ok(Some(progress)) => progress,
-        Ok(None) => Progress { outcome: attempt.outcome, news: attempt.progress.clone(), is_final: true },
+        Ok(None) => Progress::new(attempt.outcome, &attempt.progress, true),
         Err(error) => {
             let news = format!("its progress cannot be read: {}", error.message);
-            Progress { outcome: attempt.outcome, news, is_final: false }
+            Progress::new(attempt.outcome, news, false)
         }
     };
     clipped(OperationStatus {
@@ -121,5 +136,8 @@ pub async fn follow(request: &ProviderRequest, policy: &Reboot) -> OperationStat
         request_id: attempt.request_id.clone(),
         job: attempt.job.clone(),
         is_final,
+        // A cloud says so when it has not rebooted the machine. Nothing is known of what a failed Job has done.
+        may_have_acted: outcome == Outcome::Failed && attempt.method == Method::Job,
+        log,
     })
 }

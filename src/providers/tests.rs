@@ -8,6 +8,12 @@ use crate::model::Attempt;
 
 const KEY_FILES: [&str; 3] = ["token", "HUAWEICLOUD_SDK_AK", "HUAWEICLOUD_SDK_SK"];
 
+/// None of these tests makes a Job.
+fn no_cluster() -> Jobs {
+    let refuse = tower::service_fn(async |_| Err::<hyper::Response<kube::client::Body>, _>("there is no cluster"));
+    Jobs { client: kube::Client::new(refuse, "default"), own_namespace: "nodemend".into() }
+}
+
 /// Sends by the webhook and by Huawei Cloud, with the keys in `dir`, to a port that refuses connections.
 /// AWS is left to the end-to-end tests, because it reads this process's variables.
 async fn assert_unsent(dir: &Path, cause: &str) {
@@ -23,7 +29,7 @@ async fn assert_unsent(dir: &Path, cause: &str) {
     policy.huawei.credentials_dir = dir.into();
     let by = async |method| {
         let attempt = Attempt { method, ..Attempt::default() };
-        send(&ProviderRequest { target: Target::default(), attempt }, &policy).await
+        send(&ProviderRequest { target: Target::default(), attempt }, &policy, &no_cluster()).await
     };
     let (webhook, huawei) = tokio::join!(by(Method::Webhook), by(Method::Huawei));
     for answer in [webhook, huawei] {
@@ -58,7 +64,7 @@ async fn keys_that_never_finish_loading_leave_a_request_unsent() {
 async fn a_request_for_the_agent_method_is_refused_and_goes_to_no_provider() {
     let attempt = Attempt { method: Method::Agent, ..Attempt::default() };
     let request = ProviderRequest { target: Target::default(), attempt };
-    let answer = send(&request, &crate::policy::Policy::built_in().base.reboot).await;
+    let answer = send(&request, &crate::policy::Policy::built_in().base.reboot, &no_cluster()).await;
     assert_eq!(answer, OperationStatus::new(Outcome::Refused, NO_PROVIDER));
 }
 
@@ -78,7 +84,7 @@ async fn a_poll_that_fails_replaces_the_progress_and_keeps_the_first_reply_whate
         ..Attempt::default()
     };
     let request = ProviderRequest { target: Target::default(), attempt: attempt.clone() };
-    let answer = follow(&request, &policy).await;
+    let answer = follow(&request, &policy, &no_cluster()).await;
     assert!(answer.progress.starts_with("its progress cannot be read: there are no keys"), "{answer:?}");
     assert_eq!((answer.outcome, answer.message, answer.job), (attempt.outcome, attempt.message, attempt.job));
     assert!(!answer.is_final);

@@ -1,10 +1,11 @@
 //! The `webhook` method: asks the operator's own service to reboot the machine.
 
 use futures::future::BoxFuture;
+use serde::Serialize;
 
 use super::Provider;
 use super::exchange::{Exchange, credentials, unsent};
-use crate::model::{LookupError, OperationStatus, ProviderRequest, Target};
+use crate::model::{LookupError, OperationStatus, ProviderRequest, RepairId, Target};
 use crate::net::outbound;
 use crate::policy::Endpoint;
 
@@ -17,18 +18,20 @@ impl Provider for Webhook {
     }
 
     fn start<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<OperationStatus, OperationStatus>> {
-        Box::pin(post(&self.0, &request.target))
+        Box::pin(async {
+            let reply = post(&self.0, &request.target.id, &request.target).await?;
+            let detail = if reply.status.is_success() { "" } else { &reply.body };
+            Ok(reply.answer(format!("HTTP {} {detail}", reply.status)))
+        })
     }
 }
 
-async fn post(endpoint: &Endpoint, target: &Target) -> Result<OperationStatus, OperationStatus> {
+pub async fn post(endpoint: &Endpoint, key: &RepairId, body: &impl Serialize) -> Result<Exchange, OperationStatus> {
     let token = credentials(outbound::token(endpoint)).await?;
     let client = outbound::client().map_err(unsent)?;
-    let mut request = client.post(&endpoint.url).header("Idempotency-Key", target.id.as_str()).json(target);
+    let mut request = client.post(&endpoint.url).header("Idempotency-Key", key.as_str()).json(body);
     if let Some(token) = &token {
         request = request.bearer_auth(token);
     }
-    let reply = Exchange::make(request, token.as_deref().as_slice()).await?;
-    let detail = if reply.status.is_success() { "" } else { &reply.body };
-    Ok(reply.answer(format!("HTTP {} {detail}", reply.status)))
+    Exchange::make(request, token.as_deref().as_slice()).await
 }

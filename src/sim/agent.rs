@@ -62,7 +62,7 @@ impl Sim {
     pub(super) fn tell_agents(&mut self, key: &Key) {
         let concerned: Vec<NodeName> = match key {
             Key::Node(node) | Key::Health(node) => vec![node.clone()],
-            Key::Record(_) => return,
+            Key::Record(_) | Key::Request(_) => return,
             // Of these an agent reads only the pauses and the breaker.
             Key::Pool(_) | Key::Cluster => {
                 let snapshot = &self.store.snapshot;
@@ -164,6 +164,8 @@ impl Sim {
         let Some(agent) = &mut machine.agent else { return };
         let policy = machine.agents_policy.as_ref().unwrap_or(&self.policy);
         let moment = agent.moment(now);
+        let looks_for_file = agent.core.view.policy(policy).reboot.when_required.enabled && !machine.agent_is_old;
+        agent.core.reboot_required = looks_for_file.then_some(machine.required_file.is_some());
         let Decisions { restarts, mechanism, write } = agent.core.decide(policy, moment, Vec::new);
         let order = agent.core.view.spec().and_then(|spec| spec.reboot_order.clone()).filter(|_| mechanism.is_some());
         let patience = agent.core.view.policy(policy).reboot.method_timeout.third();

@@ -32,6 +32,11 @@ pub struct Fault {
     pub cure: Cure,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub struct RequiredFile {
+    pub survives_reboots: bool,
+}
+
 #[derive(Default)]
 pub struct Machine {
     pub id: MachineId,
@@ -51,6 +56,8 @@ pub struct Machine {
     pub alerts_begin_ahead: Period,
     /// Until then, its agent's probe for that fault passes and fails by turns.
     pub flicker: Option<(FaultName, Timestamp)>,
+    /// The file of `reboot.whenRequired`, while it exists.
+    pub required_file: Option<RequiredFile>,
     pub has_agent: bool,
     /// Its agent is the first release's, which neither reports its abilities nor announces its steps.
     pub agent_is_old: bool,
@@ -151,6 +158,12 @@ impl Sim {
         }
     }
 
+    pub(super) fn set_required_file(&mut self, node: &NodeName, file: Option<RequiredFile>) {
+        self.machine(node).required_file = file;
+        self.seen.push(Seen::MachineChanged { node: node.clone() });
+        self.sync_agent(node);
+    }
+
     pub(super) fn fix(&mut self, node: &NodeName, fault: &FaultName) {
         self.machine(node).faults.remove(fault);
         self.seen.push(Seen::Fixed { node: node.into(), fault: fault.into() });
@@ -220,6 +233,7 @@ impl Sim {
         machine.down = false;
         machine.boot_id = format!("boot-{}", now.as_millisecond()).into();
         machine.booted_at = Some(now);
+        machine.required_file.take_if(|file| !file.survives_reboots);
         for (name, fault) in machine.faults.clone() {
             match fault.cure {
                 Cure::Nothing if name == UNREACHABLE => {}

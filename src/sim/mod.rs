@@ -6,6 +6,7 @@ mod agent;
 mod alerts;
 #[cfg(test)]
 pub(crate) mod chaos;
+mod hooks;
 mod machine;
 pub mod outside;
 mod pods;
@@ -25,7 +26,7 @@ pub use self::scenario::Scenario;
 use self::store::Store;
 use crate::model::time::Period;
 use crate::model::{FaultName, NodeName, Outcome, Pod, ProviderRequest};
-use crate::plan::{Event, Key};
+use crate::plan::{Event, HookCall, Key};
 use crate::policy::Policy;
 
 type Task = Box<dyn FnOnce(&mut Sim)>;
@@ -60,6 +61,11 @@ enum Seen {
         acts: bool,
         was_down: bool,
     },
+    /// A hook's service has been called for the first time, or its Job has been made.
+    HookStarted {
+        call: Box<HookCall>,
+        is_repeat: bool,
+    },
     /// Something about the machine has changed that the API server does not show.
     MachineChanged {
         node: NodeName,
@@ -91,6 +97,7 @@ struct Sim {
     /// The nodes that an Alertmanager silence covers.
     silenced: BTreeSet<NodeName>,
     monitoring: alerts::Monitoring,
+    hooks: hooks::Hooks,
 }
 
 impl Sim {

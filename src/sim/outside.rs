@@ -1,8 +1,10 @@
 //! The one interpreter of requests that is not the controller's. The simulation and the planner's tests share it.
 
+use super::pods::{BUDGETED, GUARDED};
 use super::store::Store;
-use crate::model::{LookupError, OperationStatus, ProviderRequest, Uid};
-use crate::plan::{Event, Request, Response};
+use crate::model::{HookStatus, JobName, LookupError, NodeName, OperationStatus, ProviderRequest, Uid};
+use crate::plan::{Event, HookCall, Request, Response};
+use crate::policy::Selector;
 use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
 
@@ -16,6 +18,10 @@ pub trait Outside {
     fn locate(&mut self, request: &ProviderRequest) -> Result<String, LookupError>;
 
     fn poll(&mut self, request: &ProviderRequest) -> OperationStatus;
+
+    fn call_hook(&mut self, call: &HookCall) -> HookStatus;
+
+    fn delete_job(&mut self, job: &JobName);
 
     /// Returns why the eviction is refused, if it is.
     fn evict(&mut self, pod: &Uid) -> Option<String>;
@@ -46,6 +52,21 @@ pub fn perform(outside: &mut impl Outside, request: Request) -> Result<Option<Re
             let answer = outside.poll(&request);
             Some(Response::Operation(request, answer))
         }
+        Request::CallHook(call) => {
+            let status = outside.call_hook(&call);
+            Some(Response::Hook(call, status))
+        }
+        Request::FindBudget(pod) => {
+            let budget = [BUDGETED, GUARDED].contains(&pod.name.as_str()).then(|| pod.name.clone());
+            Some(Response::Budget { pod: pod.uid, budget })
+        }
+        Request::DeleteJob(job) => {
+            outside.delete_job(&job);
+            None
+        }
+        Request::SelectNodes { request, selector } => {
+            Some(Response::Selection { request, nodes: select_nodes(outside.store(), selector) })
+        }
         Request::Evict { uid, .. } => Some(Response::Eviction { refusal: outside.evict(&uid), pod: uid }),
         Request::AskAlertmanager => Some(Response::Alertmanager(outside.ask_alertmanager())),
         Request::AskPrometheus => Some(Response::Prometheus(outside.ask_prometheus())),
@@ -55,4 +76,12 @@ pub fn perform(outside: &mut impl Outside, request: Request) -> Result<Option<Re
         }
     };
     Ok(response)
+}
+
+/// In the model, a node's only label is `pool`.
+fn select_nodes(store: &Store, selector: String) -> Result<Vec<NodeName>, String> {
+    let selector = Selector::try_from(serde_json::Value::from(selector))?;
+    let nodes = store.snapshot.nodes.iter();
+    let matching = nodes.filter(|(_, node)| selector.matches(&[("pool".into(), node.value.pool.to_string())].into()));
+    Ok(matching.map(|(name, _)| name.clone()).collect())
 }

@@ -7,6 +7,8 @@ use crate::model::{NodeName, Pod, TAINT, Uid};
 pub const BUDGETED: &str = "budgeted";
 /// The name of a pod that `nodeName` ties to its node, so that it comes back in spite of a cordon.
 pub const PINNED: &str = "pinned";
+/// The name of a pod that comes back like that, and has a budget which allows its eviction.
+pub const GUARDED: &str = "guarded";
 
 impl Sim {
     /// Brings the node's pods into line with its marks and its kubelet.
@@ -19,7 +21,7 @@ impl Sim {
         let taint_evicts = marks.taints.iter().any(|taint| taint.key == TAINT && taint.effect == "NoExecute");
         let takes_pods = !marks.has_taint() && !marks.is_cordoned();
         for wanted in &machine.workload {
-            let may_land = takes_pods || wanted.name == PINNED && !taint_evicts;
+            let may_land = takes_pods || [PINNED, GUARDED].contains(&wanted.name.as_str()) && !taint_evicts;
             if may_land && pods.iter().all(|pod| pod.name != wanted.name) {
                 // In the workload, an owner is given by its name.
                 let owner =

@@ -3,8 +3,8 @@
 use super::outside::Outside;
 use super::store::Store;
 use super::{Seen, Sim};
-use crate::model::{LookupError, OperationStatus, Outcome, ProviderRequest, Uid};
-use crate::plan::Event;
+use crate::model::{HookStatus, JobName, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Uid};
+use crate::plan::{Event, HookCall};
 use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
 
@@ -45,7 +45,7 @@ impl Outside for Sim {
     }
 
     fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
-        let (target, is_cloud) = (&request.target, request.attempt.method.needs_lookup());
+        let (target, method) = (&request.target, request.attempt.method);
         let behaviour = self.provider_behaviour(request);
         let outcome = match behaviour {
             Behaviour::Works | Behaviour::Hangs | Behaviour::FailsLater => Outcome::Accepted,
@@ -54,7 +54,8 @@ impl Outside for Sim {
             Behaviour::ActsAndErrs => Outcome::Unknown,
         };
         let machine = self.machines.get(&target.node);
-        let is_repeat = !is_cloud && machine.is_some_and(|machine| machine.rebooted_for.contains(&target.id));
+        let is_repeat =
+            method.abilities().repeatable && machine.is_some_and(|machine| machine.rebooted_for.contains(&target.id));
         let acts = matches!(behaviour, Behaviour::Works | Behaviour::ActsAndErrs) && !is_repeat;
         let was_down = machine.is_some_and(|machine| machine.down);
         self.seen.push(Seen::RebootAsked { request: Box::new(request.clone()), outcome, acts, was_down });
@@ -64,7 +65,7 @@ impl Outside for Sim {
         } else if behaviour == Behaviour::Hangs {
             self.resolve_all(&target.node);
         }
-        let job = if is_cloud && behaviour == Behaviour::FailsLater { DOOMED_JOB } else { "" };
+        let job = if method.needs_lookup() && behaviour == Behaviour::FailsLater { DOOMED_JOB } else { "" };
         Some(OperationStatus { job: job.into(), ..OperationStatus::new(outcome, "") })
     }
 
@@ -80,7 +81,16 @@ impl Outside for Sim {
         } else {
             request.attempt.outcome
         };
-        OperationStatus::new(outcome, "")
+        let may_have_acted = outcome == Outcome::Failed && request.attempt.method == Method::Job;
+        OperationStatus { may_have_acted, ..OperationStatus::new(outcome, "") }
+    }
+
+    fn call_hook(&mut self, call: &HookCall) -> HookStatus {
+        self.answer_hook(call)
+    }
+
+    fn delete_job(&mut self, job: &JobName) {
+        self.hooks.jobs.remove(job);
     }
 
     fn evict(&mut self, pod: &Uid) -> Option<String> {

@@ -45,6 +45,7 @@ fn copy(from: &Snapshot, to: &mut Snapshot, key: &Key) {
         Key::Pool(name) => entry(&from.pools, &mut to.pools, name),
         Key::Cluster => entry(&from.clusters, &mut to.clusters, key.name()),
         Key::Record(name) => entry(&from.records, &mut to.records, name),
+        Key::Request(name) => entry(&from.requests, &mut to.requests, name),
     }
 }
 

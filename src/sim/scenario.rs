@@ -8,10 +8,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Sim;
-use super::machine::{Cure, Machine};
+use super::hooks::Behaviour;
+use super::machine::{Cure, Machine, RequiredFile};
 use super::timeline::Timeline;
+use crate::api::RepairRequestSpec;
 use crate::model::time::Period;
-use crate::model::{FaultName, Node, Pod};
+use crate::model::{FaultName, Node, Pod, Step};
 use crate::policy::Policy;
 use crate::policy::yaml::{Document, Mistake, nearest, typed};
 
@@ -27,13 +29,25 @@ pub struct Scenario {
     duration: Period,
     pools: BTreeMap<String, Pool>,
     faults: Vec<Trouble>,
+    requests: Vec<Request>,
+    reboot_required: Vec<Patch>,
+    hooks: BTreeMap<String, Behaviour>,
 }
 
 impl Default for Scenario {
     fn default() -> Self {
         // A Monday, at 09:00 UTC.
         let start = Timestamp::constant(1_799_053_200, 0);
-        Self { version: 0, start, duration: Period::minutes(240), pools: BTreeMap::new(), faults: Vec::new() }
+        Self {
+            version: 0,
+            start,
+            duration: Period::minutes(240),
+            pools: BTreeMap::new(),
+            faults: Vec::new(),
+            requests: Vec::new(),
+            reboot_required: Vec::new(),
+            hooks: BTreeMap::new(),
+        }
     }
 }
 
@@ -58,6 +72,23 @@ struct Trouble {
     fault: String,
     cured_by: Cure,
     lasts: Option<Period>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Request {
+    at: Period,
+    nodes: Vec<String>,
+    action: Step,
+    now: bool,
+}
+
+/// The file of `reboot.whenRequired` appears.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Patch {
+    at: Period,
+    nodes: Vec<String>,
 }
 
 impl Scenario {
@@ -102,22 +133,21 @@ impl Scenario {
         if self.duration > LONGEST {
             return Err(Mistake::at(&["duration"], "is over a week; write a shorter one"));
         }
+        for (index, request) in self.requests.iter().enumerate() {
+            self.check_entry("requests", index, request.at, &request.nodes)?;
+        }
+        for (index, patch) in self.reboot_required.iter().enumerate() {
+            self.check_entry("rebootRequired", index, patch.at, &patch.nodes)?;
+        }
+        let is_hook =
+            |name: &String| policy.all_pools().flat_map(|pool| pool.hooks.all()).any(|(_, it)| it.name == *name);
+        if let Some(name) = self.hooks.keys().find(|name| !is_hook(name)) {
+            return Err(Mistake::at(&["hooks", name], "is no hook of the policy; correct its name, or remove it"));
+        }
         for (index, trouble) in self.faults.iter().enumerate() {
             let mistake = |key, message: String| Err(Mistake::at(&["faults", &index.to_string(), key], message));
-            if trouble.at >= self.duration {
-                return mistake("at", format!("is after the scenario's end; raise `duration` above {}", trouble.at));
-            }
-            if trouble.nodes.is_empty() {
-                return mistake("nodes", "is empty; list nodes or pools, like [web-1]".into());
-            }
-            for name in &trouble.nodes {
-                let nodes = self.named(name);
-                let Some((_, pool)) = nodes.first() else {
-                    return mistake(
-                        "nodes",
-                        format!("`{name}` is no pool or node; a pool's nodes are POOL-1, POOL-2 and so on"),
-                    );
-                };
+            self.check_entry("faults", index, trouble.at, &trouble.nodes)?;
+            for (_, pool) in trouble.nodes.iter().filter_map(|name| self.named(name).pop()) {
                 let faults = &policy.pool(pool).faults;
                 if policy.pool(pool).fault_called(&trouble.fault).is_none() {
                     let names = || faults.keys().map(FaultName::as_str);
@@ -130,6 +160,40 @@ impl Scenario {
         Ok(())
     }
 
+    fn check_entry(&self, list: &str, index: usize, at: Period, nodes: &[String]) -> Result<(), Mistake> {
+        let mistake = |key, message: String| Err(Mistake::at(&[list, &index.to_string(), key], message));
+        if at >= self.duration {
+            return mistake("at", format!("is after the scenario's end; raise `duration` above {at}"));
+        }
+        if nodes.is_empty() {
+            return mistake("nodes", "is empty; list nodes or pools, like [web-1]".into());
+        }
+        match nodes.iter().find(|name| self.named(name).is_empty()) {
+            Some(name) => {
+                mistake("nodes", format!("`{name}` is no pool or node; a pool's nodes are POOL-1, POOL-2 and so on"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn schedule_requests(&self, sim: &mut Sim) {
+        let all =
+            |names: &[String]| Vec::from_iter(names.iter().flat_map(|name| self.named(name)).map(|(node, _)| node));
+        for (index, Request { at, nodes, action, now }) in self.requests.iter().enumerate() {
+            let spec =
+                RepairRequestSpec { action: action.to_string(), nodes: all(nodes), now: *now, ..Default::default() };
+            sim.at(self.start + *at, move |sim| {
+                sim.store.create_request(&format!("request-{}", index + 1), spec, sim.now)
+            });
+        }
+        for patch in &self.reboot_required {
+            for node in all(&patch.nodes) {
+                let file = Some(RequiredFile { survives_reboots: false });
+                sim.later_on(&node.into(), self.start + patch.at, move |sim, node| sim.set_required_file(node, file));
+            }
+        }
+    }
+
     /// The timeline and the totals.
     pub fn run(&self, policy: Policy) -> String {
         let mut sim = Sim::new(policy, self.start);
@@ -139,7 +203,9 @@ impl Scenario {
                 Machine { has_agent: self.pools[pool].agent, workload: vec![app.clone()], ..Machine::default() };
             sim.join(&name.into(), Node { pool: pool.into(), ..Node::default() }, machine);
         }
+        sim.hooks.behaviours = self.hooks.iter().map(|(name, behaviour)| (name.clone(), vec![*behaviour])).collect();
         sim.start_replica(0);
+        self.schedule_requests(&mut sim);
         for trouble in &self.faults {
             for (node, pool) in trouble.nodes.iter().flat_map(|name| self.named(name)) {
                 let fault = sim
@@ -174,6 +240,9 @@ mod tests {
             ("version: 1\npools: {web: {nodes: 1001}}".into(), "line 2: pools: write 1 to 1000 nodes"),
             ("version: 1\npools: {web: {agent: true}}".into(), "line 2: pools.web: has no nodes"),
             (format!("{head}duration: 8d"), "line 4: duration: is over a week"),
+            (format!("{head}requests: [{{nodes: [db]}}]"), "line 4: requests.0.nodes: `db` is no pool or node"),
+            (format!("{head}rebootRequired: [{{at: 5h}}]"), "line 4: rebootRequired.0.at: is after the scenario's end"),
+            (format!("{head}hooks: {{burn-in: {{fails: true}}}}"), "line 4: hooks.burn-in: is no hook of the policy"),
             (format!("{head}- {{fault: CRIProblem}}"), "line 4: faults.0.nodes: is empty"),
             (
                 format!("{head}- {{nodes: [web-3], fault: CRIProblem}}"),

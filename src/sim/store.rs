@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{NodeHealthSpec, NodeRepairSpec};
+use jiff::Timestamp;
+
+use crate::api::{NodeHealthSpec, NodeRepairSpec, RepairRequestSpec};
 use crate::model::{Node, RepairId, RepairStatus, Table, Version, Versioned};
-use crate::plan::{Change, Health, Key, Preconditions, RecordState, Snapshot};
+use crate::plan::{Change, Health, Key, NodeRequest, Preconditions, RecordState, Snapshot};
 
 #[derive(Default)]
 pub struct Store {
@@ -52,10 +54,14 @@ impl Store {
             Change::Record(spec, status) => {
                 *touch(&mut snapshot.records, name, version) = RecordState::from(&status);
                 match self.records.iter_mut().find(|(known, ..)| *known == name) {
-                    Some((_, _, known)) => *known = status,
+                    Some((_, known_spec, known_status)) => {
+                        known_spec.last_action = spec.last_action;
+                        *known_status = status;
+                    }
                     None => self.records.push((name.into(), spec, status)),
                 }
             }
+            Change::Request(status) => touch(&mut snapshot.requests, name, version).set_status(status),
             Change::Delete => drop(self.terminating.insert(key.clone())),
         }
         if self.terminating.contains(key) && !self.has_finalizer(key) {
@@ -74,7 +80,7 @@ impl Store {
             Key::Health(name) => snapshot.healths.get(name).is_some_and(|health| health.value.spec.in_use()),
             Key::Pool(name) => snapshot.pools.get(name).is_some_and(|pool| pool.value.in_use()),
             Key::Cluster => snapshot.cluster().is_some_and(|cluster| cluster.in_use()),
-            Key::Node(_) | Key::Record(_) => false,
+            Key::Node(_) | Key::Record(_) | Key::Request(_) => false,
         }
     }
 
@@ -88,6 +94,7 @@ impl Store {
             Key::Pool(_) => drop(snapshot.pools.remove(name)),
             Key::Cluster => drop(snapshot.clusters.remove(name)),
             Key::Record(_) => drop(snapshot.records.remove(name)),
+            Key::Request(_) => drop(snapshot.requests.remove(name)),
         }
     }
 
@@ -95,6 +102,17 @@ impl Store {
     pub fn node(&mut self, name: &str) -> &mut Node {
         self.bump(Key::Node(name.into()));
         touch(&mut self.snapshot.nodes, name, self.version)
+    }
+
+    pub fn create_request(&mut self, name: &str, spec: RepairRequestSpec, now: Timestamp) {
+        let uid = format!("{name}-{}", self.version).into();
+        *self.request(name) = NodeRequest { uid, created_at: now, spec, ..NodeRequest::default() };
+    }
+
+    /// For a write by someone else.
+    pub fn request(&mut self, name: &str) -> &mut NodeRequest {
+        self.bump(Key::Request(name.into()));
+        touch(&mut self.snapshot.requests, name, self.version)
     }
 
     /// For a write by someone else. The `NodeHealth` is created if it is missing.

@@ -6,8 +6,10 @@ use std::fmt::Write;
 use jiff::Timestamp;
 
 use super::{Seen, Sim};
+use crate::api::{RequestPhase, RequestStatus};
+use crate::model::text::count;
 use crate::model::time::Period;
-use crate::model::{Action, NodeName, Phase, Transition};
+use crate::model::{Action, NodeName, Phase, RequestName, Transition};
 use crate::plan::Key;
 
 #[derive(Default)]
@@ -19,6 +21,8 @@ pub struct Timeline {
     /// The nodes that are faulty, down or marked, and since when.
     out: BTreeMap<NodeName, Timestamp>,
     lost: std::time::Duration,
+    /// The phase in which each request was last seen.
+    requests: BTreeMap<RequestName, RequestPhase>,
 }
 
 struct Line {
@@ -48,15 +52,32 @@ impl Timeline {
                 (node, Some("the machine reboots".into()))
             }
             Seen::Changed(Key::Node(node)) => (node, None),
+            Seen::Changed(Key::Request(name)) => return self.note_request(sim, &name),
             _ => return,
         };
         let machine = &sim.machines[&node];
-        if machine.down || !machine.faults.is_empty() || sim.store.snapshot.nodes[&node].value.marks.state.is_some() {
+        if machine.down || !machine.faults.is_empty() || sim.store.snapshot.nodes[&node].value.marks.is_cordoned() {
             self.out.entry(node.clone()).or_insert(sim.now);
         } else if let Some(since) = self.out.remove(&node) {
             self.lost += Period::between(since, sim.now).std();
         }
         self.lines.extend(text.map(|text| Line { at: sim.now, node, text, is_wait }));
+    }
+
+    fn note_request(&mut self, sim: &Sim, name: &RequestName) {
+        let Some(request) = sim.store.snapshot.requests.get(name).map(|request| &request.value) else { return };
+        let RequestStatus { phase, done, total, message, updated_at, .. } = &request.status;
+        if updated_at.is_none() || self.requests.insert(name.clone(), *phase) == Some(*phase) {
+            return;
+        }
+        let text = match phase {
+            RequestPhase::Pending => {
+                format!("asks for a {} of {}", request.spec.action, count(*total as usize, "node"))
+            }
+            RequestPhase::Running => return,
+            _ => format!("{phase}, with {done} of {total} done: {message}"),
+        };
+        self.lines.push(Line { at: sim.now, node: name.as_str().into(), text, is_wait: false });
     }
 
     pub fn finish(self, sim: &Sim) -> String {

@@ -1,8 +1,12 @@
 //! The API server as plain JSON, so that tests see what a user sees and share no type with nodemend.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use reqwest::{Client, Method, StatusCode};
 use serde_json::Value;
+
+use super::net::Task;
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -12,8 +16,12 @@ pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 pub const HEALTHS: &str = "/apis/nodemend.io/v1alpha1/nodehealths";
 pub const REPAIRS: &str = "/apis/nodemend.io/v1alpha1/noderepairs";
 pub const POOLS: &str = "/apis/nodemend.io/v1alpha1/repairpools";
+pub const REQUESTS: &str = "/apis/nodemend.io/v1alpha1/repairrequests";
 pub const CLUSTERS: &str = "/apis/nodemend.io/v1alpha1/repairclusters";
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+/// Longer than any test.
+const WATCH_FOR: Duration = Duration::from_secs(1800);
 
 #[derive(Clone)]
 pub struct Api {
@@ -61,6 +69,23 @@ impl Api {
     pub async fn patch(&self, collection: &str, name: &str, patch: Value) -> Value {
         let path = format!("{collection}/{name}");
         self.send(Method::PATCH, &path, Some(patch)).await.unwrap()
+    }
+
+    /// Shows `take` each version of an object that comes after the version `from`, until the task is dropped.
+    pub async fn watch(&self, collection: &str, from: &str, mut take: impl FnMut(Value) + Send + 'static) -> Task {
+        let url = format!("{}{collection}?watch=true&resourceVersion={from}", self.url);
+        let mut reply = self.http.get(url).bearer_auth(&self.token).timeout(WATCH_FOR).send().await.unwrap();
+        Task::spawn(async move {
+            let mut unread = Vec::new();
+            while let Some(chunk) = reply.chunk().await.unwrap() {
+                unread.extend_from_slice(&chunk);
+                while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
+                    let line: Vec<_> = unread.drain(..=end).collect();
+                    let mut event: Value = serde_json::from_slice(&line).unwrap();
+                    take(event["object"].take());
+                }
+            }
+        })
     }
 
     pub async fn delete(&self, collection: &str, name: &str) {

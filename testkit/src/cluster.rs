@@ -256,7 +256,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() && self.api_server.is_some() {
-            let kinds = "nodehealths,noderepairs,repairpools,repairclusters";
+            let kinds = "nodehealths,noderepairs,repairpools,repairclusters,repairrequests";
             let args = ["get", kinds, "-o=yaml", "--request-timeout=10s"];
             if let Ok(output) = self.kubectl_command(&args).output() {
                 eprintln!("--- {kinds}\n{}", String::from_utf8_lossy(&output.stdout));

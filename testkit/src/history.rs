@@ -1,56 +1,39 @@
-//! Every version that the Nodes go through, including those too brief for a poll to see.
+//! Every version that the objects of a collection go through, including those too brief for a poll to see.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex};
 
 use reqwest::Method;
 use serde_json::Value;
 
 use super::{
-    api::{Api, NODES, items, text},
+    api::{Api, items, text},
     net::Task,
     wait::wait_until,
 };
 
-/// Longer than any test.
-const WATCH_FOR: Duration = Duration::from_secs(1800);
-
-pub struct NodeHistory {
+pub struct History {
     api: Api,
+    collection: &'static str,
     versions: Arc<Mutex<Vec<Value>>>,
     _watch: Task,
 }
 
-impl NodeHistory {
-    /// Starts with the Nodes as they are now.
-    pub async fn record(api: &Api) -> Self {
-        let list = api.send(Method::GET, NODES, None).await.unwrap();
+impl History {
+    /// Starts with the objects as they are now.
+    pub async fn record(api: &Api, collection: &'static str) -> Self {
+        let list = api.send(Method::GET, collection, None).await.unwrap();
         let versions = Arc::new(Mutex::new(items(&list["items"]).to_vec()));
-        let url = format!("{}{NODES}?watch=true&resourceVersion={}", api.url, version(&list));
-        let mut reply = api.http.get(url).bearer_auth(&api.token).timeout(WATCH_FOR).send().await.unwrap();
         let recorded = versions.clone();
-        let _watch = Task::spawn(async move {
-            let mut unread = Vec::new();
-            while let Some(chunk) = reply.chunk().await.unwrap() {
-                unread.extend_from_slice(&chunk);
-                while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
-                    let line: Vec<_> = unread.drain(..=end).collect();
-                    let mut event: Value = serde_json::from_slice(&line).unwrap();
-                    recorded.lock().unwrap().push(event["object"].take());
-                }
-            }
-        });
-        Self { api: api.clone(), versions, _watch }
+        let _watch = api.watch(collection, version(&list), move |object| recorded.lock().unwrap().push(object)).await;
+        Self { api: api.clone(), collection, versions, _watch }
     }
 
     /// The versions in the order of their writing, once the watch has caught up with the present.
     pub async fn until_now(&self) -> Vec<Value> {
-        let nodes = self.api.list(NODES).await;
-        wait_until("the history of the Nodes to catch up", async || {
+        let objects = self.api.list(self.collection).await;
+        wait_until("the history to catch up", async || {
             let versions = self.versions.lock().unwrap();
-            nodes.iter().all(|node| versions.iter().any(|seen| version(seen) == version(node)))
+            objects.iter().all(|object| versions.iter().any(|seen| version(seen) == version(object)))
         })
         .await;
         self.versions.lock().unwrap().clone()

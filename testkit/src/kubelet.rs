@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     api::{Api, NODES, items, name, text},
+    jobs::Ending,
     machine::{Condition, Machine},
     net::Task,
 };
@@ -93,6 +94,7 @@ impl Kubelet {
     }
 
     fn status(&self, boot_id: &str, ready_since: &str) -> Value {
+        let is_read_only = self.machine.running().is_some_and(|(condition, _)| condition == Condition::ReadOnly);
         let resources = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
         json!({
             "capacity": resources,
@@ -103,6 +105,12 @@ impl Kubelet {
                 "type": "Ready",
                 "status": "True",
                 "reason": "KubeletReady",
+                "lastHeartbeatTime": now(),
+                "lastTransitionTime": ready_since,
+            }, {
+                // Only a policy that names this type takes it for a fault.
+                "type": "EmulatedDiskFault",
+                "status": if is_read_only { "True" } else { "False" },
                 "lastHeartbeatTime": now(),
                 "lastTransitionTime": ready_since,
             }],
@@ -127,6 +135,12 @@ impl Kubelet {
         if metadata["deletionTimestamp"].is_string() {
             let gone = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}});
             self.api.send(Method::DELETE, &path, Some(gone)).await?;
+        } else if !finished && let Some(ending) = Ending::of(pod) {
+            self.api.send(Method::PATCH, &format!("{path}/status"), Some(ending.status(pod))).await?;
+            self.machine.note_job(pod);
+            if ending == Ending::Reboots {
+                self.machine.reboot();
+            }
         } else if !finished && !is_ready(pod) {
             let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": now()});
             let containers: Vec<_> = items(&pod["spec"]["containers"])

@@ -14,6 +14,7 @@ pub mod fleet;
 pub mod golden;
 pub mod guest;
 pub mod history;
+pub mod jobs;
 pub mod kubelet;
 pub mod machine;
 pub mod monitoring;

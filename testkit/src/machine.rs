@@ -5,6 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde_json::Value;
+
 use super::net::random_id;
 
 const BOOT_TIME: Duration = Duration::from_secs(2);
@@ -28,8 +30,10 @@ struct State {
     system_uuid: String,
     boot_id: String,
     up_at: Instant,
-    held: bool,
+    /// It stays down once it has had more reboots than this.
+    held_after: Option<usize>,
     reboots: usize,
+    jobs: Vec<Value>,
 }
 
 impl Machine {
@@ -39,7 +43,8 @@ impl Machine {
             system_uuid: random_id(),
             boot_id: random_id(),
             up_at: Instant::now(),
-            held: false,
+            held_after: None,
+            jobs: Vec::new(),
             reboots: 0,
         })))
     }
@@ -70,11 +75,26 @@ impl Machine {
     /// Keeps the machine down after its first reboot until [`Self::finish_boot`], so that a test
     /// can look at a repair in progress.
     pub fn hold_boot(&self) {
-        self.state().held = true;
+        self.state().held_after = Some(0);
+    }
+
+    /// The same, for a machine that may have rebooted before.
+    pub fn hold_next_boot(&self) {
+        let mut state = self.state();
+        state.held_after = Some(state.reboots);
+    }
+
+    pub(super) fn note_job(&self, pod: &Value) {
+        self.state().jobs.push(pod.clone());
+    }
+
+    /// The pod of each Job that has run on it.
+    pub fn jobs(&self) -> Vec<Value> {
+        self.state().jobs.clone()
     }
 
     pub fn finish_boot(&self) {
-        self.state().held = false;
+        self.state().held_after = None;
     }
 
     pub fn reboots(&self) -> usize {
@@ -84,7 +104,7 @@ impl Machine {
     /// The condition and boot ID, unless the machine is down.
     pub fn running(&self) -> Option<(Condition, String)> {
         let state = self.state();
-        let down = Instant::now() < state.up_at || (state.held && state.reboots > 0);
+        let down = Instant::now() < state.up_at || state.held_after.is_some_and(|reboots| state.reboots > reboots);
         (!down).then(|| (state.condition, state.boot_id.clone()))
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    api::{Api, EVENTS, HEALTHS, NODES, PODS, POOLS, REPAIRS, items, name, text},
+    api::{Api, EVENTS, HEALTHS, NODES, PODS, POOLS, REPAIRS, REQUESTS, items, name, text},
     wait::{wait_for, wait_until},
 };
 
@@ -100,6 +100,15 @@ impl Api {
         }
     }
 
+    /// Waits until the request has ended, in whatever way, and returns its status.
+    pub async fn wait_request(&self, request: &str) -> Value {
+        wait_for(&format!("the request {request} to end"), async || {
+            let status = self.get(REQUESTS, request).await["status"].take();
+            status["endedAt"].is_string().then_some(status)
+        })
+        .await
+    }
+
     /// The open faults in the node's `NodeHealth`.
     pub async fn faults(&self, node: &str) -> Vec<Value> {
         items(&self.get(HEALTHS, node).await["spec"]["faults"]).to_vec()
@@ -112,6 +121,11 @@ impl Api {
             faults.find(|fault| fault["reason"] == reason)
         })
         .await
+    }
+
+    /// Waits until the controller has seen a node of the pool.
+    pub async fn wait_known(&self, pool: &str) {
+        wait_until(&format!("the controller to know of pool {pool}"), async || self.pool(pool).await.is_object()).await;
     }
 
     /// The spec of the pool's `RepairPool`, or `Null`.
@@ -160,6 +174,10 @@ impl Api {
     pub async fn hold_drain(&self, node: &str) {
         self.run_pod(node, node, tolerate_for(600)).await;
     }
+}
+
+pub fn request(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "nodemend.io/v1alpha1", "kind": "RepairRequest", "metadata": {"name": name}, "spec": spec})
 }
 
 /// A pod that is bound to the node and labelled `app=<pod>`.

@@ -41,7 +41,7 @@ pub fn helm(kubeconfig: &Path, verb: &str) -> Command {
     helm
 }
 
-fn template() -> Command {
+pub fn template() -> Command {
     let mut helm = helm(Path::new("/dev/null"), "template");
     helm.arg("--kube-version=1.30.0");
     helm
@@ -64,7 +64,7 @@ async fn install(cluster: &Cluster) -> String {
     notes
 }
 
-async fn account_token(cluster: &Cluster, account: &str, bound_to: Value) -> String {
+pub async fn account_token(cluster: &Cluster, account: &str, bound_to: Value) -> String {
     let path = format!("/api/v1/namespaces/ops/serviceaccounts/{account}/token");
     text(&cluster.api.create(&path, json!({"spec": {"boundObjectRef": bound_to}})).await["status"]["token"]).into()
 }
@@ -158,23 +158,28 @@ async fn upgrade_keeps_the_token_and_the_pods_and_uninstall_keeps_the_records() 
     stdout_of(helm(&cluster.kubeconfig, "uninstall"), "").await;
     let kinds = "deploy,ds,svc,pdb,quota,cm,secret,sa,role,rolebinding,clusterrole,clusterrolebinding,validatingadmissionpolicy";
     assert_eq!(cluster.kubectl(&["get", kinds, "-A", "-o=name", "-l=app.kubernetes.io/name=nodemend"]).await, "");
-    assert_eq!(api.list(CRDS).await.len(), 4);
+    assert_eq!(api.list(CRDS).await.len(), 5);
     install(&cluster).await;
     assert_eq!(api.list(HEALTHS).await.len(), 1);
+}
+
+/// For a cluster that has the chart. Also returns the controller's token.
+pub async fn lab_with_the_charts_account(cluster: Cluster, policy: Value) -> (Lab, String) {
+    let token = account_token(&cluster, "nodemend", Value::Null).await;
+    let fleet = Fleet::start(&cluster.api).await;
+    let rebooter = Rebooter::start(&fleet).await;
+    let policy = Policy::new(cluster.dir(), &rebooter, policy);
+    let mut controller = Controller::new(cluster.dir(), &cluster.write_kubeconfig("controller", &token), &policy.path);
+    controller.namespace = "ops";
+    controller.start().await;
+    (Lab { alerts: Alerts::new(&controller), controller, policy, rebooter, fleet, cluster }, token)
 }
 
 #[tokio::test]
 async fn the_controllers_account_is_enough_for_a_repair() {
     let cluster = Cluster::start().await;
     install(&cluster).await;
-    let token = account_token(&cluster, "nodemend", Value::Null).await;
-    let fleet = Fleet::start(&cluster.api).await;
-    let rebooter = Rebooter::start(&fleet).await;
-    let policy = Policy::new(cluster.dir(), &rebooter, json!({}));
-    let mut controller = Controller::new(cluster.dir(), &cluster.write_kubeconfig("controller", &token), &policy.path);
-    controller.namespace = "ops";
-    controller.start().await;
-    let lab = Lab { alerts: Alerts::new(&controller), controller, policy, rebooter, fleet, cluster };
+    let (lab, token) = lab_with_the_charts_account(cluster, json!({})).await;
 
     lab.fleet.add("worker", "a").await;
     lab.run_pod("worker", "app", json!([])).await;
@@ -197,7 +202,7 @@ fn health(node: &str, spec: Value) -> Value {
     json!({"apiVersion": "nodemend.io/v1alpha1", "kind": "NodeHealth", "metadata": {"name": node}, "spec": spec})
 }
 
-async fn refused(api: &Api, method: Method, path: &str, body: Option<Value>, why: &str) {
+pub async fn refused(api: &Api, method: Method, path: &str, body: Option<Value>, why: &str) {
     let error = api.send(method, path, body).await.expect_err("it is refused").to_string();
     assert!(error.contains("403 Forbidden") && error.contains(why), "{error}");
 }
@@ -246,8 +251,8 @@ async fn rendering_is_repeatable_and_every_image_follows_the_registry() {
     assert_eq!(first, stdout_of(template(), &values.to_string()).await);
     let images: Vec<_> = first.lines().filter_map(|line| line.trim().strip_prefix("image: ")).collect();
     assert_eq!(images, [r#""example.com/mirror/nodemend:7""#; 3]);
-    assert_eq!(first.matches("argocd.argoproj.io/sync-options: Prune=false,Delete=false").count(), 4);
-    assert_eq!(first.matches("kustomize.toolkit.fluxcd.io/prune: disabled").count(), 4);
+    assert_eq!(first.matches("argocd.argoproj.io/sync-options: Prune=false,Delete=false").count(), 5);
+    assert_eq!(first.matches("kustomize.toolkit.fluxcd.io/prune: disabled").count(), 5);
 
     let objects = render(json!({"token": {"existingSecret": "mine"}})).await;
     let pod = &find(&objects, "Deployment")["spec"]["template"]["spec"];

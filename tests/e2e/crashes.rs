@@ -6,7 +6,7 @@ use serde_json::json;
 use testkit::{
     Lab,
     api::{HEALTHS, NODES, name},
-    history::NodeHistory,
+    history::History,
     machine::Condition,
     objects::Marks,
     proxy::{Fate, Proxy},
@@ -107,7 +107,7 @@ async fn two_leaders_that_are_killed_at_random_never_mark_two_nodes_of_a_pool() 
         lab.fleet.add(node, &node[..1]).await;
         lab.run_pod(node, node, json!([])).await;
     }
-    let history = NodeHistory::record(&lab).await;
+    let history = History::record(&lab, NODES).await;
 
     let (api, alerts, machines) = (&lab.cluster.api, &lab.alerts, &lab.fleet.machines);
     let kills = Cell::new(0);

@@ -1,7 +1,7 @@
 //! `nodemend retry` on a node whose repair has failed.
 
 use serde_json::json;
-use testkit::{Lab, READ_ONLY, history::NodeHistory, objects::Marks, wait::wait_until};
+use testkit::{Lab, READ_ONLY, api::NODES, history::History, objects::Marks, wait::wait_until};
 
 #[tokio::test]
 async fn a_retry_keeps_the_node_marked_and_reboots_it_although_its_alert_has_resolved() {
@@ -18,7 +18,7 @@ async fn a_retry_keeps_the_node_marked_and_reboots_it_although_its_alert_has_res
     lab.policy.change(json!({"verify": {"timeout": "15m"}}));
     lab.set_env([]).await;
 
-    let history = NodeHistory::record(&lab).await;
+    let history = History::record(&lab, NODES).await;
     lab.nodemend("retry worker").await;
     wait_until("a second reboot", async || {
         let rebooted = machine.reboots() == 2;

@@ -13,6 +13,10 @@ async fn each_shipped_scenario_gives_its_timeline() {
         command.args(["simulate", "--config", "policy.yaml", &format!("{scenario}.yaml")]);
         assert_golden(&format!("simulate-{scenario}.txt"), &stdout_of(command, "").await);
     }
+    let mut command = nodemend();
+    command.current_dir(repo_file("examples/scenarios"));
+    command.args(["simulate", "--config", "gpu-policy.yaml", "kernel-patch.yaml"]);
+    assert_golden("simulate-kernel-patch.txt", &stdout_of(command, "").await);
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod fleet;
 mod intake;
 mod objects;
 mod readers;
+mod request;
 mod rig;
 mod scale;
 
@@ -19,6 +20,7 @@ use rig::Rig;
 enum Part {
     Backtest,
     Churn,
+    Request,
     Scale,
     /// `scale`, and then a fleet of agents on its cluster
     Fleet,
@@ -26,7 +28,7 @@ enum Part {
 
 #[derive(Parser)]
 struct Options {
-    #[arg(default_values = ["backtest", "churn", "fleet"])]
+    #[arg(default_values = ["backtest", "churn", "request", "fleet"])]
     parts: Vec<Part>,
 }
 
@@ -59,6 +61,9 @@ async fn main() -> ExitCode {
     println!("| Measure | Measured | Goal |\n|---|---|---|");
     if parts.contains(&Part::Backtest) {
         backtest::run(&mut table).await;
+    }
+    if parts.contains(&Part::Request) {
+        request::run(&mut table).await;
     }
     let mut rig = Rig::start().await;
     if parts.contains(&Part::Churn) {

@@ -1,6 +1,6 @@
 //! The cluster and the controller that are measured, and a reboot service that works at once.
 
-use std::{fs, time::Duration};
+use std::{fs, ops::Range, time::Duration};
 
 use axum::{Json, Router, routing::post};
 use futures::{StreamExt, stream};
@@ -8,14 +8,14 @@ use reqwest::{Client, Method};
 use serde_json::{Value, json};
 use testkit::{
     alerts::notification,
-    api::{Api, HEALTHS, NODES, text},
+    api::{Api, HEALTHS, NODES, name, text},
     cluster::Cluster,
     controller::Controller,
     net::{self, Port, Task},
     wait::wait_until,
 };
 
-use crate::objects;
+use crate::{objects, scale::pool_name};
 
 /// As many writes as the controller makes at once for a notification.
 pub const AT_ONCE: usize = 16;
@@ -69,7 +69,9 @@ impl Rig {
                 let (node, booted) =
                     (text(&request["node"]), json!({"status": {"nodeInfo": {"bootID": net::random_id()}}}));
                 api.patch(NODES, &format!("{node}/status"), booted).await;
-                alerts.send(&[objects::resolve(node, TIMED)]).await;
+                if request["fault"] == TIMED {
+                    alerts.send(&[objects::resolve(node, TIMED)]).await;
+                }
             }
         };
         let listener = tokio::net::TcpListener::bind(port.addr).await.unwrap();
@@ -92,6 +94,23 @@ impl Rig {
         fs::write(self.cluster.dir().join("policy.yaml"), policy.to_string()).unwrap();
         self.controller.start().await;
         self.controller.wait_metric("nodemend_leader", &[], 1).await;
+    }
+
+    /// Adds the nodes with these numbers, each with an agent's report.
+    pub async fn add_nodes(&self, numbers: Range<usize>) {
+        for_each(numbers, async |index| {
+            let pool = pool_name(index);
+            let node = self.api.create(NODES, objects::node(index, &pool)).await;
+            assert!((10_000..12_500).contains(&node.to_string().len()), "a Node has {} bytes", node.to_string().len());
+            let (metadata, spec) =
+                (json!({"name": name(&node)}), json!({"nodeUid": node["metadata"]["uid"], "pool": pool}));
+            let health =
+                json!({"apiVersion": "nodemend.io/v1alpha1", "kind": "NodeHealth", "metadata": metadata, "spec": spec});
+            self.api.create(HEALTHS, health).await;
+            let report = json!({"status": objects::agent_report(&node)});
+            self.api.patch(HEALTHS, &format!("{}/status", name(&node)), report).await;
+        })
+        .await;
     }
 
     /// Does the agent's part, if it has been asked. Returns the node's `NodeHealth`.
@@ -137,7 +156,16 @@ impl Rig {
 
     /// Every write that the controller's account allows, but for the Lease.
     pub async fn writes(&self) -> u64 {
-        let resources = ["nodes", "pods", "events", "nodehealths", "noderepairs", "repairpools", "repairclusters"];
+        let resources = [
+            "nodes",
+            "pods",
+            "events",
+            "nodehealths",
+            "noderepairs",
+            "repairpools",
+            "repairclusters",
+            "repairrequests",
+        ];
         self.requests(&["POST", "PUT", "PATCH", "APPLY", "DELETE"], &resources).await
     }
 

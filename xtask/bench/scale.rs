@@ -4,17 +4,17 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
-use testkit::api::{HEALTHS, NODES, name, time};
+use testkit::api::{NODES, time};
 
 use crate::{
     Table,
-    objects::{agent_report, alert, conditions, node, node_name, resolve},
+    objects::{alert, conditions, node_name, resolve},
     percentile,
     rig::{Rig, STANDING, THRESHOLD, TIMED, for_each},
 };
 
 pub const LARGE: usize = 5000;
-const SMALL: usize = 500;
+pub const SMALL: usize = 500;
 const POOLS: usize = 100;
 const SAMPLES: usize = 100;
 const STREAM_SECONDS: usize = 10;
@@ -69,21 +69,7 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
 }
 
 async fn measure(rig: &Rig, from: usize, size: usize) -> Figures {
-    let api = &rig.api;
-    for_each(from..size, async |index| {
-        let pool = pool_name(index);
-        let node = api.create(NODES, node(index, &pool)).await;
-        assert!((10_000..12_500).contains(&node.to_string().len()), "a Node has {} bytes", node.to_string().len());
-        let (metadata, spec) =
-            (json!({"name": name(&node)}), json!({"nodeUid": node["metadata"]["uid"], "pool": pool}));
-        api.create(
-            HEALTHS,
-            json!({"apiVersion": "nodemend.io/v1alpha1", "kind": "NodeHealth", "metadata": metadata, "spec": spec}),
-        )
-        .await;
-        api.patch(HEALTHS, &format!("{}/status", name(&node)), json!({"status": agent_report(&node)})).await;
-    })
-    .await;
+    rig.add_nodes(from..size).await;
     rig.settle().await;
 
     let mut times = [Vec::new(), Vec::new()];

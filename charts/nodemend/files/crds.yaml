@@ -26,7 +26,7 @@ spec:
     - jsonPath: .spec.faults[0].reason
       name: Waiting
       type: string
-    - jsonPath: .spec.repair.status.phase
+    - jsonPath: .spec.repair.stage
       name: Repair
       type: string
     - jsonPath: .spec.cooldownFrom
@@ -34,6 +34,10 @@ spec:
       type: date
     - jsonPath: .spec.repair.stage
       name: Stage
+      priority: 1
+      type: string
+    - jsonPath: .spec.requests.reason
+      name: Request waits
       priority: 1
       type: string
     - jsonPath: .spec.faults[0].message
@@ -157,6 +161,9 @@ spec:
                 items:
                   description: A fault that some source reports.
                   properties:
+                    cordonRehearsed:
+                      description: A dry run has told of the early cordon.
+                      type: boolean
                     disputed:
                       description: The agent has answered that it finds the node healthy.
                       type: boolean
@@ -338,6 +345,9 @@ spec:
                 description: The reboot repair that is under way, or that failed and still holds the node.
                 nullable: true
                 properties:
+                  action:
+                    description: "`drain`, if it is to leave the node drained. Without this, it is a reboot."
+                    type: string
                   added:
                     description: A copy of the Node's annotation `nodemend.io/added`, in case the Node loses it.
                     nullable: true
@@ -382,6 +392,9 @@ spec:
                     nullable: true
                     pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
+                  hooksFirst:
+                    description: "`beforeDrain` hooks come before the drain."
+                    type: boolean
                   id:
                     description: The name of its `NodeRepair`, and the reboot's idempotency key.
                     type: string
@@ -433,6 +446,24 @@ spec:
                   released:
                     description: The repair is done with the node, and its marks are to be removed.
                     type: boolean
+                  request:
+                    description: The request that it serves, if no fault led to it.
+                    nullable: true
+                    properties:
+                      givenUp:
+                        description: >-
+                          The node was put back in service because the repair could not go on, so the
+                          request fails.
+                        type: boolean
+                      name:
+                        description: >-
+                          The name of the `RepairRequest`. It is absent if the file of
+                          `reboot.whenRequired` asked for the repair.
+                        type: string
+                      uid:
+                        description: Its UID.
+                        type: string
+                    type: object
                   retryBootId:
                     description: >-
                       The boot that an operator's retry is to end. If the node boots before the retry
@@ -448,7 +479,7 @@ spec:
                     description: Why the retry that an operator asked for has not begun.
                     type: string
                   stage:
-                    description: "`Marking`, `Draining`, `Drained`, `Rebooting`, `Verifying`, `Failed` or `Releasing`. A controller that finds a stage that it does not know leaves the repair as it is."
+                    description: "`Marking`, `BeforeDrain`, `Draining`, `Drained`, `Rebooting`, `Verifying`, `BeforeReturn`, `Parked`, `Failed` or `Releasing`. Trust this over `status.phase`, which is kept safe for earlier releases. A controller that finds a stage that it does not know leaves the repair as it is."
                     nullable: true
                     type: string
                   status:
@@ -459,6 +490,9 @@ spec:
                         items:
                           description: The use of one reboot method.
                           properties:
+                            actualMethod:
+                              description: "`job`, where that is the method."
+                              type: string
                             agentStep:
                               description: The last step that the agent announced after it took the order.
                               format: uint8
@@ -474,7 +508,9 @@ spec:
                               description: This is the forced reboot that follows an orderly one.
                               type: boolean
                             instance:
-                              description: The cloud's name for the machine.
+                              description: >-
+                                The cloud's name for the machine. For the `job` method, the namespace of its
+                                Job.
                               type: string
                             job:
                               description: The provider's job that carries out the reboot.
@@ -483,7 +519,7 @@ spec:
                               description: The reply, or the cause of the failure.
                               type: string
                             method:
-                              description: The method.
+                              description: The method, unless `actualMethod` is set.
                               enum:
                               - agent
                               - webhook
@@ -543,7 +579,7 @@ spec:
                         pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                         type: string
                       evidence:
-                        description: What showed the fault.
+                        description: What showed the fault, and the last words of any Job that failed.
                         items:
                           type: string
                         type: array
@@ -552,6 +588,60 @@ spec:
                         format: date-time
                         pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                         type: string
+                      hooks:
+                        description: Each hook that has begun.
+                        items:
+                          description: The one run of a hook in a repair.
+                          properties:
+                            endedAt:
+                              description: When it ended.
+                              format: date-time
+                              nullable: true
+                              pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                              type: string
+                            job:
+                              description: Its Job, if it has one.
+                              nullable: true
+                              properties:
+                                name:
+                                  description: >-
+                                    Its name. It follows from the repair, so that a crash cannot lead to a second
+                                    Job.
+                                  type: string
+                                namespace:
+                                  description: Its namespace.
+                                  type: string
+                              required:
+                              - name
+                              - namespace
+                              type: object
+                            jobSeen:
+                              description: The Job has been seen, so it is not made again if someone deletes it.
+                              type: boolean
+                            message:
+                              description: What was last heard of it.
+                              type: string
+                            name:
+                              description: The hook's name in the policy.
+                              type: string
+                            point:
+                              description: "`beforeDrain` or `beforeReturn`."
+                              type: string
+                            startedAt:
+                              description: When it began. Its timeout counts from here.
+                              format: date-time
+                              pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                              type: string
+                            state:
+                              description: "`Running`, `Passed`, `Failed`, or `Stopped` if it did not end by itself."
+                              type: string
+                          required:
+                          - name
+                          - point
+                          - startedAt
+                          - state
+                          type: object
+                        type: array
                       inferred:
                         description: The recovery was inferred from the absence of alerts, not seen by a probe.
                         type: boolean
@@ -637,6 +727,94 @@ spec:
                 - id
                 - pool
                 - status
+                type: object
+              requests:
+                description: >-
+                  Where the node stands with the requests that name it, and with
+                  `reboot.whenRequired`.
+                nullable: true
+                properties:
+                  approved:
+                    description: "What an operator has approved: the UID of a request, or the boot that `reboot.whenRequired` is to end."
+                    type: string
+                  done:
+                    description: >-
+                      The UIDs of the requests that have no more to do here, even though the node has
+                      not rebooted.
+                    items:
+                      type: string
+                    type: array
+                  message:
+                    description: What it waits for, and what would change that.
+                    type: string
+                  reason:
+                    description: >-
+                      Why the node cannot be drained or rebooted on request now. It is absent while
+                      the node only waits for its turn.
+                    enum:
+                    - BelowThreshold
+                    - RestartPending
+                    - RestartsSpent
+                    - RebootDisabled
+                    - NoRebootMethod
+                    - Unconfirmed
+                    - Disputed
+                    - RepairFailed
+                    - PoolBusy
+                    - PoolBlocked
+                    - Cooldown
+                    - RebootLimitReached
+                    - ClusterBusy
+                    - BreakerOpen
+                    - BareMetal
+                    - Hypernode
+                    - ControlPlane
+                    - Excluded
+                    - Cordoned
+                    - BlockedByPod
+                    - StartingUp
+                    - UnsupportedVersion
+                    - OtherController
+                    - Paused
+                    - Silenced
+                    - OutsideWindow
+                    - AwaitingApproval
+                    - DryRun
+                    - null
+                    nullable: true
+                    type: string
+                  requiredInBoot:
+                    description: >-
+                      The last boot that `reboot.whenRequired` set out to end. In a later boot, its
+                      file counts only after it has been seen gone.
+                    type: string
+                  retryRequiredAt:
+                    description: >-
+                      A reboot for `reboot.whenRequired` was given up, and is not tried again before
+                      this.
+                    format: date-time
+                    nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                    type: string
+                type: object
+              resources:
+                description: What a repair must bring back, for `verify.resources`.
+                nullable: true
+                properties:
+                  counts:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: How many of each the node had.
+                    type: object
+                  lowSince:
+                    description: Since when it has had fewer.
+                    format: date-time
+                    nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                    type: string
+                required:
+                - counts
                 type: object
               retry:
                 description: >-
@@ -732,6 +910,12 @@ spec:
                   - state
                   type: object
                 type: array
+              rebootRequired:
+                description: >-
+                  Whether the file of `reboot.whenRequired` exists. It is absent while the agent
+                  does not look for it.
+                nullable: true
+                type: boolean
               rebootStep:
                 description: "The last step of that reboot that the agent has announced: 2 is the signal to PID 1, and 3 is sysrq."
                 format: uint8
@@ -834,7 +1018,7 @@ spec:
     - jsonPath: .spec.fault
       name: Fault
       type: string
-    - jsonPath: .spec.action
+    - jsonPath: .spec['lastAction','action']
       name: Action
       type: string
     - jsonPath: .status.phase
@@ -853,17 +1037,24 @@ spec:
         properties:
           spec:
             description: >-
-              The record of one restart or reboot. It outlives its node. Editing or deleting
-              it steers nothing.
+              The record of one restart, reboot or drain. It outlives its node. Editing or
+              deleting it steers nothing.
             properties:
               action:
-                description: What is done about the fault.
+                description: >-
+                  What is done about the fault. `Reboot` stands for any repair that marks the
+                  node; see `lastAction`.
                 enum:
                 - Restart
                 - Reboot
                 type: string
               fault:
-                description: The fault that led to it.
+                description: >-
+                  The fault that led to it. It is `Requested` for a `RepairRequest`, and
+                  `RebootRequired` for `reboot.whenRequired`.
+                type: string
+              lastAction:
+                description: "`Drain`, if the repair is to leave the node drained. Where this is set, it counts instead of `action`."
                 type: string
               node:
                 description: The node's name.
@@ -873,6 +1064,9 @@ spec:
                 type: string
               pool:
                 description: The pool that the repair began in.
+                type: string
+              request:
+                description: The `RepairRequest` that asked for it.
                 type: string
             required:
             - action
@@ -889,6 +1083,9 @@ spec:
                 items:
                   description: The use of one reboot method.
                   properties:
+                    actualMethod:
+                      description: "`job`, where that is the method."
+                      type: string
                     agentStep:
                       description: The last step that the agent announced after it took the order.
                       format: uint8
@@ -904,7 +1101,9 @@ spec:
                       description: This is the forced reboot that follows an orderly one.
                       type: boolean
                     instance:
-                      description: The cloud's name for the machine.
+                      description: >-
+                        The cloud's name for the machine. For the `job` method, the namespace of its
+                        Job.
                       type: string
                     job:
                       description: The provider's job that carries out the reboot.
@@ -913,7 +1112,7 @@ spec:
                       description: The reply, or the cause of the failure.
                       type: string
                     method:
-                      description: The method.
+                      description: The method, unless `actualMethod` is set.
                       enum:
                       - agent
                       - webhook
@@ -973,7 +1172,7 @@ spec:
                 pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
               evidence:
-                description: What showed the fault.
+                description: What showed the fault, and the last words of any Job that failed.
                 items:
                   type: string
                 type: array
@@ -982,6 +1181,60 @@ spec:
                 format: date-time
                 pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                 type: string
+              hooks:
+                description: Each hook that has begun.
+                items:
+                  description: The one run of a hook in a repair.
+                  properties:
+                    endedAt:
+                      description: When it ended.
+                      format: date-time
+                      nullable: true
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    job:
+                      description: Its Job, if it has one.
+                      nullable: true
+                      properties:
+                        name:
+                          description: >-
+                            Its name. It follows from the repair, so that a crash cannot lead to a second
+                            Job.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                    jobSeen:
+                      description: The Job has been seen, so it is not made again if someone deletes it.
+                      type: boolean
+                    message:
+                      description: What was last heard of it.
+                      type: string
+                    name:
+                      description: The hook's name in the policy.
+                      type: string
+                    point:
+                      description: "`beforeDrain` or `beforeReturn`."
+                      type: string
+                    startedAt:
+                      description: When it began. Its timeout counts from here.
+                      format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    state:
+                      description: "`Running`, `Passed`, `Failed`, or `Stopped` if it did not end by itself."
+                      type: string
+                  required:
+                  - name
+                  - point
+                  - startedAt
+                  - state
+                  type: object
+                type: array
               inferred:
                 description: The recovery was inferred from the absence of alerts, not seen by a probe.
                 type: boolean
@@ -1097,7 +1350,7 @@ spec:
         description: Auto-generated derived type for RepairPoolSpec via `CustomResource`
         properties:
           spec:
-            description: A node pool's one slot for reboot repairs, and what blocks it.
+            description: A node pool's slots for reboot repairs, and what blocks it.
             properties:
               blocks:
                 description: Failed repairs that stop every reboot in the pool.
@@ -1125,6 +1378,11 @@ spec:
                   - repair
                   type: object
                 type: array
+              cordoned:
+                description: "The nodes that count towards `limits.cordonedPerPool`: each is cordoned early or left drained, or may soon be."
+                items:
+                  type: string
+                type: array
               failures:
                 description: Recent failed repairs, for the daily limit.
                 items:
@@ -1147,6 +1405,25 @@ spec:
                   required:
                   - at
                   - fault
+                  - node
+                  - repair
+                  type: object
+                type: array
+              moreSlots:
+                description: The other such repairs, where `limits.concurrentPerPool` allows more than one.
+                items:
+                  description: One repair's right to go ahead.
+                  properties:
+                    controlPlane:
+                      description: The node is part of the control plane.
+                      type: boolean
+                    node:
+                      description: The node's name.
+                      type: string
+                    repair:
+                      description: The name of the `NodeRepair`.
+                      type: string
+                  required:
                   - node
                   - repair
                   type: object
@@ -1422,3 +1699,161 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: repairrequests.nodemend.io
+spec:
+  group: nodemend.io
+  names:
+    categories:
+    - nodemend
+    kind: RepairRequest
+    plural: repairrequests
+    singular: repairrequest
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.done
+      name: Done
+      type: integer
+    - jsonPath: .status.total
+      name: Total
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for RepairRequestSpec via `CustomResource`
+        properties:
+          spec:
+            description: >-
+              Asks for nodes to be drained or rebooted, within nodemend's limits. To cancel
+              it, run `nodemend cancel` or delete it.
+            properties:
+              action:
+                description: "`drain` or `reboot`. A drained node stays out of service until the request is cancelled."
+                type: string
+              nodes:
+                description: The nodes, by name. Set exactly one of `nodes`, `pool` and `selector`.
+                items:
+                  type: string
+                type: array
+              now:
+                description: Do not wait for `reboot.windows` or `reboot.cooldown`. Every other limit holds.
+                type: boolean
+              pool:
+                description: Every node of this pool.
+                type: string
+              reason:
+                description: Why, for whoever finds a node marked.
+                type: string
+              selector:
+                description: "Every node that has these labels: text as for `kubectl -l`, or `matchLabels` and `matchExpressions`."
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - action
+            type: object
+            x-kubernetes-validations:
+            - message: a request cannot be changed; cancel it, and make another
+              rule: self == oldSelf
+          status:
+            description: How far a request has come.
+            nullable: true
+            properties:
+              acceptedAt:
+                description: When its nodes were chosen. It is absent if the request was refused.
+                format: date-time
+                nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                type: string
+              done:
+                default: 0
+                description: >-
+                  How many of its nodes need nothing more. Above 100 nodes, this and the message
+                  may be a minute old.
+                format: uint32
+                maximum: 4294967295.0
+                minimum: 0.0
+                type: integer
+              endedAt:
+                description: When it ended.
+                format: date-time
+                nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                type: string
+              lastDoneAt:
+                description: When `done` last changed.
+                format: date-time
+                nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                type: string
+              leftOut:
+                description: >-
+                  How many more nodes its pool or selector has, which are excluded, bare metal or
+                  in the control plane.
+                format: uint32
+                maximum: 4294967295.0
+                minimum: 0.0
+                type: integer
+              message:
+                default: ""
+                description: What is happening, what it waits for, or how it ended.
+                type: string
+              phase:
+                default: Pending
+                description: It is `Pending` until the first node's turn has come.
+                enum:
+                - Pending
+                - Running
+                - Succeeded
+                - Failed
+                - Cancelled
+                type: string
+              startedAt:
+                description: When the first node's turn came.
+                format: date-time
+                nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                type: string
+              targets:
+                description: >-
+                  The nodes that were chosen, in order. Each name is followed by a digest of the
+                  Node's UID and one of its boot ID.
+                items:
+                  type: string
+                type: array
+              total:
+                default: 0
+                description: How many nodes it is for.
+                format: uint32
+                maximum: 4294967295.0
+                minimum: 0.0
+                type: integer
+              updatedAt:
+                description: When this status was written.
+                format: date-time
+                nullable: true
+                pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                type: string
+            type: object
+        required:
+        - spec
+        title: RepairRequest
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

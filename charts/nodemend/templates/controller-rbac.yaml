@@ -20,12 +20,21 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
   - apiGroups: [nodemend.io]
     resources: [nodehealths, noderepairs, repairpools]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [nodemend.io]
     resources: [repairclusters]
     verbs: [get, list, watch, create, patch]
+  - apiGroups: [nodemend.io]
+    resources: [repairrequests]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [nodemend.io]
+    resources: [repairrequests/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -63,6 +63,7 @@ enum Decision {
     Blip,
     Restart,
     Reboot,
+    Drain,
     /// A limit or a setting kept nodemend from acting.
     Held,
     /// The data stops before its first threshold.
@@ -128,6 +129,7 @@ impl Decided {
         let is_short = thresholds.into_iter().flatten().min().is_some_and(|first| episode.length() <= first);
         let decision = match ending {
             _ if outcome.rebooted_at.is_some() => Decision::Reboot,
+            _ if outcome.left_drained => Decision::Drain,
             _ if outcome.restarted => Decision::Restart,
             _ if !is_short => Decision::Held,
             Ending::Resolved => Decision::Blip,

@@ -20,12 +20,15 @@ const CONTROLLER_NEEDS: &[Right] = &[
     ("", "nodes", "get list watch patch", None),
     ("", "pods", "list watch", None),
     ("", "pods/eviction", "create", None),
+    ("policy", "poddisruptionbudgets", "list", None),
     ("", "events", "create", Some("default")),
     ("coordination.k8s.io", "leases", "get list watch create update", Some("")),
     ("nodemend.io", "nodehealths", "get list watch create patch delete", None),
     ("nodemend.io", "noderepairs", "get list watch create patch delete", None),
     ("nodemend.io", "repairpools", "get list watch create patch delete", None),
     ("nodemend.io", "repairclusters", "get list watch create patch", None),
+    ("nodemend.io", "repairrequests", "get list watch delete", None),
+    ("nodemend.io", "repairrequests/status", "patch", None),
 ];
 const AGENT_NEEDS: &[Right] = &[
     ("", "nodes", "list watch", None),
@@ -62,7 +65,7 @@ pub async fn definitions(client: &Client) -> kube::Result<Vec<Finding>> {
             Some(_) => {}
         }
     }
-    Ok(if findings.is_empty() { vec![ok("CRDs", "all four are up to date")] } else { findings })
+    Ok(if findings.is_empty() { vec![ok("CRDs", "all five are up to date")] } else { findings })
 }
 
 pub async fn rights(client: &Client, workloads: &[Workload]) -> kube::Result<Vec<Finding>> {

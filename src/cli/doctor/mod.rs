@@ -140,6 +140,7 @@ pub async fn run(client: &Client, monitoring: Monitoring) -> anyhow::Result<Diag
         Ok(reading) => {
             findings.extend(nodes::pools(reading).into_iter().chain(nodes::agents(reading)));
             findings.extend(nodes::abilities(reading));
+            findings.extend(nodes::required_files(reading));
             findings.extend(controller(reading).await);
             let problems = super::status::problems(reading.controller.as_ref(), &reading.snapshot);
             let advice = "see \"The controller cannot read or write\" in nodemend's runbook";

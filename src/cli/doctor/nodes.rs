@@ -8,6 +8,7 @@ use crate::k8s::Reading;
 use crate::model::text::{clip, some_of};
 use crate::model::{Method, time};
 use crate::plan::Index;
+use crate::plan::requests::required;
 
 pub fn pools(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
     let sizes = Index::of(snapshot).pools;
@@ -78,4 +79,32 @@ pub fn abilities(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
         problem("agents", message, "see \"What the agent can do\" in the agent's docs")
     };
     unable.into_iter().map(finding).collect()
+}
+
+/// The nodes on which `reboot.whenRequired` is on, and cannot do its work.
+pub fn required_files(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
+    let (mut not_looking, mut outlived) = (Vec::new(), Vec::new());
+    for (name, report) in snapshot.agents(policy, time::now()) {
+        let node = &snapshot.nodes[name].value;
+        let Some(report) = report.filter(|_| policy.pool(&node.pool).reboot.when_required.enabled) else { continue };
+        if report.reboot_required.is_none() {
+            not_looking.push(name);
+        } else if required::has_outlived_its_reboot(node, &snapshot.healths[name].value) {
+            outlived.push(name);
+        }
+    }
+    let mut findings = Vec::new();
+    if !not_looking.is_empty() {
+        let message = format!("the agent on {} does not say whether the file exists", some_of(not_looking));
+        findings.push(problem(
+            "whenRequired",
+            message,
+            "upgrade the agent and the CRDs, and check any --config that it has",
+        ));
+    }
+    if !outlived.is_empty() {
+        let message = format!("the file outlived a reboot of {}, so it is ignored there", some_of(outlived));
+        findings.push(problem("whenRequired", message, "remove it, and keep it under /run, which a reboot empties"));
+    }
+    findings
 }

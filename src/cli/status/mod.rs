@@ -1,6 +1,7 @@
 //! What an operator is shown. The command line, the page and `/api/v1/status` all render these.
 
 mod page;
+mod requests;
 mod terminal;
 
 use std::collections::BTreeSet;
@@ -10,10 +11,12 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 pub use self::page::page;
+use self::requests::{Asked, Request};
 use crate::api::{ControllerStatus, IgnoredAlert, NodeRepair, NodeRepairSpec, Pause, Probe, Problem};
 use crate::model::text::{count, some_of};
 use crate::model::{Attempt, NodeName, PoolName, RepairStatus};
 use crate::plan::explain::{self, Fault};
+use crate::plan::requests::Queue;
 use crate::plan::{Index, Snapshot, checks, pause};
 use crate::policy::Policy;
 
@@ -33,6 +36,8 @@ pub struct Status {
     pub faults: Vec<Fault>,
     /// Those that hold a node, and then the newest.
     pub repairs: Vec<Repair>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<Request>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored_alerts: Vec<IgnoredAlert>,
 }
@@ -59,6 +64,15 @@ pub struct Pool {
     pub dry_run: bool,
     pub paused: bool,
     pub repairing: Option<NodeName>,
+    /// The others, where the pool repairs several at a time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_repairing: Vec<NodeName>,
+    /// Those that are cordoned early or left drained.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cordoned: Vec<NodeName>,
+    /// How many of its nodes `reboot.whenRequired` has yet to reboot.
+    #[serde(skip_serializing_if = "crate::model::is_default")]
+    pub reboots_required: usize,
     pub blocked_by: Vec<NodeName>,
     /// It has had as many failures in a day as are allowed.
     pub limit_reached: bool,
@@ -86,7 +100,11 @@ pub struct Explanation {
     /// `None` if no agent has reported in this boot.
     pub probes: Option<Vec<Probe>>,
     pub pauses: Vec<Paused>,
+    #[serde(rename = "cordonedEarly", skip_serializing_if = "crate::model::is_default")]
+    pub cordoned_early: bool,
     pub faults: Vec<Fault>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<Asked>,
     pub repairs: Vec<Repair>,
 }
 
@@ -117,8 +135,10 @@ pub fn problems(controller: Option<&ControllerStatus>, snapshot: &Snapshot) -> B
 
 fn pools(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Vec<Pool> {
     let pool = |(name, nodes): (&PoolName, usize)| {
-        let allowed = policy.limits.failures_per_pool_per_day;
         let (policy, spec) = (policy.pool(name), snapshot.pool(name).cloned().unwrap_or_default());
+        let allowed = policy.limits.failures_per_pool_per_day;
+        let is_out =
+            |node: &NodeName| snapshot.nodes.get(node).is_some_and(|node| node.value.marks.is_out_of_service());
         let paused = pause::in_force(snapshot.cluster(), [&spec], [], now).next().is_some();
         Pool {
             name: name.into(),
@@ -130,6 +150,9 @@ fn pools(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) ->
             limit_reached: checks::limit_reached_until(spec.failures.iter().map(|it| it.at), allowed)
                 .is_some_and(|end| now < end),
             repairing: spec.slot.map(|slot| slot.node),
+            also_repairing: spec.more_slots.into_iter().map(|slot| slot.node).collect(),
+            cordoned: spec.cordoned.into_iter().filter(is_out).collect(),
+            reboots_required: index.queues.len_in(&Queue::RebootRequired, name),
             blocked_by: spec.blocks.into_iter().map(|block| block.node).collect(),
         }
     };
@@ -176,7 +199,7 @@ impl Status {
         now: Timestamp,
     ) -> Self {
         let mut repairs = repairs(policy, snapshot, records);
-        // The page needs no token, and this has lines of the kernel's log.
+        // The page needs no token, and this has lines of the kernel's log and of Jobs' logs.
         repairs.iter_mut().for_each(|repair| repair.status.evidence.clear());
         Self {
             at: now,
@@ -186,6 +209,7 @@ impl Status {
             pools: pools(policy, snapshot, index, now),
             faults: explain::faults(policy, snapshot, index, now),
             repairs,
+            requests: requests::list(snapshot, now),
             ignored_alerts: Vec::new(),
         }
     }
@@ -230,6 +254,8 @@ impl Explanation {
             probes: snapshot.report(node).map(|report| report.probes.clone()),
             pauses,
             faults: explain::faults(policy, snapshot, index, now),
+            cordoned_early: snapshot.nodes.get(node).is_some_and(|node| node.value.marks.early_cordon),
+            requests: requests::of_node(snapshot, node),
             repairs: repairs(policy, snapshot, records),
         }
     }
@@ -255,7 +281,11 @@ impl Pool {
         let states = [
             blocked,
             self.limit_reached.then(|| "at its daily limit of failures".into()),
-            self.repairing.as_ref().map(|node| format!("repairing {node}")),
+            self.repairing
+                .as_ref()
+                .map(|node| format!("repairing {}", some_of([node].into_iter().chain(&self.also_repairing)))),
+            (!self.cordoned.is_empty()).then(|| format!("cordoned: {}", some_of(&self.cordoned))),
+            (self.reboots_required > 0).then(|| format!("{} to reboot", count(self.reboots_required, "node"))),
             self.paused.then(|| "paused".into()),
         ];
         states.into_iter().flatten().reduce(|all, one| format!("{all}; {one}")).unwrap_or("free".into())
@@ -263,6 +293,14 @@ impl Pool {
 }
 
 impl Repair {
+    /// As in "Reboot for KubeletProblem".
+    fn title(&self) -> String {
+        match self.spec.request.as_str() {
+            "" => format!("{} for {}", self.spec.action_name(), self.spec.fault),
+            request => format!("{} for RepairRequest {request}", self.spec.action_name()),
+        }
+    }
+
     /// What is not a step of its timeline, each with a heading.
     fn details(&self) -> impl Iterator<Item = (&'static str, String)> {
         let tried = |attempt: &Attempt| {

@@ -3,8 +3,8 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::terminal::waiting_for;
-use super::{Pool, Repair, Status};
-use crate::api::IgnoredAlert;
+use super::{Pool, Repair, Request, Status};
+use crate::api::{IgnoredAlert, RequestPhase};
 use crate::model::text::{age, clip, clock};
 use crate::model::{Phase, Reason};
 use crate::plan::explain::Fault;
@@ -43,6 +43,8 @@ pub fn page(status: &Status) -> String {
                         @for it in &status.ignored_alerts { (ignored(it, status)) }
                     }
                     section #repairs {
+                        @if !status.requests.is_empty() { h2 { "Requests" } }
+                        @for it in status.requests.iter().take(MOST) { (request(it, status)) }
                         h2 { "Repairs" }
                         @for it in status.repairs.iter().take(MOST) { (repair(it, status)) }
                         @if status.repairs.is_empty() { p.faint { "None yet." } }
@@ -98,6 +100,27 @@ fn ignored(ignored: &IgnoredAlert, status: &Status) -> Markup {
     }
 }
 
+fn request(request: &Request, status: &Status) -> Markup {
+    let tone = match request.phase {
+        RequestPhase::Succeeded => "good",
+        RequestPhase::Failed => "bad",
+        RequestPhase::Running => "busy",
+        RequestPhase::Pending => "held",
+        RequestPhase::Cancelled => "faint",
+    };
+    html! {
+        article.request {
+            h3 { (request.name) span.badge.(tone) { (request.phase) } }
+            p.faint {
+                (request.action) ", " (request.done) " of " (request.total) " done, asked "
+                (age(request.created_at, status.at)) " ago"
+            }
+            p { (prose(&request.message)) }
+            @if !request.reason.is_empty() { p.faint { (prose(&request.reason)) } }
+        }
+    }
+}
+
 fn repair(repair: &Repair, Status { at, .. }: &Status) -> Markup {
     let Repair { spec, status, .. } = repair;
     let tone = match status.phase {
@@ -111,7 +134,7 @@ fn repair(repair: &Repair, Status { at, .. }: &Status) -> Markup {
             details open[repair.next.is_some()] {
                 summary {
                     h3 { (spec.node) span.badge.(tone) { (status.phase) } }
-                    p.faint { (spec.action) " for " (spec.fault) ", " (age(status.started_at, *at)) " ago" }
+                    p.faint { (repair.title()) ", " (age(status.started_at, *at)) " ago" }
                 }
                 ol {
                     @for step in &status.steps {

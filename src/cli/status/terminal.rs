@@ -62,12 +62,17 @@ impl Display for Status {
             [
                 spec.node.to_string(),
                 spec.fault.to_string(),
-                spec.action.to_string(),
+                spec.action_name(),
                 age(status.started_at, self.at),
                 status.phase.to_string(),
             ]
         });
         section(f, ["NODE", "REPAIR OF", "BY", "AGE", "PHASE"], repairs)?;
+        let requests = self.requests.iter().map(|it| {
+            let done = format!("{}/{}", it.done, it.total);
+            [it.name.to_string(), it.action.clone(), done, it.phase.to_string(), clip(&it.message, 160)]
+        });
+        section(f, ["REQUEST", "ACTION", "DONE", "PHASE", "MESSAGE"], requests)?;
         let example =
             self.faults.first().map(|fault| &fault.node).or(self.repairs.first().map(|repair| &repair.spec.node));
         example.map_or(Ok(()), |node| writeln!(f, "\nFor more about a node: nodemend explain {node}"))
@@ -96,6 +101,13 @@ impl Display for Explanation {
             }
         }
         notices(f, self.warnings.iter().cloned().chain(self.pauses.iter().map(ToString::to_string)))?;
+        if self.cordoned_early {
+            writeln!(
+                f,
+                "It is cordoned early, until its fault ends or you run `nodemend cancel --node {}`.",
+                self.node
+            )?;
+        }
         if self.faults.is_empty() && self.pool.is_some() {
             writeln!(f, "\nIt has no open fault. If it should have one, run `nodemend doctor`.")?;
         }
@@ -105,9 +117,14 @@ impl Display for Explanation {
             let head = if fault.reason.is_some() { "Waiting" } else { "Now" };
             indented(f, evidence.chain([(head, format!("{}: {}", waiting_for(fault), fault.message))]))?;
         }
-        for repair @ Repair { name, spec, status, .. } in &self.repairs {
+        for asked in &self.requests {
+            writeln!(f, "\nA {} is asked for: {}", asked.action, asked.by)?;
+            let reason = asked.reason.map(|reason| format!("{reason}: ")).unwrap_or_default();
+            indented(f, [("Waiting", format!("{reason}{}", asked.message))])?;
+        }
+        for repair @ Repair { name, status, .. } in &self.repairs {
             let ago = age(status.started_at, self.at);
-            writeln!(f, "\n{} for {}, {ago} ago: {} (NodeRepair {name})", spec.action, spec.fault, status.phase)?;
+            writeln!(f, "\n{}, {ago} ago: {} (NodeRepair {name})", repair.title(), status.phase)?;
             // The kernel's log is left to the record.
             let evidence = status
                 .evidence

@@ -16,11 +16,14 @@ use super::cache::Cache;
 use super::{Context, problems};
 use crate::api::NodeRepairSpec;
 use crate::model::time::Period;
-use crate::model::{Action, FaultName, Phase, PoolName, RepairStatus, Transition};
+use crate::model::{Action, FaultName, Phase, PoolName, REBOOT_REQUIRED, REQUESTED, RepairStatus, Step, Transition};
 use crate::plan::Snapshot;
 use crate::plan::pause::Scope;
 use crate::policy::PoolPolicy;
 
+const RESTART: &str = "restart";
+const REBOOT: &str = "reboot";
+const DRAIN: &str = "drain";
 const RESULTS: [&str; 6] = ["taken", "ignored", "truncated", "malformed", "unauthorized", "unavailable"];
 /// Each timed step, with the entries of a repair's timeline that begin and end it.
 const STEPS: [(&str, Transition, Transition); 3] = [
@@ -31,7 +34,7 @@ const STEPS: [(&str, Transition, Transition); 3] = [
 const BUCKETS: [f64; 11] = [1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 900.0, 1800.0, 3600.0];
 
 /// Pool, fault, action and outcome.
-type Outcomes = BTreeMap<(PoolName, FaultName, Action, Phase), u64>;
+type Outcomes = BTreeMap<(PoolName, FaultName, &'static str, Phase), u64>;
 
 pub struct Metrics {
     registry: Registry,
@@ -98,12 +101,15 @@ impl Metrics {
 
     pub fn count_if_ended(&self, snapshot: &Snapshot, spec: &NodeRepairSpec, status: &RepairStatus) {
         let Some(ended_at) = status.ended_at else { return };
-        let key = (spec.pool.clone(), spec.fault.clone(), spec.action, status.phase);
+        let action = action_label(spec);
+        let key = (spec.pool.clone(), spec.fault.clone(), action, status.phase);
         *self.outcomes(snapshot).entry(key).or_default() += 1;
         let seconds = |from, to| Period::between(from, to).std().as_secs_f64();
-        if status.phase == Phase::Succeeded {
+        // A node that is left drained has not recovered, and one that was only asked for had nothing to recover from.
+        let is_by_fault = ![&*REQUESTED, &*REBOOT_REQUIRED].contains(&&spec.fault);
+        if status.phase == Phase::Succeeded && action != DRAIN && is_by_fault {
             self.recovery
-                .with_label_values(&[spec.fault.as_str(), action_label(spec.action)])
+                .with_label_values(&[spec.fault.as_str(), action])
                 .observe(seconds(status.fault_since, ended_at));
         }
         for (step, from, to) in STEPS {
@@ -114,15 +120,23 @@ impl Metrics {
     }
 }
 
-fn action_label(action: Action) -> &'static str {
-    if action == Action::Restart { "restart" } else { "reboot" }
+fn action_label(spec: &NodeRepairSpec) -> &'static str {
+    match spec.action {
+        Action::Restart => RESTART,
+        Action::Reboot if spec.last_action.is_empty() => REBOOT,
+        Action::Reboot => DRAIN,
+    }
 }
 
 /// The actions that the policy has for each enabled fault.
-fn actions(policy: &PoolPolicy) -> impl Iterator<Item = (&FaultName, Action)> {
+fn actions(policy: &PoolPolicy) -> impl Iterator<Item = (&FaultName, &'static str)> {
     policy.faults.iter().filter(|(_, fault)| fault.enabled).flat_map(|(name, fault)| {
-        let restart = fault.restart_after.0.map(|_| (name, Action::Restart));
-        restart.into_iter().chain(fault.reboot_after.0.map(|_| (name, Action::Reboot)))
+        let restart = fault.restart_after.0.map(|_| RESTART);
+        let steps = fault.steps.iter().filter(|_| fault.reboot_after.0.is_some()).map(|step| match step {
+            Step::Reboot => REBOOT,
+            Step::Drain => DRAIN,
+        });
+        restart.into_iter().chain(steps).map(move |action| (name, action))
     })
 }
 
@@ -148,6 +162,7 @@ pub fn render(context: &Context) -> Result<String> {
         if leading && cache.ready() {
             pool_gauges(&cache, &mut page);
             cluster_gauges(&cache, &mut page);
+            node_gauges(&cache, &mut page);
         }
     }
     TextEncoder.encode_utf8(&metrics.registry.gather(), &mut page).map(|()| page)
@@ -158,15 +173,24 @@ fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
     let mut total = Family::new(["action", "fault", "outcome", "pool"]);
     for pool in cache.snapshot.pools.values().map(|pool| &pool.value.pool) {
         for (fault, action) in actions(cache.policy.pool(pool)) {
-            metrics.recovery.with_label_values(&[fault.as_str(), action_label(action)]);
-            let called_off = if action == Action::Restart { Phase::Skipped } else { Phase::Cancelled };
+            if action != DRAIN {
+                metrics.recovery.with_label_values(&[fault.as_str(), action]);
+            }
+            let called_off = if action == RESTART { Phase::Skipped } else { Phase::Cancelled };
             for phase in [Phase::Succeeded, Phase::Failed, called_off, Phase::DryRun] {
-                total.add([action_label(action), fault, outcome_label(phase), pool], 0);
+                total.add([action, fault, outcome_label(phase), pool], 0);
+            }
+        }
+        // The alert on a failure sees the first one only if its series was there before.
+        let reboot = &cache.policy.pool(pool).reboot;
+        for (fault, is_on) in [(&*REQUESTED, reboot.enabled), (&*REBOOT_REQUIRED, reboot.when_required.enabled)] {
+            if is_on {
+                total.add([REBOOT, fault, outcome_label(Phase::Failed), pool], 0);
             }
         }
     }
     for ((pool, fault, action, phase), ended) in &*outcomes {
-        total.add([action_label(*action), fault, outcome_label(*phase), pool], *ended);
+        total.add([action, fault, outcome_label(*phase), pool], *ended);
     }
     total.write_counter(page, "nodemend_repairs_total", "Repairs that have ended.");
 }
@@ -220,6 +244,21 @@ fn pool_gauges(cache: &Cache, page: &mut String) {
     by_node.write_gauge(page, "nodemend_node_waiting", "1 for each fault that waits.");
     in_progress.write_gauge(page, "nodemend_repairs_in_progress", "Reboot repairs under way.");
     blocked.write_gauge(page, "nodemend_pool_blocked", "1 while a failed repair blocks the pool.");
+}
+
+fn node_gauges(cache: &Cache, page: &mut String) {
+    let (mut required, mut cordoned) = (Family::new(["pool"]), Family::new(["pool"]));
+    for pool in cache.snapshot.pools.values().map(|pool| &pool.value.pool) {
+        required.add([pool], 0);
+        cordoned.add([pool], 0);
+    }
+    for (name, node) in cache.snapshot.nodes.iter().map(|(name, node)| (name, &node.value)) {
+        let has_file = cache.snapshot.report(name).is_some_and(|report| report.reboot_required == Some(true));
+        required.add([&node.pool], has_file.into());
+        cordoned.add([&node.pool], node.marks.is_out_of_service().into());
+    }
+    required.write_gauge(page, "nodemend_nodes_reboot_required", "Nodes that have the file of reboot.whenRequired.");
+    cordoned.write_gauge(page, "nodemend_nodes_cordoned", "Nodes that are cordoned early or left drained.");
 }
 
 fn cluster_gauges(cache: &Cache, page: &mut String) {

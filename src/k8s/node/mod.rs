@@ -1,15 +1,18 @@
 //! Reads a Node. Most of one is images and managed fields, which are skipped without being parsed into memory.
 
+mod quantity;
+
 use k8s_openapi::api::core::v1;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::Resource;
-use kube::core::ObjectMeta;
+use kube::api::ListParams;
+use kube::core::{ObjectMeta, PartialObjectMeta};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
-use super::Kind;
-use crate::api::{ADDED_ANNOTATION, INSTANCE_ANNOTATION, REPAIR_ANNOTATION, STATE_LABEL};
+use super::{Kind, describe, each, status_code};
+use crate::api::{ADDED_ANNOTATION, EARLY_CORDON_LABEL, INSTANCE_ANNOTATION, REPAIR_ANNOTATION, STATE_LABEL};
 use crate::model::{Additions, Hold, Labels, MachineId, Marks, Node, NodeName, Table, Taint, Uid, time};
 use crate::plan::{Key, Snapshot};
 use crate::policy::Policy;
@@ -38,6 +41,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     addresses: Vec<Address>,
+    allocatable: Labels,
     conditions: Vec<NodeCondition>,
     node_info: Info,
 }
@@ -100,8 +104,12 @@ impl Kind for NodeObject {
             if *before.boot_id == boot_id || before.boot_id.is_empty() { before.booted_at } else { Some(time::now()) }
         });
         let being_deleted = metadata.deletion_timestamp.map(|_| "it is being deleted");
+        let count = |name: &String| Some((name.clone(), quantity::whole_units(status.allocatable.get(name)?)?));
+        let allocatable =
+            pool_policy.verify.resources.iter().filter_map(count).filter(|(_, count)| *count > 0).collect();
         Node {
             uid,
+            allocatable,
             machine: MachineId { provider_id: spec.provider_id, system_uuid },
             instance_id: annotations.get(INSTANCE_ANNOTATION).map(|id| id.trim().into()).unwrap_or_default(),
             addresses: status.addresses.into_iter().map(|address| address.address).collect(),
@@ -120,12 +128,23 @@ impl Kind for NodeObject {
     }
 }
 
+/// The nodes that a label selector matches. The inner error is the API server's objection to the selector.
+pub async fn select_nodes(client: &Client, selector: &str) -> kube::Result<Result<Vec<NodeName>, String>> {
+    let (api, mut names) = (Api::<PartialObjectMeta<v1::Node>>::all(client.clone()), Vec::new());
+    match each(&api, ListParams::default().labels(selector), |node| names.push(node.name_any().into())).await {
+        Ok(_) => Ok(Ok(names)),
+        Err(error) if status_code(&error) == Some(400) => Ok(Err(describe(&error))),
+        Err(error) => Err(error),
+    }
+}
+
 fn read_marks(labels: &Labels, annotations: &Labels, unschedulable: bool, taints: Vec<Taint>) -> Marks {
     let mut marks = Marks {
         added: annotations.get(ADDED_ANNOTATION).map(|list| Additions::parse(list)).unwrap_or_default(),
         taints,
         state: labels.get(STATE_LABEL).cloned(),
         repair: annotations.get(REPAIR_ANNOTATION).map(|id| id.as_str().into()),
+        early_cordon: labels.contains_key(EARLY_CORDON_LABEL),
         ..Marks::default()
     };
     if unschedulable {
@@ -163,6 +182,9 @@ pub fn marks_patch(from: &Marks, to: &Marks) -> Value {
         },
         "spec": {"taints": to.taints},
     });
+    if from.early_cordon != to.early_cordon {
+        patch["metadata"]["labels"][EARLY_CORDON_LABEL] = json!(to.early_cordon.then_some("true"));
+    }
     for hold in from.holds.symmetric_difference(&to.holds) {
         let wanted = to.holds.contains(hold);
         match hold.annotation() {

@@ -36,7 +36,7 @@ pub(super) fn silences_known(&Question { node, .. }: &Question) -> Result<(), Bl
     }
     let too_old_after = ASK_EVERY + ASK_EVERY;
     let recent = node.context.snapshot.alertmanager.as_ref().filter(|view| node.now() < view.at + too_old_after);
-    let view = recent.ok_or_else(Blocked::for_a_moment)?;
+    let view = recent.ok_or_else(|| Blocked::for_a_moment().for_the_pool())?;
     let Some((error, down_since)) = view.error.as_ref().zip(view.down_since) else { return Ok(()) };
     // The only Alertmanager may run on the very node that needs the reboot.
     let until = down_since + node.context.policy.alerts.alertmanager_timeout;
@@ -47,7 +47,7 @@ pub(super) fn silences_known(&Question { node, .. }: &Question) -> Result<(), Bl
         "none of alerts.alertmanagers answers ({error}); from {}, the silences that were last known will do",
         clock(until)
     );
-    Err(Blocked::because(Reason::Silenced, message))
+    Err(Blocked::because(Reason::Silenced, message).for_the_pool())
 }
 
 pub(super) fn version_supported(&Question { node, .. }: &Question) -> Result<(), Blocked> {
@@ -55,7 +55,7 @@ pub(super) fn version_supported(&Question { node, .. }: &Question) -> Result<(),
     match version::support(running) {
         Support::TooOld(least) if node.context.policy.enforce_min_version => {
             let message = format!("the cluster is {running}; upgrade to {least}, or set enforceMinVersion to false");
-            Err(Blocked::because(Reason::UnsupportedVersion, message))
+            Err(Blocked::because(Reason::UnsupportedVersion, message).for_the_pool())
         }
         _ => Ok(()),
     }
@@ -72,5 +72,13 @@ pub(super) fn breaker_closed(&Question { node, .. }: &Question) -> Result<(), Bl
         "over {} nodes and {}% of all look faulty; check the network and the monitoring, and if the faults are real, raise limits.breaker.nodes to the number that `nodemend status` shows",
         limit.nodes, limit.percent
     );
-    Err(Blocked::because(Reason::BreakerOpen, message))
+    Err(Blocked::because(Reason::BreakerOpen, message).for_the_pool())
+}
+
+/// A fault that leads to no reboot never opens the breaker, and may still be a sign of broken monitoring.
+pub(super) fn not_widespread(question: &Question) -> Result<(), Blocked> {
+    if !question.node.context.breaker.faults.contains(question.fault_name()) {
+        return Ok(());
+    }
+    Err(Blocked::because(Reason::BreakerOpen, "the fault is open on too many nodes at once"))
 }

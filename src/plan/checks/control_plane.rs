@@ -34,7 +34,7 @@ fn may_hide_a_peer(unreadable: &Key, peers: &[(&NodeName, &Node)]) -> bool {
     match unreadable {
         Key::Node(_) => true,
         Key::Health(name) => peers.iter().any(|(peer, _)| *peer == name),
-        Key::Pool(_) | Key::Cluster | Key::Record(_) => false,
+        Key::Pool(_) | Key::Cluster | Key::Record(_) | Key::Request(_) => false,
     }
 }
 

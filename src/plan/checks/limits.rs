@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::Question;
+use super::{Cause, Question};
 use crate::api::{NodeHealthSpec, RepairPoolSpec};
 use crate::model::text::clock;
 use crate::model::time::Period;
-use crate::model::{Likeness, Reason};
+use crate::model::{Likeness, Reason, Step};
 use crate::plan::draft::Blocked;
+use crate::plan::requests::Requester;
 
 /// When a daily limit next allows one more, if it has ever been reached. `times` are oldest first.
 pub fn limit_reached_until(times: impl DoubleEndedIterator<Item = Timestamp>, limit: usize) -> Option<Timestamp> {
@@ -43,11 +44,15 @@ pub(super) fn within_daily_limit(question: &Question) -> Result<(), Blocked> {
     check_daily_limit(question, times, limit, "rebootsPerNodePerDay")
 }
 
+fn is_urgent(question: &Question) -> bool {
+    question.requester().is_some_and(Requester::is_urgent)
+}
+
 pub(super) fn cooled_down(question: &Question) -> Result<(), Blocked> {
     let node = question.node;
     let last_repair = records(question).filter_map(|spec| spec.cooldown_from).max();
     match last_repair.map(|ended_at| ended_at + node.policy.reboot.cooldown) {
-        Some(until) if !question.spec.retry && !node.due(until) => {
+        Some(until) if !question.spec.retry && !is_urgent(question) && !node.due(until) => {
             let message = format!(
                 "the node was rebooted lately; reboot.cooldown ends at {}, or `nodemend retry {}` skips it",
                 clock(until),
@@ -74,37 +79,55 @@ pub(super) fn pool_not_blocked(question: &Question) -> Result<(), Blocked> {
         "the repair of {} failed; fix or delete that node, or run `nodemend unblock {}`",
         block.node, pool.pool
     );
-    Err(Blocked::because(Reason::PoolBlocked, message))
+    Err(Blocked::because(Reason::PoolBlocked, message).for_the_pool())
 }
 
 pub(super) fn pool_within_daily_limit(question: &Question) -> Result<(), Blocked> {
     let times = pool(question).into_iter().flat_map(|pool| &pool.failures).map(|failure| failure.at).collect();
-    let limit = question.node.context.policy.limits.failures_per_pool_per_day;
-    check_daily_limit(question, times, limit, "failuresPerPoolPerDay")
+    let limit = question.node.context.policy.pool(&question.node.facts.pool).limits.failures_per_pool_per_day;
+    check_daily_limit(question, times, limit, "failuresPerPoolPerDay").map_err(Blocked::for_the_pool)
 }
 
-pub(super) fn in_window(&Question { node, .. }: &Question) -> Result<(), Blocked> {
+pub(super) fn in_window(question: &Question) -> Result<(), Blocked> {
+    let node = question.node;
     match node.policy.reboot.windows.iter().filter_map(|window| window.next_open(node.now())).min() {
-        Some(opens) if !node.due(opens) => {
+        Some(opens) if !is_urgent(question) && !node.due(opens) => {
             let message = format!("the next of reboot.windows opens at {}", clock(opens));
-            Err(Blocked::because(Reason::OutsideWindow, message))
+            Err(Blocked::because(Reason::OutsideWindow, message).for_the_pool())
         }
         _ => Ok(()),
     }
 }
 
 /// An approval covers the faults that began before it. The retry of a failed repair is an operator's word in itself.
+/// A request is not, because the right to make one must not be a way round the approval.
 pub(super) fn approved(question: &Question) -> Result<(), Blocked> {
     let Question { node, spec, .. } = question;
-    let covered = question.fault().is_none_or(|fault| spec.approved_at.is_some_and(|at| at >= fault.since));
-    if covered || !node.policy.reboot.approval || node.policy.dry_run {
+    let covered = match question.cause {
+        Cause::Fault(fault) => spec.approved_at.is_some_and(|at| at >= fault.since),
+        Cause::Request(by) => spec.requests.as_ref().is_some_and(|it| it.approved == by.approval(node.facts)),
+        Cause::Cleared | Cause::NeedsNoFault => true,
+    };
+    if covered || question.action != Step::Reboot || !node.policy.reboot.approval || node.policy.dry_run {
         return Ok(());
     }
     let message = format!("reboot.approval is on; `nodemend approve {}` lets it go ahead", node.name);
     Err(Blocked::because(Reason::AwaitingApproval, message))
 }
 
-pub(super) fn slots_free(&Question { node, slots, .. }: &Question) -> Result<(), Blocked> {
-    let (slots, repair) = slots.zip(node.next_repair()).ok_or_else(Blocked::for_a_moment)?;
-    Ok(slots.check_free_for(node, &repair)?)
+pub(super) fn place_free(&Question { node, slots, action, .. }: &Question) -> Result<(), Blocked> {
+    match slots {
+        Some(slots) if action == Step::Drain => Ok(slots.check_room_for(node)?),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn slots_free(question: &Question) -> Result<(), Blocked> {
+    let Question { node, slots, .. } = question;
+    let (slots, repair) = slots.zip(node.next_repair()).ok_or_else(|| Blocked::for_a_moment().for_the_pool())?;
+    let mut free = slots.check_free_for(node, &repair);
+    if question.requester().is_some() {
+        free = free.and_then(|()| slots.check_none_is_ahead(node, &repair));
+    }
+    free.map_err(|wait| Blocked { concerns_pool: wait.reason != Reason::ControlPlane, ..wait.into() })
 }

@@ -7,27 +7,32 @@ mod control_plane;
 mod limits;
 mod node;
 mod readiness;
+mod request;
 #[cfg(test)]
 mod tests;
 
 pub use self::limits::limit_reached_until;
-pub(super) use self::node::check_reboots_on;
-pub use self::node::{check_eligible, check_no_other_owner, startup_grace_ends};
+pub use self::node::{check_eligible, check_no_other_owner, check_step_allowed, startup_grace_ends};
 use self::{Checkpoint::*, IfRepairing::*};
 use super::draft::Blocked;
+use super::requests::Requester;
 use super::{NodeView, Slots};
 use crate::api::{NodeHealthSpec, OpenFault};
-use crate::model::{FaultName, Repair};
+use crate::model::{FaultName, Repair, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Checkpoint {
     /// Before a fault is timed against its thresholds.
     Consider,
     Restart,
-    /// Before a reboot repair takes its slots.
+    /// Before an early cordon.
+    Cordon,
+    /// For as long as an early cordon stands.
+    KeepCordon,
+    /// Before a repair takes its slots.
     Admit,
     Mark,
-    /// Before each eviction, and for as long as a `NoExecute` taint stands.
+    /// Before each eviction and each call of a `beforeDrain` hook, and for as long as a `NoExecute` taint stands.
     Evict,
     /// Before each reboot request, and for as long as the agent has an order.
     Send,
@@ -41,6 +46,8 @@ pub(super) enum IfRepairing {
     /// It is cancelled, and its faults are left to the person who took the marks off.
     Interrupt,
     Cancel,
+    /// It is cancelled, and its request fails.
+    GiveUp,
     /// It is cancelled if the node stays clear for `verify.stableFor`.
     CancelIfStable,
     /// It waits for up to `drain.maxTimeout`.
@@ -61,42 +68,47 @@ const EVERY_REBOOT_STEP: &[Checkpoint] = &[Admit, Mark, Evict, Send];
 /// The checks run from the top, and the first that fails is the reason that is shown. Those that cost a request come last.
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
-    row("The marks are as the repair put them",             &[Evict, Send],                                 Interrupt,      node::marks_intact),
-    row("The node is not bare metal or excluded",           &[Consider, Admit, Mark, Evict, Send, MarkAgain], Cancel,       node::eligible),
-    row("The unit behind the fault is not masked",          &[Consider, Admit, Mark, Evict, Send],          Cancel,         node::unit_not_masked),
-    row("Reboots are on in the node's pool",                EVERY_REBOOT_STEP,                              Cancel,         node::reboots_allowed),
-    row("No other tool or person has the node",             &[Restart, Admit, Mark, Evict, Send, MarkAgain], Cancel,        node::no_other_owner),
-    row("Nothing is paused",                                &[Restart, Admit, Mark, Evict, Send, MarkAgain], Cancel,        node::not_paused),
-    row("The pool's and the cluster's objects can be read", &[Restart, Admit, Mark, Evict, Send, MarkAgain], Hold,          node::pauses_known),
-    row("No person has interrupted this fault's repair",    &[Restart, Admit],                              Hold,           node::not_interrupted),
-    row("If the fault has ended, so has every sign of it",  &[Evict, Send],                                 Hold,           readiness::trouble_is_over),
-    row("A fault that calls for a reboot is open",          &[Mark, Evict, Send],                           CancelIfStable, readiness::fault_open),
-    row("No silence covers the fault",                      &[Restart, Admit, Mark, Evict, Send],           Hold,           cluster::not_silenced),
-    row("The node has not just joined or booted",           &[Restart, Admit],                              Hold,           node::past_startup_grace),
-    row("The cluster's version is supported",               EVERY_REBOOT_STEP,                              Hold,           cluster::version_supported),
-    row("The control plane can spare the node",             EVERY_REBOOT_STEP,                              Hold,           control_plane::can_spare_node),
-    row("A reboot method can work",                         EVERY_REBOOT_STEP,                              Hold,           readiness::has_a_method),
-    row("The breaker is closed",                            EVERY_REBOOT_STEP,                              Hold,           cluster::breaker_closed),
-    row("Alertmanager has just been asked for silences",    EVERY_REBOOT_STEP,                              Hold,           cluster::silences_known),
-    row("The machine is within its daily limit",            &[Admit],                                       Hold,           limits::within_daily_limit),
-    row("The machine's cooldown is over",                   &[Admit],                                       Hold,           limits::cooled_down),
-    row("No other node's failed repair blocks the pool",    EVERY_REBOOT_STEP,                              Hold,           limits::pool_not_blocked),
-    row("The pool is within its daily limit of failures",   &[Admit],                                       Hold,           limits::pool_within_daily_limit),
-    row("The agent does not dispute the fault",             EVERY_REBOOT_STEP,                              Hold,           readiness::not_disputed),
-    row("A reboot window is open",                          &[Admit],                                       Hold,           limits::in_window),
-    row("The reboot is approved, if it has to be",          &[Admit],                                       Hold,           limits::approved),
-    row("The pool's slot and a cluster slot are free",      &[Admit],                                       Hold,           limits::slots_free),
-    row("The fault has had its restart and its threshold",  &[Mark, Evict, Send],                           Hold,           readiness::past_threshold),
-    row("The fault has a fresh witness",                    &[Admit, Mark, Send],                           Hold,           readiness::witnessed),
-    row("No blocking pod runs on the node",                 EVERY_REBOOT_STEP,                              Hold,           readiness::no_blocking_pod),
-    row("Each cloud has been asked about the machine",      EVERY_REBOOT_STEP,                              Hold,           readiness::instances_known),
+    row("The marks are as the repair put them",              Interrupt,      node::marks_intact,             &[Evict, Send]),
+    row("The request still stands",                          Cancel,         request::stands,                EVERY_REBOOT_STEP),
+    row("The node is not bare metal or excluded",            Cancel,         node::eligible,                 &[Consider, Cordon, KeepCordon, Admit, Mark, Evict, Send, MarkAgain]),
+    row("The unit behind the fault is not masked",           Cancel,         node::unit_not_masked,          &[Consider, Cordon, KeepCordon, Admit, Mark, Evict, Send]),
+    row("The action is on for the pool and the fault",       Cancel,         node::action_allowed,           EVERY_REBOOT_STEP),
+    row("No other tool or person has the node",              Cancel,         node::no_other_owner,           &[Restart, Cordon, Admit, Mark, Evict, Send, MarkAgain]),
+    row("Nothing is paused",                                 Cancel,         node::not_paused,               &[Restart, Cordon, KeepCordon, Admit, Mark, Evict, Send, MarkAgain]),
+    row("The pool's and the cluster's objects can be read",  Hold,           node::pauses_known,             &[Restart, Cordon, Admit, Mark, Evict, Send, MarkAgain]),
+    row("No person has interrupted this fault's repair",     Hold,           node::not_interrupted,          &[Restart, Cordon, KeepCordon, Admit]),
+    row("If the fault has ended, so has every sign of it",   Hold,           readiness::trouble_is_over,     &[Evict, Send]),
+    row("A fault that calls for a reboot is open",           CancelIfStable, readiness::fault_open,          &[Mark, Evict, Send]),
+    row("No silence covers the fault",                       Hold,           cluster::not_silenced,          &[Restart, Cordon, Admit, Mark, Evict, Send]),
+    row("The node has not just joined or booted",            Hold,           node::past_startup_grace,       &[Restart, Cordon, Admit]),
+    row("The cluster's version is supported",                Hold,           cluster::version_supported,     EVERY_REBOOT_STEP),
+    row("The control plane can spare the node",              Hold,           control_plane::can_spare_node,  &[Cordon, Admit, Mark, Evict, Send]),
+    row("A reboot method can work",                          Hold,           readiness::has_a_method,        EVERY_REBOOT_STEP),
+    row("The breaker is closed",                             Hold,           cluster::breaker_closed,        &[Cordon, KeepCordon, Admit, Mark, Evict, Send]),
+    row("The fault is not open on too many nodes",           Hold,           cluster::not_widespread,        &[Cordon, KeepCordon]),
+    row("Alertmanager has just been asked for silences",     Hold,           cluster::silences_known,        &[Cordon, Admit, Mark, Evict, Send]),
+    row("The machine is within its daily limit",             Hold,           limits::within_daily_limit,     &[Admit]),
+    row("The machine's cooldown is over",                    Hold,           limits::cooled_down,            &[Admit]),
+    row("No other node's failed repair blocks the pool",     Hold,           limits::pool_not_blocked,       EVERY_REBOOT_STEP),
+    row("The pool is within its daily limit of failures",    Hold,           limits::pool_within_daily_limit, &[Admit]),
+    row("The agent does not dispute the fault",              Hold,           readiness::not_disputed,        &[Cordon, KeepCordon, Admit, Mark, Evict, Send]),
+    row("A reboot window is open",                           Hold,           limits::in_window,              &[Admit]),
+    row("The reboot is approved, if it has to be",           Hold,           limits::approved,               &[Admit]),
+    row("The pool has room for a node left drained",         Hold,           limits::place_free,             &[Admit]),
+    row("A pool slot and a cluster slot are free",           Hold,           limits::slots_free,             &[Admit]),
+    row("The fault has had its restart and its threshold",   Hold,           readiness::past_threshold,      &[Mark, Evict, Send]),
+    row("The fault has a fresh witness",                     Hold,           readiness::witnessed,           &[Cordon, Admit, Mark, Send]),
+    row("An agent that a request relies on answers",         Hold,           request::agent_answers,         &[Admit]),
+    row("No blocking pod runs on the node",                  Hold,           readiness::no_blocking_pod,     EVERY_REBOOT_STEP),
+    row("A request takes down no pod that has a budget",     GiveUp,         request::breaks_no_budget,      &[Send]),
+    row("Each method has looked up what it needs",           Hold,           readiness::instances_known,     EVERY_REBOOT_STEP),
 ];
 
 const fn row(
     must_hold: &'static str,
-    at: &'static [Checkpoint],
     if_repairing: IfRepairing,
     check: fn(&Question) -> Result<(), Blocked>,
+    at: &'static [Checkpoint],
 ) -> Row {
     Row { must_hold, at, if_repairing, check }
 }
@@ -105,6 +117,8 @@ const fn row(
 #[derive(Clone, Copy)]
 pub(super) enum Cause<'a> {
     Fault(&'a OpenFault),
+    /// This is only for [`Admit`]. A repair that has begun knows its own request.
+    Request(Requester<'a>),
     /// The repair's faults have all ended.
     Cleared,
     /// No open fault is needed. An operator asked for the repair, or the node is not Ready and its alert cannot show it.
@@ -119,6 +133,8 @@ pub(super) struct Question<'a> {
     /// The draft of its `NodeHealth`.
     pub spec: &'a NodeHealthSpec,
     pub cause: Cause<'a>,
+    /// The step that would be taken.
+    pub action: Step,
     /// The repair that asks. At [`Admit`], it is the failed repair that is to be tried again.
     pub repair: Option<&'a Repair>,
     /// Only [`Admit`] has these.
@@ -127,7 +143,16 @@ pub(super) struct Question<'a> {
 
 impl<'a> Question<'a> {
     pub fn new(at: Checkpoint, node: &'a NodeView<'a>, spec: &'a NodeHealthSpec, cause: Cause<'a>) -> Self {
-        Self { at, node, spec, cause, repair: None, slots: None }
+        let action = match cause {
+            Cause::Fault(fault) => node.policy.first_step(&fault.name).unwrap_or(Step::Reboot),
+            Cause::Request(requester) => requester.action(),
+            Cause::Cleared | Cause::NeedsNoFault => Step::Reboot,
+        };
+        Self { at, node, spec, cause, action, repair: None, slots: None }
+    }
+
+    fn requester(&self) -> Option<Requester<'a>> {
+        if let Cause::Request(requester) = self.cause { Some(requester) } else { None }
     }
 
     fn fault(&self) -> Option<&'a OpenFault> {
@@ -136,7 +161,7 @@ impl<'a> Question<'a> {
 
     fn fault_name(&self) -> &'a FaultName {
         let name = self.fault().map(|fault| &fault.name).or(self.repair.map(|repair| &repair.fault));
-        name.expect("a question without a fault comes from a repair")
+        name.or(self.requester().map(Requester::fault_name)).expect("a question has a fault, a repair or a requester")
     }
 }
 

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use super::Question;
 use crate::api::{EXCLUDE_LABEL, pool_object};
 use crate::model::text::clock;
-use crate::model::{Additions, Node, PoolName, Reason, Wait};
+use crate::model::{Additions, Node, PoolName, Reason, Step, Wait};
 use crate::plan::draft::Blocked;
 use crate::plan::repair::marks;
-use crate::plan::{Key, NodeView, pause};
+use crate::plan::{Key, pause};
 use crate::policy::Policy;
 
 pub(super) fn marks_intact(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
@@ -17,7 +17,7 @@ pub(super) fn marks_intact(&Question { node, repair, .. }: &Question) -> Result<
     if repair.marks.lost_with_node {
         return Err(Blocked::because(Reason::Paused, "the Node has registered again, and has not been drained since"));
     }
-    if marks::are_owned_by(marks, repair) && marks.is_cordoned() && marks.has_taint() {
+    if marks::are_intact(marks, repair) {
         return Ok(());
     }
     Err(Blocked::because(Reason::Paused, "someone uncordoned the node or removed the taint"))
@@ -44,11 +44,11 @@ pub(super) fn unit_not_masked(question: &Question) -> Result<(), Blocked> {
     Err(Blocked::because(Reason::Excluded, message))
 }
 
-pub(in crate::plan) fn check_reboots_on(node: &NodeView, pool: &PoolName) -> Result<(), Wait> {
-    if node.context.policy.pool(pool).reboot.enabled {
+pub fn check_step_allowed(policy: &Policy, pool: &PoolName, step: Step) -> Result<(), Wait> {
+    if policy.pool(pool).allows(step) {
         return Ok(());
     }
-    let pool = node.context.policy.pool_entry(pool).map_or(pool, |(key, _)| key);
+    let pool = policy.pool_entry(pool).map_or(pool, |(key, _)| key);
     Err(Wait::new(Reason::RebootDisabled, format!("reboots are off; set pools.{pool}.reboot.enabled to true")))
 }
 
@@ -57,15 +57,23 @@ fn pools<'a>(question: &Question<'a>) -> impl Iterator<Item = &'a PoolName> {
     [&question.node.facts.pool].into_iter().chain(question.repair.map(|repair| &repair.pool))
 }
 
-pub(super) fn reboots_allowed(question: &Question) -> Result<(), Blocked> {
-    let Question { node, spec, repair, .. } = question;
+pub(super) fn action_allowed(question: &Question) -> Result<(), Blocked> {
+    let &Question { node, spec, repair, action, .. } = question;
     // A dry run is admitted once for each fault, so that it is recorded only if every other check passes.
-    let is_rehearsal = repair.is_none() && spec.faults.iter().all(|fault| !fault.reboot_rehearsed);
+    let is_rehearsal =
+        repair.is_none() && (question.requester().is_some() || spec.faults.iter().all(|fault| !fault.reboot_rehearsed));
     for pool in pools(question) {
-        check_reboots_on(node, pool)?;
+        check_step_allowed(node.context.policy, pool, action).map_err(|wait| Blocked::from(wait).for_the_pool())?;
         if node.context.policy.pool(pool).dry_run && !is_rehearsal {
-            return Err(Blocked::because(Reason::DryRun, "the node would have been rebooted; set dryRun to false"));
+            let message = format!("the node would have been {action}ed; set dryRun to false");
+            return Err(Blocked::because(Reason::DryRun, message));
         }
+    }
+    // A fault that may only lead to a drain must not keep a reboot going, and the other way round.
+    let name = question.fault_name();
+    let is_by_fault = question.fault().is_some() || repair.is_some_and(|repair| repair.request.is_none());
+    if is_by_fault && node.policy.faults.contains_key(name) && !node.policy.has_step(name, action) {
+        return Err(Blocked::because(Reason::RebootDisabled, format!("faults.{name}.steps has no `{action}`")));
     }
     Ok(())
 }
@@ -78,7 +86,8 @@ pub fn check_no_other_owner(policy: &Policy, node: &Node, added: &Additions) -> 
         );
         return Err(Wait::new(Reason::OtherController, message));
     }
-    if node.marks.is_cordoned() && !added.has_cordon() && !policy.limits.cordoned_nodes {
+    let is_own_cordon = added.has_cordon() || node.marks.early_cordon;
+    if node.marks.is_cordoned() && !is_own_cordon && !policy.limits.cordoned_nodes {
         return Err(Wait::new(Reason::Cordoned, "someone cordoned the node; uncordon it, or set limits.cordonedNodes"));
     }
     Ok(())
@@ -101,17 +110,16 @@ pub(super) fn not_paused(question: &Question) -> Result<(), Blocked> {
     if let Some(until) = pause.until {
         node.due(until);
     }
-    Err(Blocked::because(Reason::Paused, scope.describe(pause)))
+    let concerns_pool = !matches!(scope, pause::Scope::Node(_));
+    Err(Blocked { concerns_pool, ..Blocked::because(Reason::Paused, scope.describe(pause)) })
 }
 
 pub(super) fn pauses_known(question: &Question) -> Result<(), Blocked> {
     let unreadable = &question.node.context.snapshot.unreadable;
     let mut keys = pools(question).map(|pool| Key::Pool(pool_object(pool))).chain([Key::Cluster]);
     let Some(key) = keys.find(|key| unreadable.contains_key(key)) else { return Ok(()) };
-    Err(Blocked::because(
-        Reason::Paused,
-        format!("{key} cannot be read, and may hold a pause; correct it with kubectl"),
-    ))
+    let message = format!("{key} cannot be read, and may hold a pause; correct it with kubectl");
+    Err(Blocked::because(Reason::Paused, message).for_the_pool())
 }
 
 pub(super) fn not_interrupted(question: &Question) -> Result<(), Blocked> {

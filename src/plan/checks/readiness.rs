@@ -1,7 +1,7 @@
 //! Checks that the fault is real, and that all is known and in place for a reboot.
 
 use super::{Cause, Question};
-use crate::model::{LookupError, Method, Pod, Reason, Stage};
+use crate::model::{LookupError, Method, Pod, Reason, Stage, Step};
 use crate::plan::draft::{Blocked, Need};
 use crate::plan::repair::resolved;
 use crate::plan::{faults, methods, witness};
@@ -17,7 +17,7 @@ pub(super) fn trouble_is_over(question: &Question) -> Result<(), Blocked> {
 pub(super) fn fault_open(question: &Question) -> Result<(), Blocked> {
     match question.cause {
         Cause::Cleared => Err(Blocked::because(Reason::BelowThreshold, "the fault cleared before the reboot")),
-        Cause::Fault(_) | Cause::NeedsNoFault => Ok(()),
+        Cause::Fault(_) | Cause::Request(_) | Cause::NeedsNoFault => Ok(()),
     }
 }
 
@@ -49,6 +49,9 @@ pub(super) fn past_threshold(question: &Question) -> Result<(), Blocked> {
 /// A node is not drained if it cannot be rebooted, or if its reboot could not be seen.
 pub(super) fn has_a_method(question: &Question) -> Result<(), Blocked> {
     let Question { node, repair, .. } = question;
+    if question.action == Step::Drain {
+        return Ok(());
+    }
     if node.facts.boot_id.is_empty() {
         let message = "the node reports no boot ID, so a reboot could not be verified";
         return Err(Blocked::because(Reason::NoRebootMethod, message));
@@ -90,7 +93,7 @@ fn matches(rule: &BlockingPods, pod: &Pod) -> bool {
 }
 
 /// The clouds are asked only when it is the node's turn, so that a storm of faults is no storm of requests.
-pub(super) fn instances_known(&Question { node, .. }: &Question) -> Result<(), Blocked> {
+pub(super) fn instances_known(&Question { node, action, .. }: &Question) -> Result<(), Blocked> {
     let missing = methods::missing_lookups(node);
-    if missing.is_empty() { Ok(()) } else { Err(Blocked::for_a_moment().needing(missing)) }
+    if missing.is_empty() || action == Step::Drain { Ok(()) } else { Err(Blocked::for_a_moment().needing(missing)) }
 }

@@ -1,12 +1,12 @@
 use super::*;
 
-const CHECKPOINTS: [Checkpoint; 7] = [Consider, Restart, Admit, Mark, Evict, Send, MarkAgain];
+const CHECKPOINTS: [Checkpoint; 9] = [Consider, Restart, Cordon, KeepCordon, Admit, Mark, Evict, Send, MarkAgain];
 
 fn as_markdown(number: usize, row: &Row) -> String {
     let applies = CHECKPOINTS.map(|at| if row.at.contains(&at) { "●" } else { "" }).join(" | ");
     let if_repairing = match row.if_repairing {
         _ if !row.at.iter().any(|at| [Mark, Evict, Send].contains(at)) => "",
-        Interrupt | Cancel => "Cancelled",
+        Interrupt | Cancel | GiveUp => "Cancelled",
         CancelIfStable => "Cancelled if it stays clear",
         Hold => "Held",
     };

@@ -1,9 +1,10 @@
-//! The three stages before the reboot. Each runs the table of checks on every pass, and can be held or cancelled.
+//! The stages before the reboot. Each runs the table of checks on every pass, and can be held or cancelled.
 
-use super::{Next, check, count_in_daily_limit, deadline, drain as draining, marks, reboot};
+use super::hooks::{self, Hooks};
+use super::{Next, check, count_in_daily_limit, deadline, drain as draining, marks, pods, reboot};
 use crate::model::text::clock;
 use crate::model::time::Period;
-use crate::model::{Pace, Repair, Stage, Transition, Uid};
+use crate::model::{HookPoint, Pace, Repair, Stage, Step, Transition, Uid};
 use crate::plan::checks::{Checkpoint, IfRepairing, Refusal};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, NodeView, methods};
@@ -18,14 +19,25 @@ enum Allowed {
 
 pub(super) fn mark(node: &NodeView, draft: &mut Draft, repair: &mut Repair, pace: Pace) -> Next {
     if marks::have_landed(node, repair) {
-        let message = format!("marked for repair of {}; pods to evict: {}", repair.fault, repair.status.pods.len());
+        let purpose = match repair.request {
+            Some(_) => format!("a requested {}", repair.action),
+            None => format!("repair of {}", repair.fault),
+        };
+        let message = format!("marked for {purpose}; pods to evict: {}", repair.status.pods.len());
         repair.marks.seen_at = Some(node.now());
         repair.log(node.now(), Transition::Marked, message);
+        if repair.has_hooks_first {
+            repair.enter(Stage::BeforeDrain { pace: Pace::Going });
+            return run_hooks(node, draft, repair, Pace::Going);
+        }
         repair.enter(Stage::Draining { pace: Pace::Going, recent_pods: None });
         return drain(node, draft, repair, Pace::Going, None);
     }
     if node.has_rebooted(repair) {
         return Next::Cancel("the node rebooted before it was marked".into());
+    }
+    if node.facts.marks.early_cordon && !node.facts.marks.is_cordoned() {
+        return Next::Interrupt("someone uncordoned the node".into());
     }
     match allowed(Checkpoint::Mark, node, draft, repair, pace) {
         Allowed::GoOn if pace == Pace::Going => {
@@ -35,6 +47,25 @@ pub(super) fn mark(node: &NodeView, draft: &mut Draft, repair: &mut Repair, pace
         Allowed::GoOn => Next::Enter(Stage::Marking { pace: Pace::Going }),
         Allowed::Wait(pace) => Next::Enter(Stage::Marking { pace }),
         Allowed::Leave(next) => next,
+    }
+}
+
+pub(super) fn run_hooks(node: &NodeView, draft: &mut Draft, repair: &mut Repair, pace: Pace) -> Next {
+    match allowed(Checkpoint::Evict, node, draft, repair, pace) {
+        Allowed::GoOn => {}
+        Allowed::Wait(pace) => return Next::Enter(Stage::BeforeDrain { pace }),
+        Allowed::Leave(next) => return next,
+    }
+    match hooks::run(HookPoint::BeforeDrain, node, draft, repair) {
+        Hooks::Running => Next::Enter(Stage::BeforeDrain { pace: Pace::Going }),
+        // Nothing is known to be wrong with a node that was only asked for, so it goes back into service.
+        Hooks::Failed(cause) if repair.request.is_some() => Next::GiveUp(cause),
+        Hooks::Failed(cause) => Next::Fail(cause),
+        Hooks::Passed => {
+            let (on_node, tolerations) = (node.pods().unwrap_or_default(), pods::Tolerations::of(repair));
+            repair.drain_deadline = node.now() + pods::drain_time(&node.policy.drain, on_node, tolerations);
+            Next::Enter(Stage::Draining { pace: Pace::Going, recent_pods: None })
+        }
     }
 }
 
@@ -60,6 +91,9 @@ pub(super) fn drain(
 }
 
 pub(super) fn order_reboot(node: &NodeView, draft: &mut Draft, repair: &mut Repair, pace: Pace) -> Next {
+    if repair.action == Step::Drain {
+        return Next::Park("the node is left drained".into());
+    }
     match allowed(Checkpoint::Send, node, draft, repair, pace) {
         Allowed::GoOn => {
             count_in_daily_limit(&mut draft.spec, repair, node.now());
@@ -77,7 +111,8 @@ fn allowed(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &mut Repa
     draft.needs.extend(methods::lookups_due(node));
     let refusal = check(at, node, draft, repair).err();
     let interrupted = refusal.as_ref().is_some_and(|refusal| refusal.if_repairing == IfRepairing::Interrupt);
-    if node.has_rebooted(repair) && !interrupted {
+    if node.has_rebooted(repair) && !interrupted && repair.action == Step::Reboot {
+        repair.stop_hooks(now);
         count_in_daily_limit(&mut draft.spec, repair, now);
         repair.log(now, Transition::Rebooted, "the node rebooted by itself, so no reboot is ordered");
         return Allowed::Leave(Next::Enter(Stage::Verifying { ordered_at: now, clear_since: None }));
@@ -91,7 +126,7 @@ fn allowed(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &mut Repa
     };
     let limit = deadline::for_the_order(node.policy, repair);
     if !matches!(allowed, Allowed::Leave(_)) && node.due(limit) {
-        return Allowed::Leave(Next::Cancel(format!("it had not reached its reboot by {}", clock(limit))));
+        return Allowed::Leave(Next::GiveUp(format!("it had not reached its reboot by {}", clock(limit))));
     }
     allowed
 }
@@ -101,6 +136,7 @@ fn after_refusal(node: &NodeView, draft: &mut Draft, repair: &mut Repair, pace: 
     let (pace, cause) = match refusal.if_repairing {
         IfRepairing::Interrupt => return Allowed::Leave(Next::Interrupt(wait.message)),
         IfRepairing::Cancel => return Allowed::Leave(Next::Cancel(wait.message)),
+        IfRepairing::GiveUp => return Allowed::Leave(Next::GiveUp(wait.message)),
         // Nothing is gained by watching a node that has not been marked.
         IfRepairing::CancelIfStable if repair.marks.seen_at.is_none() => {
             return Allowed::Leave(Next::Cancel(wait.message));
@@ -118,7 +154,7 @@ fn after_refusal(node: &NodeView, draft: &mut Draft, repair: &mut Repair, pace: 
         }
     };
     match deadline::for_a_standstill(node.policy, pace) {
-        Some(limit) if node.due(limit) => Allowed::Leave(Next::Cancel(cause)),
+        Some(limit) if node.due(limit) => Allowed::Leave(Next::GiveUp(cause)),
         _ => Allowed::Wait(pace),
     }
 }

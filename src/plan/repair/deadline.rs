@@ -1,10 +1,10 @@
-//! When each stage must end. Only `Failed` has no deadline, because it waits for a person.
+//! When each stage must end. Only `Failed` and `Parked` have no deadline, because they wait for a person.
 
 use jiff::Timestamp;
 
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
-use crate::model::{Pace, Repair};
+use crate::model::{HookState, Pace, Repair};
 use crate::plan::PlanContext;
 use crate::plan::view::ANSWER_WITHIN;
 use crate::policy::PoolPolicy;
@@ -13,9 +13,16 @@ use crate::policy::PoolPolicy;
 const MARGIN: Period = Period::minutes(5);
 
 /// By this time the reboot is ordered or the repair is cancelled, however often it was held or its fault flickered.
-/// It leaves room for the longest drain and the longest hold.
+/// It leaves room for the hooks, the longest drain and the longest hold.
 pub fn for_the_order(policy: &PoolPolicy, repair: &Repair) -> Timestamp {
-    repair.status.started_at + policy.drain.max_timeout + policy.drain.max_timeout + MARGIN
+    let after_hooks = policy.hooks.before_drain.iter().fold(repair.status.started_at, |at, hook| at + hook.timeout);
+    after_hooks + policy.drain.max_timeout + policy.drain.max_timeout + MARGIN
+}
+
+/// When the time of the hook that is running is up.
+pub fn for_the_hook(policy: &PoolPolicy, repair: &Repair) -> Option<Timestamp> {
+    let run = repair.status.hooks.iter().find(|run| run.state == HookState::Running)?;
+    Some(run.started_at + policy.hooks.at(run.point).iter().find(|hook| hook.name == run.name)?.timeout)
 }
 
 /// When a repair that is not moving is cancelled, unless it moves again first.

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
+use super::pods::Tolerations;
 use super::{Next, count_in_daily_limit, pods};
 use crate::model::time::Period;
-use crate::model::{DrainMode, Pace, Pod, PodLeft, Repair, Stage, Transition, Uid};
+use crate::model::{DrainMode, Pace, Pod, PodLeft, Repair, Stage, Step, Transition, Uid};
 use crate::plan::{Draft, Effect, Key, NodeView};
 use crate::policy::OnTimeout;
 
@@ -21,16 +22,17 @@ pub(super) fn evict_pods(
     recent_pods: Option<Vec<Uid>>,
 ) -> Next {
     let on_node = node.pods().unwrap_or_default();
+    let tolerations = Tolerations::of(repair);
     let marked_at = repair.marks.seen_at.unwrap_or(node.now());
     // A pod that is pinned to the node comes back as soon as it is evicted. So only the pods that were there at the
     // mark are evicted, and nothing is evicted until it is stored which ones those are.
     let is_older_than_mark = |pod: &Pod| pod.created_at + AGE_PRECISION <= marked_at;
     let may_evict = recent_pods.is_some() && repair.counted_in_daily_limit;
     let recent_pods = recent_pods.unwrap_or_else(|| {
-        pods::to_evict(on_node).filter(|pod| !is_older_than_mark(pod)).map(|pod| pod.uid.clone()).collect()
+        pods::to_evict(on_node, tolerations).filter(|pod| !is_older_than_mark(pod)).map(|pod| pod.uid.clone()).collect()
     });
     let was_there = |pod: &&Pod| is_older_than_mark(pod) || recent_pods.contains(&pod.uid);
-    let left: Vec<_> = pods::to_evict(on_node).filter(was_there).collect();
+    let left: Vec<_> = pods::to_evict(on_node, tolerations).filter(was_there).collect();
 
     // A pod may have arrived just before the mark, and the time counts from the mark.
     let time = pods::time_for(&node.policy.drain, left.iter().copied());
@@ -45,7 +47,9 @@ pub(super) fn evict_pods(
     }
 
     let evictable: Vec<_> = match repair.drain_mode {
-        DrainMode::Evict => left.iter().copied().filter(|pod| is_evictable(node, pod, marked_at)).collect(),
+        DrainMode::Evict => {
+            left.iter().copied().filter(|pod| is_evictable(node, pod, marked_at, tolerations)).collect()
+        }
         DrainMode::Taint => Vec::new(),
     };
     if node.due(repair.drain_deadline) {
@@ -68,11 +72,11 @@ fn counts_as_stopped(node: &NodeView, pod: &Pod) -> bool {
 }
 
 /// A pod that another pod owns, such as a virtual machine's disk, leaves after its owner.
-fn is_evictable(node: &NodeView, pod: &Pod, marked_at: Timestamp) -> bool {
+fn is_evictable(node: &NodeView, pod: &Pod, marked_at: Timestamp, tolerations: Tolerations) -> bool {
     let owner = pods::owner(pod, node.pods().unwrap_or_default());
     pod.deleted_by.is_none()
         && owner.is_none_or(|owner| counts_as_stopped(node, owner))
-        && pods::toleration_period(pod).is_some_and(|period| node.due(marked_at + period))
+        && pods::toleration_period(pod, tolerations).is_some_and(|period| node.due(marked_at + period))
 }
 
 /// The drain's time may have run out while no controller ran. A pod that could have left must not go down with the node.
@@ -94,12 +98,19 @@ fn eviction(node: &NodeView, pod: &Pod) -> Option<Effect> {
 }
 
 fn finish(node: &NodeView, repair: &mut Repair, left: &[&Pod], none_can_stop: bool, time: Period) -> Next {
-    repair.status.pods_left =
-        left.iter().map(|pod| PodLeft { pod: pod.full_name(), reason: why_left(node, pod) }).collect();
+    let tolerations = Tolerations::of(repair);
+    let describe = |pod: &&Pod| PodLeft { pod: pod.full_name(), reason: why_left(node, pod, tolerations) };
+    repair.status.pods_left = left.iter().map(describe).collect();
     let message = match left.len() {
         0 => "the node is drained".into(),
         count if none_can_stop => format!("the kubelet is down, and every grace period has passed; pods left: {count}"),
-        count if node.policy.drain.on_timeout == OnTimeout::Fail => {
+        count if repair.request.is_some() => {
+            // A pod that could not be evicted says more than one that is slow to stop.
+            let PodLeft { pod, reason } =
+                describe(left.iter().find(|pod| pod.deleted_by.is_none()).unwrap_or(&left[0]));
+            return Next::GiveUp(format!("node not drained in {time}; pods left: {count}, such as {pod}: {reason}"));
+        }
+        count if node.policy.drain.on_timeout == OnTimeout::Fail || repair.action == Step::Drain => {
             return Next::Fail(format!("node not drained in {time}; pods left: {count}"));
         }
         count => format!("the drain's {time} are up; pods left: {count}"),
@@ -108,13 +119,13 @@ fn finish(node: &NodeView, repair: &mut Repair, left: &[&Pod], none_can_stop: bo
     Next::Enter(Stage::Drained { pace: Pace::Going })
 }
 
-fn why_left(node: &NodeView, pod: &Pod) -> String {
+fn why_left(node: &NodeView, pod: &Pod, tolerations: Tolerations) -> String {
     let refusal = node.context.snapshot.evictions.get(&pod.uid).and_then(|last| last.refusal.clone());
     match (refusal, pods::owner(pod, node.pods().unwrap_or_default())) {
         _ if pod.deleted_by.is_some() => "still terminating".into(),
         (Some(refusal), _) => refusal,
         (None, Some(owner)) => format!("its owner {} had not left", owner.full_name()),
-        _ if pods::toleration_period(pod) > Some(Period::ZERO) => "it still tolerates the taint".into(),
+        _ if pods::toleration_period(pod, tolerations) > Some(Period::ZERO) => "it still tolerates the taint".into(),
         _ => "not evicted in time".into(),
     }
 }

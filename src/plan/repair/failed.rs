@@ -1,6 +1,6 @@
 //! The `Failed` stage: the node keeps its marks until it recovers or a person acts.
 
-use super::{Next, recovery};
+use super::{Next, hooks, recovery};
 use crate::model::{BootId, FailedState, REPAIRING, Reason, Repair, Stage, Transition, Wait};
 use crate::plan::draft::Candidacy;
 use crate::plan::explain::RUNBOOK;
@@ -18,7 +18,7 @@ pub(super) fn await_person(
 ) -> Next {
     failure.recorded |= is_on_record && node.facts.marks.state.as_deref() != Some(REPAIRING);
     failure.clear_since = recovery::clear_since(node, &draft.spec, repair, failure.clear_since);
-    if failure.clear_since.is_some_and(|since| recovery::prove(node, draft, repair, since).is_some()) {
+    if recovery::may_return(node, draft, repair, failure.clear_since) {
         let message = "the node has recovered; its marks are removed and its pool is free";
         repair.log(node.now(), Transition::Recovered, message);
         draft.spec.retry = false;
@@ -35,6 +35,9 @@ pub(super) fn await_person(
         let mut message = format!("{}; follow {RUNBOOK}, or run `nodemend retry {}`", repair.status.message, node.name);
         if recovery::may_have_lost_resolve(node, &draft.spec, repair) {
             message += LOST_RESOLVE;
+        }
+        if let Some(hook) = hooks::failure_before_return(&node.policy.hooks.before_return, repair) {
+            message += &format!(". It will not return by itself, as its {hook}");
         }
         draft.set_all_waits(Some(&Wait::new(Reason::RepairFailed, message)));
         failure.retry_boot = BootId::default();

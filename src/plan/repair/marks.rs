@@ -3,7 +3,7 @@
 use strum::IntoEnumIterator;
 
 use super::check;
-use crate::model::{Additions, DrainMode, FAILED, Hold, Marks, Pace, REPAIRING, Repair, Stage, TAINT, Taint};
+use crate::model::{Additions, DRAINED, DrainMode, FAILED, Hold, Marks, Pace, REPAIRING, Repair, Stage, TAINT, Taint};
 use crate::plan::checks::Checkpoint;
 use crate::plan::context::WriteOptions;
 use crate::plan::{Change, Draft, Key, NodeView};
@@ -14,6 +14,11 @@ pub fn are_owned_by(marks: &Marks, repair: &Repair) -> bool {
         Some(owner) => *owner == repair.id || Some(owner) == repair.retry_of.as_ref(),
         None => marks.any_is_ours(),
     }
+}
+
+/// Whether the node still takes no pods because of this repair.
+pub fn are_intact(marks: &Marks, repair: &Repair) -> bool {
+    are_owned_by(marks, repair) && marks.is_cordoned() && marks.has_taint()
 }
 
 /// Whether the write that puts the marks on has landed.
@@ -60,7 +65,8 @@ pub fn put_on(node: &NodeView, draft: &mut Draft, repair: &mut Repair) {
 }
 
 fn with_all_marks(node: &NodeView, repair: &Repair) -> Marks {
-    let mut marks = node.facts.marks.clone();
+    // The repair takes an early cordon over as one that it has added itself.
+    let mut marks = without_early_cordon(node.facts.marks.clone());
     marks.added = additions(&marks, repair);
     for hold in Hold::iter() {
         if marks.holds.insert(hold) {
@@ -118,7 +124,14 @@ pub fn are_gone_for_good(node: &NodeView, repair: &Repair) -> bool {
 
 /// The Node's marks without nodemend's, going by the Node alone. It is for when the repair cannot be read.
 pub fn without_ours(marks: &Marks) -> Marks {
-    taken_off(Marks { added: marks.presumed_additions(), ..marks.clone() })
+    without_early_cordon(taken_off(Marks { added: marks.presumed_additions(), ..marks.clone() }))
+}
+
+pub fn without_early_cordon(mut marks: Marks) -> Marks {
+    if std::mem::take(&mut marks.early_cordon) {
+        marks.holds.remove(&Hold::Cordon);
+    }
+    marks
 }
 
 fn taken_off(mut marks: Marks) -> Marks {
@@ -139,15 +152,23 @@ fn for_stage(mut marks: Marks, repair: &Repair) -> Marks {
     for taint in marks.taints.iter_mut().filter(|taint| taint.key == TAINT) {
         taint.effect = if evicts_by_taint(repair) { "NoExecute" } else { "NoSchedule" }.into();
     }
-    let state = if failed { FAILED } else { REPAIRING };
+    let state = match repair.stage {
+        Stage::Failed(_) => FAILED,
+        Stage::Parked { .. } => DRAINED,
+        _ => REPAIRING,
+    };
     Marks { state: Some(state.into()), repair: Some(repair.id.clone()), ..marks }
 }
 
 /// `NoExecute` makes Kubernetes delete pods, so it stands only while the drain is going. Afterwards it would keep out
 /// pods that the node needs in order to recover, such as its network's.
 fn evicts_by_taint(repair: &Repair) -> bool {
-    repair.drain_mode == DrainMode::Taint
-        && matches!(repair.stage, Stage::Marking { pace: Pace::Going } | Stage::Draining { pace: Pace::Going, .. })
+    let is_draining = match repair.stage {
+        Stage::Marking { pace } => pace == Pace::Going && !repair.has_hooks_first,
+        Stage::Draining { pace, .. } => pace == Pace::Going,
+        _ => false,
+    };
+    repair.drain_mode == DrainMode::Taint && is_draining
 }
 
 fn give_back(marks: &mut Marks, is_chosen: impl Fn(Hold) -> bool) {

@@ -6,7 +6,9 @@ mod before_reboot;
 pub mod deadline;
 mod drain;
 mod failed;
+pub mod hooks;
 pub mod marks;
+mod parked;
 pub mod pods;
 mod reboot;
 mod recovery;
@@ -16,13 +18,15 @@ mod verify;
 
 use jiff::Timestamp;
 
+use self::pods::Tolerations;
 use super::checks::{self, Cause, Checkpoint, Question, Refusal};
-use super::{Draft, Key, NodeView, faults, records, slots};
+use super::requests::{self, Requester};
+use super::{Draft, Key, NodeView, PlanContext, faults, records, slots};
 use crate::api::{NodeHealthSpec, OpenFault};
 use crate::model::fault::failure_prefix;
 use crate::model::time::Period;
 use crate::model::{
-    DrainMode, Ending, FaultName, MarkProgress, Reason, Repair, RepairId, RepairStatus, Stage, Transition, Wait,
+    DrainMode, Ending, FaultName, MarkProgress, Reason, Repair, RepairId, RepairStatus, Stage, Step, Transition, Wait,
 };
 
 /// What a stage has decided.
@@ -30,32 +34,61 @@ enum Next {
     Stay,
     Enter(Stage),
     Succeed(String),
+    /// The node is left drained.
+    Park(String),
     Fail(String),
+    /// A check has called it off, and keeps the node from beginning again. A request goes on once that check passes.
     Cancel(String),
+    /// It cannot go on, and the node goes back into service. A request fails, since another try would go no better.
+    GiveUp(String),
     /// A person has taken the marks off, and gets the node.
     Interrupt(String),
 }
 
+/// What a repair begins from.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub fault: &'a FaultName,
+    pub since: Timestamp,
+    pub action: Step,
+    pub requester: Option<Requester<'a>>,
+}
+
+impl Origin<'_> {
+    pub fn tolerations(self) -> Tolerations {
+        if self.requester.is_some() { Tolerations::Ignored } else { Tolerations::Honoured }
+    }
+}
+
 /// Begins a repair whose slots are stored. A failed repair that is still there hands its marks to the new one.
-pub fn start(node: &NodeView, draft: &mut Draft, id: RepairId, fault: &FaultName, fault_since: Timestamp) {
+pub fn start(node: &NodeView, draft: &mut Draft, id: RepairId, origin: Origin) {
+    let Origin { fault, since: fault_since, action, requester } = origin;
     let now = node.now();
     let on_node = node.pods().unwrap_or_default();
     let mut repair = Box::new(Repair {
         id,
         pool: node.facts.pool.clone(),
         fault: fault.clone(),
+        request: requester.map(Requester::served),
+        action,
         retry_of: node.stored_repair().map(|failed| failed.id.clone()),
         old_boot: node.facts.boot_id.clone(),
         marks: MarkProgress { added: node.stored_repair().and_then(|it| it.marks.added.clone()), ..Default::default() },
         not_ready: resolved::at_start(node, &draft.spec, fault),
-        drain_mode: node.policy.drain.mode,
-        drain_deadline: now + pods::drain_time(&node.policy.drain, on_node),
+        has_hooks_first: !node.policy.hooks.before_drain.is_empty(),
+        // A taint deletes pods whatever their budgets say, which a request must never do.
+        drain_mode: if requester.is_some() { DrainMode::Evict } else { node.policy.drain.mode },
+        drain_deadline: now + pods::drain_time(&node.policy.drain, on_node, origin.tolerations()),
         status: RepairStatus {
             message: "marking the node".into(),
             fault_since,
             started_at: now,
-            evidence: faults::evidence(node, &draft.spec),
-            pods: pods::names_to_evict(on_node),
+            evidence: requester
+                .map(Requester::describe)
+                .into_iter()
+                .chain(faults::evidence(node, &draft.spec))
+                .collect(),
+            pods: pods::names_to_evict(on_node, origin.tolerations()),
             ..RepairStatus::default()
         },
         ..Repair::default()
@@ -69,6 +102,14 @@ pub fn start(node: &NodeView, draft: &mut Draft, id: RepairId, fault: &FaultName
         count_in_daily_limit(&mut draft.spec, &mut repair, now);
     }
     publish_steps(node, draft, &repair, 0);
+    draft.options.confirm.extend(requests::key_of(&repair));
+    draft.set_request_wait(None);
+    draft.spec.edit_requests(|requests| {
+        requests.approved.clear();
+        if matches!(requester, Some(Requester::File)) {
+            requests.required_in_boot.clone_from(&node.facts.boot_id);
+        }
+    });
     draft.spec.repair = Some(repair);
     draft.spec.sequence += 1;
     draft.spec.approved_at = None;
@@ -86,8 +127,8 @@ pub fn advance(node: &NodeView, draft: &mut Draft) {
         return;
     }
     let record = records::of_repair(node.context, node.name, &node.facts.uid, &repair);
-    let is_on_record = records::settle(node.context, record, &mut draft.effects)
-        && slots::is_failure_counted(node.context.snapshot, &repair);
+    let is_on_record =
+        records::settle(node.context, record, &mut draft.effects) && is_outcome_counted(node.context, &repair);
     // A view of the Node from before the repair can decide nothing. If a fresh read shows this same version, etcd has
     // been restored from a backup, and the version that the repair names will never come.
     if node.version < repair.marks.node_version {
@@ -100,17 +141,24 @@ pub fn advance(node: &NodeView, draft: &mut Draft) {
     let has_open_fault = open_faults(node, &draft.spec, &repair).next().is_some();
     resolved::keep_track(node, &mut repair, has_open_fault);
 
+    parked::prepare_to_follow_reboot(node, draft, &repair);
+
     let steps_before = repair.status.steps.len();
     let next = match repair.stage.clone() {
         Stage::Marking { pace } => before_reboot::mark(node, draft, &mut repair, pace),
+        Stage::BeforeDrain { pace } => before_reboot::run_hooks(node, draft, &mut repair, pace),
         Stage::Draining { pace, recent_pods } => before_reboot::drain(node, draft, &mut repair, pace, recent_pods),
         Stage::Drained { pace } => before_reboot::order_reboot(node, draft, &mut repair, pace),
         Stage::Rebooting { ordered_at } => reboot::await_boot(node, draft, &mut repair, ordered_at),
         Stage::Verifying { ordered_at, clear_since } => {
             verify::verify(node, draft, &mut repair, ordered_at, clear_since)
         }
+        Stage::BeforeReturn => verify::run_hooks(node, draft, &mut repair),
+        Stage::Parked { clear_since } => parked::stay_drained(node, draft, &mut repair, clear_since),
         Stage::Failed(failure) => failed::await_person(node, draft, &mut repair, failure, is_on_record),
-        Stage::Releasing if is_on_record && marks::are_gone_for_good(node, &repair) => return,
+        Stage::Releasing if is_on_record && marks::are_gone_for_good(node, &repair) => {
+            return draft.options.confirm.extend(requests::key_of(&repair).filter(|_| repair.fails_its_request()));
+        }
         Stage::Releasing | Stage::Unknown(_) => Next::Stay,
     };
     apply(node, draft, &mut repair, next);
@@ -118,9 +166,19 @@ pub fn advance(node: &NodeView, draft: &mut Draft) {
     draft.spec.repair = Some(repair);
 }
 
+/// Whether the pool and the request have taken in how the repair has ended, so that it may be forgotten.
+pub fn is_outcome_counted(context: &PlanContext, repair: &Repair) -> bool {
+    slots::is_failure_counted(context.snapshot, repair) && requests::is_outcome_stored(context, repair)
+}
+
 fn apply(node: &NodeView, draft: &mut Draft, repair: &mut Repair, next: Next) {
-    let now = node.now();
-    let failure = |cause: &str| format!("{}: {cause}", failure_prefix(&repair.fault));
+    if let (Some(served), Next::GiveUp(_) | Next::Interrupt(_)) = (&mut repair.request, &next) {
+        served.given_up = true;
+    }
+    let failure = |cause: &str| match repair.request {
+        Some(_) => format!("the requested {} failed: {cause}", repair.action),
+        None => format!("{}: {cause}", failure_prefix(&repair.fault)),
+    };
     let ending = match next {
         Next::Stay => None,
         Next::Enter(stage) => {
@@ -128,27 +186,48 @@ fn apply(node: &NodeView, draft: &mut Draft, repair: &mut Repair, next: Next) {
             None
         }
         Next::Succeed(message) => Some((Ending::Succeeded, message)),
+        Next::Park(message) => Some((Ending::Parked, message)),
+        Next::Fail(cause) if parked::can_follow_reboot(node, repair) => {
+            Some((Ending::Parked, format!("the reboot did not cure it ({cause}), so the node is left drained")))
+        }
         Next::Fail(cause) => Some((Ending::Failed, failure(&cause))),
         // The node of a retry has failed a repair already, so it must not go back into service.
-        Next::Cancel(cause) if repair.retry_of.is_some() => {
+        Next::Cancel(cause) | Next::GiveUp(cause) if repair.retry_of.is_some() => {
             Some((Ending::Failed, failure(&format!("the retry was called off: {cause}"))))
         }
-        Next::Cancel(cause) => Some((Ending::Cancelled, format!("cancelled: {cause}"))),
+        Next::Cancel(cause) | Next::GiveUp(cause) => Some((Ending::Cancelled, format!("cancelled: {cause}"))),
         Next::Interrupt(cause) => {
-            for fault in &mut draft.spec.faults {
-                fault.interrupted = true;
-            }
+            draft.spec.interrupt_faults();
             Some((Ending::Cancelled, format!("cancelled: {cause}")))
         }
     };
     if let Some((ending, message)) = ending {
-        if ending != Ending::Cancelled || repair.may_have_acted() {
-            draft.spec.cooldown_from = Some(now);
-        }
-        repair.end(now, ending, message);
+        end(node, draft, repair, ending, message);
     }
     if !matches!(repair.stage, Stage::Rebooting { .. }) {
         draft.spec.reboot_order = None;
+    }
+}
+
+fn end(node: &NodeView, draft: &mut Draft, repair: &mut Repair, ending: Ending, message: String) {
+    let cools_down = match ending {
+        Ending::Succeeded | Ending::Failed => true,
+        Ending::Parked => repair.request.is_none(),
+        Ending::Cancelled => repair.may_have_acted(),
+    };
+    if cools_down {
+        draft.spec.cooldown_from = Some(node.now());
+    }
+    if ending == Ending::Parked {
+        repair.action = Step::Drain;
+    }
+    repair.end(node.now(), ending, message);
+    if let Some(served) = repair.request.as_ref().filter(|_| ending == Ending::Parked || repair.fails_its_request()) {
+        requests::mark_done(node.context.snapshot, &mut draft.spec, served, node.now());
+    }
+    // A request that the snapshot lacks may only be new to it.
+    if ending == Ending::Cancelled {
+        draft.options.confirm.extend(requests::key_of(repair));
     }
 }
 
@@ -171,7 +250,8 @@ fn count_in_daily_limit(spec: &mut NodeHealthSpec, repair: &mut Repair, now: Tim
 fn check(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &Repair) -> Result<(), Refusal> {
     let mut refusals = Vec::new();
     for cause in causes(node, &draft.spec, repair) {
-        match checks::run(&Question { repair: Some(repair), ..Question::new(at, node, &draft.spec, cause) }) {
+        let question = Question::new(at, node, &draft.spec, cause);
+        match checks::run(&Question { repair: Some(repair), action: repair.action, ..question }) {
             Ok(()) => return Ok(()),
             Err(refusal) => refusals.push(refusal),
         }
@@ -183,7 +263,7 @@ fn check(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &Repair) ->
 fn causes<'s>(node: &NodeView, spec: &'s NodeHealthSpec, repair: &Repair) -> Vec<Cause<'s>> {
     // A machine that hangs on its way down takes its exporter and its agent with it, so nothing can witness its fault.
     let hangs = repair.may_have_acted() && !node.facts.ready && !node.contradicts(&repair.fault);
-    if hangs || repair.retry_of.is_some() || resolved::goes_on_without_alert(node, repair) {
+    if hangs || repair.retry_of.is_some() || repair.request.is_some() || resolved::goes_on_without_alert(node, repair) {
         return vec![Cause::NeedsNoFault];
     }
     let causes: Vec<_> = open_faults(node, spec, repair).map(Cause::Fault).collect();

@@ -1,13 +1,31 @@
 //! Which of a node's pods have to leave, and how long they may take.
 
 use crate::model::time::Period;
-use crate::model::{Pod, TAINT, Toleration};
+use crate::model::{Pod, Repair, TAINT, Toleration};
+use crate::plan::NodeView;
 use crate::policy::Drain;
 
+/// What a pod's toleration of the taint counts for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tolerations {
+    Honoured,
+    /// A pod that stayed would go down with the node, whatever its budget says. A request must never do that.
+    Ignored,
+}
+
+impl Tolerations {
+    pub fn of(repair: &Repair) -> Self {
+        if repair.request.is_some() { Self::Ignored } else { Self::Honoured }
+    }
+}
+
 /// How long after the mark the pod is left alone. `None` means that it stays.
-pub fn toleration_period(pod: &Pod) -> Option<Period> {
+pub fn toleration_period(pod: &Pod, tolerations: Tolerations) -> Option<Period> {
     if pod.stays {
         return None;
+    }
+    if tolerations == Tolerations::Ignored {
+        return Some(Period::ZERO);
     }
     let mut tolerations = pod.tolerations.iter().filter(|toleration| tolerates_taint(toleration)).peekable();
     if tolerations.peek().is_none() {
@@ -35,20 +53,25 @@ pub fn owner<'a>(pod: &Pod, on_node: &'a [Pod]) -> Option<&'a Pod> {
 }
 
 /// A pod stays if any pod above it in its chain of owners stays.
-pub fn to_evict(on_node: &[Pod]) -> impl Iterator<Item = &Pod> {
-    on_node.iter().filter(|pod| {
+pub fn to_evict(on_node: &[Pod], tolerations: Tolerations) -> impl Iterator<Item = &Pod> {
+    on_node.iter().filter(move |pod| {
         // The limit is for pods that own each other.
         let mut chain = std::iter::successors(Some(*pod), |pod| owner(pod, on_node)).take(on_node.len());
-        chain.all(|pod| toleration_period(pod).is_some())
+        chain.all(|pod| toleration_period(pod, tolerations).is_some())
     })
 }
 
-pub fn names_to_evict(on_node: &[Pod]) -> Vec<String> {
-    to_evict(on_node).map(Pod::full_name).collect()
+/// The pods that a request's reboot would take down: those that are not stopping, and would not have stayed anyway.
+pub fn still_running<'a>(node: &NodeView<'a>) -> impl Iterator<Item = &'a Pod> + use<'a> {
+    to_evict(node.pods().unwrap_or_default(), Tolerations::Ignored).filter(|pod| pod.deleted_by.is_none())
 }
 
-pub fn drain_time(policy: &Drain, on_node: &[Pod]) -> Period {
-    time_for(policy, to_evict(on_node))
+pub fn names_to_evict(on_node: &[Pod], tolerations: Tolerations) -> Vec<String> {
+    to_evict(on_node, tolerations).map(Pod::full_name).collect()
+}
+
+pub fn drain_time(policy: &Drain, on_node: &[Pod], tolerations: Tolerations) -> Period {
+    time_for(policy, to_evict(on_node, tolerations))
 }
 
 /// The longest grace period among the pods, kept within the policy's limits.

@@ -80,7 +80,8 @@ fn after_refusal(
     }
     Some(match refusal.if_repairing {
         IfRepairing::Interrupt => Next::Interrupt(wait.message),
-        _ => Next::Cancel(wait.message),
+        IfRepairing::Cancel => Next::Cancel(wait.message),
+        IfRepairing::GiveUp | IfRepairing::CancelIfStable | IfRepairing::Hold => Next::GiveUp(wait.message),
     })
 }
 

@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 
 use super::deadline;
+use super::hooks::{self, Hooks};
 use crate::api::{Alert, NodeHealthSpec, OpenFault, Probe, ProbeState};
 use crate::model::Repair;
 use crate::model::Transition;
-use crate::plan::{Draft, NodeView, faults, listed, witness};
+use crate::plan::{Draft, NodeView, faults, listed, resources, witness};
 use crate::signals::ledger;
 
 pub(super) enum Recovery {
@@ -22,12 +23,13 @@ pub(super) fn clear_since(
     before: Option<Timestamp>,
 ) -> Option<Timestamp> {
     // If every reboot request was refused or never sent, a person can fix a failed node in place.
-    let needs_new_boot = repair.may_have_acted() || repair.failure().is_none();
+    let needs_new_boot = repair.may_have_acted() || repair.status.phase.is_active();
     let is_clear = (node.has_rebooted(repair) || !needs_new_boot)
         && node.facts.ready
         && faults::reboot_worthy(node, spec).all(|fault| can_be_ignored(node, repair, fault))
         && sign_of_fault(node, repair).is_none()
         && !another_fault_is_listed(node)
+        && resources::missing(node, spec).is_none()
         && !agent_last_saw_a_fault(node, spec, repair);
     if !is_clear {
         return None;
@@ -85,10 +87,10 @@ fn agent_last_saw_a_fault(node: &NodeView, spec: &NodeHealthSpec, repair: &Repai
 pub(super) fn prove(node: &NodeView, draft: &mut Draft, repair: &Repair, clear_since: Timestamp) -> Option<Recovery> {
     let quiet_until = clear_since + deadline::quiet_time(node.policy, &draft.spec, repair);
     let is_slow_to_show = node.policy.fault(&repair.fault).is_some_and(|fault| fault.slow_to_show);
-    let (recovery, until) = match node.probe_in(&repair.fault, ProbeState::Healthy) {
-        Some(_) if is_slow_to_show => (Recovery::Probed, quiet_until),
-        Some(_) => (Recovery::Probed, clear_since + node.policy.verify.stable_for),
-        None => (Recovery::Inferred, inferred_at(node, quiet_until)?),
+    let (recovery, until) = match is_probed(node, &draft.spec, repair) {
+        true if is_slow_to_show => (Recovery::Probed, quiet_until),
+        true => (Recovery::Probed, clear_since + node.policy.verify.stable_for),
+        false => (Recovery::Inferred, inferred_at(node, quiet_until)?),
     };
     if !node.due(until) {
         return None;
@@ -98,6 +100,34 @@ pub(super) fn prove(node: &NodeView, draft: &mut Draft, repair: &Repair, clear_s
         return None;
     }
     Some(recovery)
+}
+
+/// Whether the agent's probes can show the recovery. A request has no fault of its own, so they can if they cover every
+/// fault that an alert has reported meanwhile.
+fn is_probed(node: &NodeView, spec: &NodeHealthSpec, repair: &Repair) -> bool {
+    let passes = |fault| node.probe_in(fault, ProbeState::Healthy).is_some();
+    if repair.request.is_none() {
+        return passes(&repair.fault);
+    }
+    let shows_at_once = |fault| passes(fault) && node.policy.fault(fault).is_some_and(|it| !it.slow_to_show);
+    let meanwhile = spec.alerts.iter().filter(|alert| alert.seen_at >= repair.status.started_at);
+    let mut reported = meanwhile.map(|alert| &alert.fault).filter(|fault| node.policy.reboot_worthy(fault));
+    node.probes().iter().any(|probe| probe.state == ProbeState::Healthy) && reported.all(shows_at_once)
+}
+
+/// For a node whose repair has ended and still holds it: whether it has recovered, and has passed its hooks.
+pub(super) fn may_return(
+    node: &NodeView,
+    draft: &mut Draft,
+    repair: &mut Repair,
+    clear_since: Option<Timestamp>,
+) -> bool {
+    let Some(since) = clear_since else {
+        repair.stop_hooks(node.now());
+        return false;
+    };
+    prove(node, draft, repair, since).is_some()
+        && matches!(hooks::run_before_return(node, draft, repair), Hooks::Passed)
 }
 
 /// When the absence of alerts shows a recovery. It is `None` until Prometheus, if there is one, has answered after that.

@@ -15,7 +15,10 @@ pub(super) fn at_start(node: &NodeView, spec: &NodeHealthSpec, fault: &FaultName
 }
 
 pub(super) fn keep_track(node: &NodeView, repair: &mut Repair, has_open_fault: bool) {
-    if matches!(repair.stage, Stage::Verifying { .. } | Stage::Failed(_) | Stage::Releasing) {
+    if matches!(
+        repair.stage,
+        Stage::Verifying { .. } | Stage::BeforeReturn | Stage::Parked { .. } | Stage::Failed(_) | Stage::Releasing
+    ) {
         return;
     }
     // A fault also closes when an operator switches it off, and that must stop its repair.

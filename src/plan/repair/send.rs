@@ -7,7 +7,7 @@ use crate::model::time::Period;
 use crate::model::{Attempt, Method, OperationStatus, Outcome, ProviderRequest, Repair, Reply, Target};
 use crate::plan::methods::{ASK_CLOUD_EVERY, ORDER_LIFE};
 use crate::plan::view::ANSWER_WITHIN;
-use crate::plan::{Draft, Effect, Key, NodeView};
+use crate::plan::{Draft, Effect, Key, NodeView, requests};
 
 /// With no reply by then, the controller that sent the request is gone.
 const REPLY_LOST: Period = Period::seconds(15);
@@ -31,23 +31,25 @@ pub(super) fn repeat(node: &NodeView, draft: &mut Draft, repair: &mut Repair) {
     }
 }
 
-/// Nothing is rebooted on a stale snapshot: the boot ID, the marks, the pauses and the peers are read again.
+/// Nothing is rebooted on a stale snapshot: the boot ID, the marks, the pauses, the request and the peers are read again.
 fn confirm_afresh(node: &NodeView, draft: &mut Draft, repair: &Repair) {
     let confirm = &mut draft.options.confirm;
     confirm.extend([Key::Node(node.name.clone()), Key::Cluster]);
     confirm.extend([&repair.pool, &node.facts.pool].map(|pool| Key::Pool(pool_object(pool))));
+    confirm.extend(requests::key_of(repair));
     if node.facts.role.is_control_plane() {
         let peers = node.context.snapshot.nodes.iter().filter(|(_, peer)| peer.value.role.is_control_plane());
         confirm.extend(peers.map(|(name, _)| Key::Node(name.clone())));
     }
 }
 
-fn target(node: &NodeView, repair: &Repair) -> Target {
+pub(super) fn target(node: &NodeView, repair: &Repair) -> Target {
     Target {
         id: repair.id.clone(),
         boot_id: repair.old_boot.clone(),
         pool: repair.pool.clone(),
         fault: repair.fault.clone(),
+        action: repair.action,
         ..Target::of(node.name, node.facts)
     }
 }
@@ -148,7 +150,7 @@ fn poll(node: &NodeView, draft: &mut Draft, repair: &Repair, attempt: Attempt, r
 
 fn note_outcome(repair: &mut Repair, answer: OperationStatus, at: Timestamp) {
     let Some(attempt) = repair.status.attempts.last_mut() else { return };
-    attempt.uncertain |= answer.outcome == Outcome::Unknown;
+    attempt.uncertain |= answer.outcome == Outcome::Unknown || answer.may_have_acted;
     attempt.outcome = answer.outcome;
     attempt.message = answer.message;
     attempt.progress = answer.progress;
@@ -156,6 +158,7 @@ fn note_outcome(repair: &mut Repair, answer: OperationStatus, at: Timestamp) {
     attempt.request_id = answer.request_id;
     attempt.job = answer.job;
     let said = format!("{}: {}", attempt.label(), attempt.summary());
+    repair.status.evidence.extend(answer.log.iter().map(|line| format!("reboot Job: {line}")));
     repair.status.message =
         if answer.outcome == Outcome::Accepted { format!("waiting for a new boot ID ({said})") } else { said };
 }

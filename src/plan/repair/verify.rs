@@ -1,12 +1,13 @@
-//! The `Verifying` stage: the node has booted, and has until its deadline to recover.
+//! The stages after the boot: the node has until its deadline to recover, and must then pass its hooks.
 
 use jiff::Timestamp;
 
+use super::hooks::{self, Hooks};
 use super::recovery::{self, Recovery};
 use super::{Next, deadline};
 use crate::model::text::clock;
 use crate::model::{Repair, Stage};
-use crate::plan::{Draft, NodeView};
+use crate::plan::{Draft, Key, NodeView, resources};
 
 pub(super) fn verify(
     node: &NodeView,
@@ -22,21 +23,39 @@ pub(super) fn verify(
     // The wait for the node to prove stable may end after the deadline, but it cannot begin again after it.
     let Some(since) = clear_since.filter(|since| *since <= deadline) else {
         if node.due(deadline) {
-            return Next::Fail(format!("node not recovered in {}", verify.timeout));
+            let missing = resources::missing(node, &draft.spec).map(|missing| format!("; {missing}"));
+            return Next::Fail(format!("node not recovered in {}{}", verify.timeout, missing.unwrap_or_default()));
         }
         return Next::Enter(Stage::Verifying { ordered_at, clear_since: None });
     };
     let quiet_time = deadline::quiet_time(node.policy, &draft.spec, repair);
     match recovery::prove(node, draft, repair, since) {
-        Some(Recovery::Probed) => Next::Succeed("the node has recovered: the agent's probes pass".into()),
-        Some(Recovery::Inferred) => {
-            repair.status.inferred = true;
-            Next::Succeed(format!("the node has recovered (inferred: no alert for {quiet_time})"))
+        Some(recovery) => {
+            repair.status.inferred = matches!(recovery, Recovery::Inferred);
+            run_hooks(node, draft, repair)
         }
         None if node.due(deadline::for_the_proof(node.context, node.policy, quiet_time, ordered_at)) => {
             let (since, obstacle) = (clock(since), recovery::obstacle(node, repair));
             Next::Fail(format!("the node has looked well since {since}, but that cannot be confirmed while {obstacle}"))
         }
         None => Next::Enter(Stage::Verifying { ordered_at, clear_since }),
+    }
+}
+
+pub(super) fn run_hooks(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> Next {
+    draft.set_all_waits(None);
+    // Bringing a fault out is what a burn-in is for.
+    if recovery::clear_since(node, &draft.spec, repair, None).is_none() {
+        draft.options.confirm.insert(Key::Node(node.name.clone()));
+        return Next::Fail("the node became faulty or not Ready during its beforeReturn hooks".into());
+    }
+    match hooks::run_before_return(node, draft, repair) {
+        Hooks::Running => Next::Enter(Stage::BeforeReturn),
+        Hooks::Failed(cause) => Next::Fail(cause),
+        Hooks::Passed if repair.status.inferred => {
+            let quiet_time = deadline::quiet_time(node.policy, &draft.spec, repair);
+            Next::Succeed(format!("the node has recovered (inferred: no alert for {quiet_time})"))
+        }
+        Hooks::Passed => Next::Succeed("the node has recovered: the agent's probes pass".into()),
     }
 }

@@ -4,10 +4,12 @@ mod agent;
 mod cloud;
 mod constraints;
 mod control_plane;
+mod cordons;
 mod deadlines;
 mod doubts;
 mod drain;
 mod explain;
+mod hooks;
 mod limits;
 mod machines;
 mod marks;
@@ -19,9 +21,12 @@ mod pods;
 mod races;
 mod reboot;
 mod records;
+mod requests;
+mod required;
 mod restart;
 mod retry;
 mod sends;
+mod steps;
 mod troubles;
 mod unreachable;
 mod verify;
@@ -70,6 +75,11 @@ struct Bench {
     reboots: Vec<(u64, NodeName)>,
     /// Seconds and pod.
     evicted: Vec<(u64, Uid)>,
+    /// What each hook answers, by its name. Any other is still running.
+    hooks: BTreeMap<&'static str, HookState>,
+    /// Seconds and hook.
+    hook_calls: Vec<(u64, String)>,
+    deleted_jobs: BTreeSet<JobName>,
     events: Vec<Event>,
     writes: usize,
 }
@@ -91,6 +101,9 @@ impl Bench {
             cloud_asked: Vec::new(),
             reboots: Vec::new(),
             evicted: Vec::new(),
+            hooks: BTreeMap::new(),
+            hook_calls: Vec::new(),
+            deleted_jobs: BTreeSet::new(),
             events: Vec::new(),
             writes: 0,
         };
@@ -199,6 +212,37 @@ impl Bench {
             let write = commands::unblock(&self.store.snapshot, &block).unwrap();
             self.take(Effect::Write(Box::new(write)));
         }
+    }
+
+    /// Makes a request from the YAML of its spec.
+    fn request(&mut self, name: &str, spec: &str) {
+        self.store.create_request(name, serde_saphyr::from_str(spec).unwrap(), self.now);
+    }
+
+    fn status_of(&self, request: &str) -> &RequestStatus {
+        &self.store.snapshot.requests[request].value.status
+    }
+
+    /// As `nodemend cancel --node` does.
+    fn cancel(&mut self, node: &str) {
+        let write = commands::cancel(&self.store.snapshot, node, "ada", self.now).unwrap();
+        self.take(Effect::Write(Box::new(write)));
+    }
+
+    fn set_pause(&mut self, pause: Option<Pause>) {
+        let write = commands::set_pause(&self.store.snapshot, pause::Scope::Cluster, pause).unwrap();
+        self.take(Effect::Write(Box::new(write)));
+    }
+
+    /// Runs to `seconds`, and boots each machine ten seconds after its reboot was asked for.
+    fn with_boots_until(&mut self, seconds: u64) -> &mut Self {
+        while self.seconds() < seconds {
+            let now = self.until(self.seconds() + 1).seconds();
+            for (_, node) in self.reboots.clone().into_iter().filter(|(at, _)| at + 10 == now) {
+                self.boot(&node);
+            }
+        }
+        self.until(seconds)
     }
 
     /// As `nodemend cleanup` does.
@@ -383,6 +427,17 @@ impl Outside for Bench {
         self.cloud_asked.push(self.seconds());
         let no_news = OperationStatus::new(request.attempt.outcome, &request.attempt.message);
         OperationStatus { job: self.job.clone(), ..self.progress.clone().unwrap_or(no_news) }
+    }
+
+    fn call_hook(&mut self, call: &HookCall) -> HookStatus {
+        self.hook_calls.push((self.seconds(), call.hook.name.clone()));
+        let state = self.hooks.get(call.hook.name.as_str()).copied().unwrap_or_default();
+        let log = if state == HookState::Failed { vec!["its last words".into()] } else { Vec::new() };
+        HookStatus { log, ..HookStatus::new(state, "its reply") }
+    }
+
+    fn delete_job(&mut self, job: &JobName) {
+        self.deleted_jobs.insert(job.clone());
     }
 
     fn evict(&mut self, uid: &Uid) -> Option<String> {

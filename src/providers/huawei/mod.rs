@@ -107,18 +107,18 @@ impl Huawei {
         // An instance that is stuck in its soft reboot says nothing of the hard one.
         let rebooting = state == if attempt.hard { "HARD_REBOOT" } else { "REBOOT" };
         let outcome = if rebooting { Outcome::Accepted } else { attempt.outcome };
-        Ok(Progress { outcome, news: format!("the instance is {state}"), is_final: rebooting })
+        Ok(Progress::new(outcome, format!("the instance is {state}"), rebooting))
     }
 
     async fn poll_job(&self, id: &str) -> Result<Progress, OperationStatus> {
         let (job, _) = self.call(Service::Ecs, &format!("jobs/{id}"), None, "to read its job").await?;
         Ok(match text(&job["status"]) {
-            "SUCCESS" => Progress { outcome: Outcome::Accepted, news: format!("job {id} succeeded"), is_final: true },
+            "SUCCESS" => Progress::new(Outcome::Accepted, format!("job {id} succeeded"), true),
             "FAIL" => {
                 let news = format!("job {id} failed: {}", cause_of_failure(&job));
-                Progress { outcome: Outcome::Failed, news, is_final: true }
+                Progress::new(Outcome::Failed, news, true)
             }
-            _ => Progress { outcome: Outcome::Accepted, news: String::new(), is_final: false },
+            _ => Progress::new(Outcome::Accepted, "", false),
         })
     }
 

@@ -1,14 +1,15 @@
 //! What a seed picks at the start: the policy, the machines and their pods.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{START, TROUBLE_LASTS};
 use crate::model::time::Period;
 use crate::model::{Hold, Node, NodeName, Pod, Reason, Role, TAINT, Toleration};
 use crate::policy::Policy;
 use crate::sim::Sim;
+use crate::sim::hooks::Behaviour;
 use crate::sim::machine::Machine;
-use crate::sim::pods::{BUDGETED, PINNED};
+use crate::sim::pods::{BUDGETED, GUARDED, PINNED};
 
 /// A pool in which reboots are never on. Nodes are only moved there.
 pub const POOL_WITHOUT_REBOOTS: &str = "frozen";
@@ -21,7 +22,9 @@ pub fn of_seed(seed: u64) -> Sim {
     sim.slow_boots = sim.pick(&[1, 1, 30]);
     sim.monitoring.pending_for = sim.pick(&[0, 0, 0, 0, 0, 0, 8, 20].map(Period::minutes));
     sim.monitoring.skips_cordoned = sim.below(6) == 0;
-    sim.policy = sim.pick_policy(["aws", "huawei", "webhook", "webhook"][seed as usize % 4]);
+    // The other seeds keep to faults alone, so that those get no rarer.
+    let has_requests = sim.below(2) == 0;
+    sim.policy = sim.pick_policy(["aws", "huawei", "webhook", "webhook", "job"][seed as usize % 5], has_requests);
     let mut roles = sim.pick_roles().into_iter();
     let mut names: Vec<NodeName> = Vec::new();
     for pool in &["a", "b", "c"][..=sim.below(3) as usize] {
@@ -33,7 +36,12 @@ pub fn of_seed(seed: u64) -> Sim {
     }
     (0..2).for_each(|replica| sim.start_replica(replica));
     type Trouble = fn(&mut Sim, &NodeName);
-    for (most, trouble) in [(14, Sim::afflict as Trouble), (5, Sim::confuse), (6, Sim::meddle)] {
+    let mut troubles = vec![(14, Sim::afflict as Trouble), (5, Sim::confuse), (6, Sim::meddle)];
+    if has_requests {
+        troubles[0].0 = 9;
+        troubles.push((10, Sim::ask));
+    }
+    for (most, trouble) in troubles {
         for _ in 0..=sim.below(most) {
             let node = sim.pick(&names);
             sim.within(TROUBLE_LASTS, move |sim| sim.if_registered(&node, trouble));
@@ -41,12 +49,12 @@ pub fn of_seed(seed: u64) -> Sim {
     }
     // A node is under repair for a small part of the time, and that is when interference matters most.
     for _ in 0..sim.below(14) {
-        sim.within(TROUBLE_LASTS, |sim| {
+        sim.within(TROUBLE_LASTS, move |sim| {
             let repairing = sim.store.snapshot.healths.iter().filter(|(_, health)| health.value.spec.repair.is_some());
             let repairing: Vec<_> = repairing.map(|(name, _)| name.clone()).collect();
             if !repairing.is_empty() {
-                let (node, trouble) =
-                    (sim.pick(&repairing), sim.pick(&[Sim::confuse as Trouble, Sim::meddle, Sim::meddle]));
+                let troubles = [Sim::confuse as Trouble, Sim::meddle, Sim::meddle, Sim::ask];
+                let (node, trouble) = (sim.pick(&repairing), sim.pick(&troubles[..3 + usize::from(has_requests)]));
                 sim.if_registered(&node, trouble);
             }
         });
@@ -71,14 +79,14 @@ impl Sim {
         }
     }
 
-    fn pick_policy(&mut self, outside: &str) -> Policy {
+    fn pick_policy(&mut self, outside: &str, has_requests: bool) -> Policy {
         let off = json!({"enabled": false});
         let methods = self.pick(&[vec![outside], vec!["agent"], vec!["agent", outside]]);
         // An alert with a `for` needs one of the two remedies.
         let pending_for = self.monitoring.pending_for;
         let has_prometheus = self.below(if pending_for > Period::ZERO { 2 } else { 6 }) == 0;
         let quiet_for = (pending_for > Period::ZERO && !has_prometheus).then(|| pending_for + Period::minutes(5));
-        let policy = json!({
+        let mut policy = json!({
             "probes": {"period": "20s"},
             "alerts": {
                 "alertmanagers": if self.below(4) == 0 { json!([{"url": "http://alertmanager.test"}]) } else { json!([]) },
@@ -95,6 +103,7 @@ impl Sim {
                 "methods": methods,
                 "huawei": {"region": "test"},
                 "webhook": {"url": "http://bmc.test"},
+                "job": {"namespace": "checks", "cronJob": "reboot"},
                 "cooldown": self.pick(&["1m", "10m", "30m", "2h"]),
             },
             "drain": {"mode": self.pick(&["evict", "evict", "taint"]), "onTimeout": self.pick(&["continue", "continue", "fail"])},
@@ -111,7 +120,43 @@ impl Sim {
                 POOL_WITHOUT_REBOOTS: {"reboot": off},
             },
         });
+        if has_requests {
+            self.add_options(&mut policy);
+        }
         Policy::parse(policy.to_string().as_bytes()).unwrap()
+    }
+
+    /// Wider pools, early cordons, the drain step, the file and hooks.
+    fn add_options(&mut self, policy: &mut Value) {
+        policy["limits"]["concurrentPerPool"] = self.pick(&[json!(1), json!(2), json!("75%")]);
+        policy["limits"]["cordonedPerPool"] = self.pick(&[json!("10%"), json!(2)]);
+        policy["pools"]["b"] =
+            json!({"limits": {"concurrentPerPool": 1 + self.below(2), "cordonedPerPool": 1 + self.below(3)}});
+        policy["reboot"]["whenRequired"] = json!({"enabled": self.below(3) > 0});
+        policy["faults"]["CNIProblem"] = json!({"cordonAfter": self.pick(&["never", "0s"])});
+        let read_only = &mut policy["faults"]["ReadonlyFilesystemProblem"];
+        read_only["cordonAfter"] = json!(self.pick(&["never", "0s", "1m"]));
+        read_only["steps"] =
+            self.pick(&[json!(["reboot"]), json!(["reboot"]), json!(["drain"]), json!(["reboot", "drain"])]);
+        for point in ["beforeDrain", "beforeReturn"] {
+            let count = self.pick(&[0, 0, 1, 2]);
+            policy["hooks"][point] = (0..count).map(|index| self.pick_hook(format!("{point}-{index}"))).collect();
+        }
+    }
+
+    fn pick_hook(&mut self, name: String) -> Value {
+        let passes = |seconds| Behaviour { takes: Period::seconds(seconds), fails: false };
+        let (fails, hangs) = (Behaviour { fails: true, ..passes(20) }, passes(1_000_000));
+        self.hooks
+            .behaviours
+            .insert(name.clone(), vec![passes(0), passes(0), passes(5), passes(40), passes(100), fails, hangs]);
+        let mut hook = json!({"name": name, "timeout": "2m", "onFailure": self.pick(&["fail", "fail", "continue"])});
+        if self.below(2) == 0 {
+            hook["webhook"] = json!({"url": "http://hook.test"});
+        } else {
+            hook["job"] = json!({"namespace": "checks", "cronJob": "check"});
+        }
+        hook
     }
 
     /// The roles of the first nodes. All others are workers.
@@ -151,7 +196,7 @@ impl Sim {
         pods.extend(match self.below(8) {
             0 => vec![],
             1 | 2 => vec![pod("web"), pod(BUDGETED)],
-            3 => vec![pod("web"), pod(PINNED)],
+            3 => vec![pod("web"), pod(self.pick(&[PINNED, GUARDED]))],
             4 => vec![pod("vm"), Pod { owner: Some("vm".into()), ..pod("disk") }],
             _ => vec![pod("web")],
         });

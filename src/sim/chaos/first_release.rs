@@ -14,7 +14,7 @@ use crate::sim::store::Store;
 pub fn assert_readable(store: &Store, key: &Key) {
     let snapshot = &store.snapshot;
     match key {
-        Key::Node(_) => {}
+        Key::Node(_) | Key::Request(_) => {}
         Key::Health(name) => snapshot.healths.get(name).into_iter().for_each(|health| {
             assert_decodes::<NodeHealthSpec>(&health.value.spec);
             assert_decodes::<Option<AgentReport>>(&health.value.agent);

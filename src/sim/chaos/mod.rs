@@ -5,6 +5,7 @@
 mod cluster;
 pub(crate) mod first_release;
 mod people;
+mod requests;
 mod rules;
 mod trouble;
 
@@ -17,7 +18,6 @@ use jiff::Timestamp;
 pub use self::people::Meddling;
 use self::rules::Rules;
 use super::{Seen, Sim};
-use crate::model::Phase;
 use crate::model::time::Period;
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -59,6 +59,7 @@ fn print(sim: &Sim, seen: &Seen) {
         Seen::Changed(Key::Node(name)) => format!("{:?}", snapshot.nodes.get(name)),
         Seen::Changed(Key::Health(name)) => format!("{:?}", snapshot.healths.get(name)),
         Seen::Changed(Key::Pool(name)) => format!("{:?}", snapshot.pools.get(name)),
+        Seen::Changed(Key::Request(name)) => format!("{:?}", snapshot.requests.get(name)),
         Seen::Changed(Key::Cluster) => format!("{:?}", snapshot.cluster()),
         _ => String::new(),
     };
@@ -71,11 +72,13 @@ fn the_rules_hold_whatever_goes_wrong() {
     let (from, to) = seeds.split_once("..").expect("NODEMEND_SEEDS is FROM..TO");
     let (from, to): (u64, u64) = (from.parse().unwrap(), to.parse().unwrap());
     let (next, endings, failed) =
-        (AtomicU64::new(from), Mutex::new(BTreeMap::<Phase, u64>::new()), Mutex::new(Vec::new()));
+        (AtomicU64::new(from), Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
     let work = || {
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < to) {
             match std::panic::catch_unwind(|| run(seed)) {
-                Ok(rules) => rules.endings().for_each(|phase| *endings.lock().unwrap().entry(phase).or_default() += 1),
+                Ok(rules) => {
+                    rules.endings().for_each(|ending| *endings.lock().unwrap().entry(ending).or_default() += 1)
+                }
                 Err(_) => {
                     eprintln!("seed {seed} failed; replay it with NODEMEND_SEEDS={seed}..{}", seed + 1);
                     failed.lock().unwrap().push(seed);
@@ -90,6 +93,6 @@ fn the_rules_hold_whatever_goes_wrong() {
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
     let (endings, failed) = (endings.into_inner().unwrap(), failed.into_inner().unwrap());
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    println!("{} seeds held, with these reboot repairs: {endings:?}", to - from);
-    assert!(to - from < 50 || endings.len() == 3, "the seeds do not reach every ending");
+    println!("{} seeds held, with these endings: {endings:#?}", to - from);
+    assert!(to - from < 600 || endings.len() >= rules::KINDS_OF_ENDING, "the seeds do not reach every ending");
 }

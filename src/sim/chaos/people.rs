@@ -38,7 +38,7 @@ impl Sim {
                 self.machine(node).meddling.cordoned_by_hand = false;
                 self.store.node(node).marks.holds.remove(&Hold::Cordon);
             }
-            4 if !facts.marks.any_is_ours() => {
+            4 if !facts.marks.any_is_ours() && !facts.marks.early_cordon => {
                 self.machine(node).meddling.cordoned_by_hand = true;
                 self.store.node(node).marks.holds.insert(Hold::Cordon);
             }

@@ -1,4 +1,5 @@
 //! The story that `make demo` tells. An end-to-end test plays it too.
 
+mod roll;
 pub mod stage;
 pub mod story;

@@ -17,7 +17,8 @@ use crate::{
 pub const REBOOT_AFTER: &str = "10s";
 pub const VERIFY_TIMEOUT: &str = "20s";
 pub const REPLICAS: usize = 8;
-const NODES: [(&str, &str); 4] = [("blue-1", "blue"), ("blue-2", "blue"), ("green-1", "green"), ("green-2", "green")];
+const NODES: [(&str, &str); 5] =
+    [("blue-1", "blue"), ("blue-2", "blue"), ("blue-3", "blue"), ("green-1", "green"), ("green-2", "green")];
 
 pub struct Stage {
     pub monitoring: Monitoring,
@@ -67,7 +68,7 @@ impl Stage {
         lab.create(DEPLOYMENTS, deployment).await;
         let mut stage = Self { monitoring: lab.start_monitoring().await, lab, began: Instant::now() };
         stage.wait_replicas_off(None).await;
-        println!("Four emulated nodes, in the pools blue and green, run {REPLICAS} pods of a Deployment.");
+        println!("Five emulated nodes, in the pools blue and green, run {REPLICAS} pods of a Deployment.");
         println!(
             "Times are shortened: a reboot after {REBOOT_AFTER} (default 3m), {VERIFY_TIMEOUT} to recover (default 15m)."
         );

@@ -11,6 +11,7 @@ use crate::{
 pub async fn tell(stage: &Stage) {
     blip(stage).await;
     two_faults_in_one_pool(stage).await;
+    super::roll::tell(stage).await;
     failed_repair(stage).await;
     results(stage).await;
 }
@@ -77,7 +78,7 @@ async fn recover(stage: &Stage, node: &str) -> serde_json::Value {
 }
 
 async fn failed_repair(stage: &Stage) {
-    println!("\n3. A repair that fails blocks its pool");
+    println!("\n4. A repair that fails blocks its pool");
     let lab = &stage.lab;
     stage.machine("green-1").set(Condition::BadDisk);
     stage.say("green-1: the file system goes read-only, and no reboot will cure it");
@@ -101,7 +102,7 @@ async fn failed_repair(stage: &Stage) {
 async fn results(stage: &Stage) {
     let controller = &stage.lab.controller;
     let (repairs, blocked) = ("nodemend_repairs_total", "nodemend_pool_blocked");
-    controller.wait_metric(repairs, &[("outcome", "succeeded")], 2).await;
+    controller.wait_metric(repairs, &[("outcome", "succeeded")], 5).await;
     controller.wait_metric(repairs, &[("outcome", "failed")], 1).await;
     controller.wait_metric(blocked, &[("pool", "green")], 1).await;
 

@@ -90,3 +90,20 @@ async fn only_the_controller_or_an_editor_of_the_policy_can_publish_one() {
     cluster.kubectl(&["create", "rolebinding", "edit", "-n=ops", "--role=edit", "--user=on-call"]).await;
     wait_until("an editor's right", async || patch("on-call", policy.clone()).await == 200).await;
 }
+
+#[tokio::test]
+async fn the_file_of_when_required_leads_to_one_reboot_even_if_it_stays() {
+    let mut rig =
+        Rig::start(json!({"reboot": {"whenRequired": {"enabled": true, "file": "/patched"}, "cooldown": "1ms"}})).await;
+    fs::write(rig.host.file("patched"), "").unwrap();
+    wait_reboot(&rig).await;
+    rig.agent = None;
+    rig.lab.machine("worker").reboot();
+    rig.start_agent().await;
+    assert_eq!(rig.lab.wait_repair("worker", "Succeeded").await["spec"]["fault"], "RebootRequired");
+    rig.lab.wait_released("worker").await;
+    rig.lab.controller.wait_metric("nodemend_nodes_reboot_required", &[("pool", "a")], 1).await;
+    assert!(rig.lab.nodemend("explain worker").await.contains("the file is still there after a reboot"));
+    rig.wait_rounds(3).await;
+    assert_eq!(rig.lab.phases("worker").await, ["Succeeded"]);
+}

@@ -39,16 +39,15 @@ async fn the_backtest_agrees_with_the_controller(stage: &Stage) {
     let did = json!([
         ["blue-1", "reboot", null],
         ["blue-2", "reboot", null],
+        ["blue-3", "reboot", null],
         ["green-1", "reboot", null],
         ["green-2", "blip", null],
         ["green-2", "held", "PoolBlocked"],
     ]);
     assert_eq!(json!(decided), did, "{printed}");
     let summary = &report["summary"];
-    assert_eq!(
-        [&summary["restarts"], &summary["reboots"], &summary["failedRepairs"]],
-        [0, lab.rebooter.calls().len(), 1]
-    );
+    let for_faults = lab.rebooter.calls().iter().filter(|call| call.body["fault"] != "Requested").count();
+    assert_eq!([&summary["restarts"], &summary["reboots"], &summary["failedRepairs"]], [0, for_faults, 1]);
 }
 
 async fn every_dashboard_query_returns_numbers(stage: &Stage) {

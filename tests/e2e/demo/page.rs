@@ -33,7 +33,9 @@ pub async fn check(lab: &Lab) {
     assert_eq!(browser.evaluate("performance.getEntriesByType('resource').length").await, 0);
     assert_eq!(browser.evaluate(&texts("#faults h3")).await, json!(["green-1RepairFailed", "green-2PoolBlocked"]));
     assert_eq!(browser.evaluate(&texts("#pools td:last-child")).await, json!(["blocked by green-1", "free"]));
-    assert_eq!(browser.evaluate(&texts("#repairs .badge")).await, json!(["Failed", "Succeeded", "Succeeded"]));
+    assert_eq!(browser.evaluate(&texts(".request .badge")).await, json!(["Succeeded"]));
+    let badges = browser.evaluate(&texts("#repairs summary .badge")).await;
+    assert_eq!(badges, json!(["Failed", "Succeeded", "Succeeded", "Succeeded", "Succeeded", "Succeeded"]));
     let steps = browser.evaluate(&texts("details[open] li span")).await;
     assert!(items(&steps).len() == 5 && text(&steps[0]).starts_with("marked for repair"), "{steps}");
 
@@ -53,7 +55,7 @@ pub async fn check(lab: &Lab) {
     let served: Value =
         serde_json::from_str(&net::fetch(&lab.controller.url("/api/v1/status")).await.unwrap()).unwrap();
     let printed: Value = serde_json::from_str(&lab.nodemend("status -o json").await).unwrap();
-    for part in ["pools", "faults", "repairs"] {
+    for part in ["pools", "faults", "repairs", "requests"] {
         assert!(!items(&served[part]).is_empty());
         assert_eq!(served[part], printed[part]);
     }

@@ -25,15 +25,20 @@ impl Rules {
 
         for (name, health) in &sim.store.snapshot.healths {
             let Some(repair) = &health.value.spec.repair else { continue };
+            let hooks = &sim.policy.base.hooks;
             let bound = match repair.stage {
-                Stage::Marking { .. } | Stage::Draining { .. } | Stage::Drained { .. } => {
-                    repair.status.started_at + ORDER_WITHIN
+                Stage::Marking { .. } | Stage::BeforeDrain { .. } | Stage::Draining { .. } | Stage::Drained { .. } => {
+                    hooks
+                        .before_drain
+                        .iter()
+                        .fold(repair.status.started_at + ORDER_WITHIN, |at, hook| at + hook.timeout)
                 }
+                Stage::BeforeReturn => repair.status.hooks.last().unwrap().started_at + hooks.before_return[0].timeout,
                 Stage::Rebooting { ordered_at } | Stage::Verifying { ordered_at, .. } => {
                     let quiet_for = sim.policy.base.quiet_for(READONLY);
                     (ordered_at + RECOVERY_WITHIN).max(led_since + LISTENS_FOR) + quiet_for + PROOF_WITHIN
                 }
-                Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => continue,
+                Stage::Parked { .. } | Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => continue,
             };
             assert!(!is_overdue(bound), "{name} is still in {:?}", repair.stage);
         }
@@ -52,11 +57,13 @@ impl Rules {
             for (since, what) in [
                 (history.releasing, "has not been released"),
                 (history.marks_without_owner, "has a mark that no repair owns"),
+                (history.needless_early_cordon, "is cordoned early, and has no fault"),
                 (history.taint_evicts_after_drain, "has a taint that still evicts"),
             ] {
                 assert!(!since.0.is_some_and(is_overdue), "{name} {what}");
             }
         }
+        assert!(!self.too_many_out.0.is_some_and(is_overdue), "a pool stays over its limit of cordoned nodes");
         // A dispute takes an answer from the agent, and its probes take a minute.
         let needlessly_open = self
             .breaker_open_without_cause

@@ -43,6 +43,11 @@ pub struct History {
     pub broke: Option<(Timestamp, Since)>,
     /// When nodemend took it down, while it has not come up again.
     pub taken_down: Option<Timestamp>,
+    /// The boot that was ended for the file of `reboot.whenRequired`, while that file has not gone.
+    pub rebooted_for_file: Option<BootId>,
+    pub has_early_cordon: bool,
+    /// Its latest repair, whose evictions may land after it has ended.
+    pub repair: RepairId,
     /// The `NodeHealth` that was last seen under its name.
     pub health: Uid,
     /// The boot ID that its Node shows, and since when.
@@ -57,6 +62,9 @@ pub struct History {
     pub not_ready: Since,
     pub marked: Since,
     pub unmarked: Since,
+    pub fully_marked: Since,
+    pub lacks_file: Since,
+    pub needless_early_cordon: Since,
     pub silenced: Since,
     pub paused: Since,
     pub reboots_off: Since,
@@ -106,6 +114,11 @@ impl History {
         self.not_ready.set(shows(&|node| !node.ready), now);
         self.marked.set(shows(&|node| node.marks.has_taint()), now);
         self.unmarked.set(!shows(&|node| node.marks.has_taint() && node.marks.is_cordoned()), now);
+        self.fully_marked.set(self.unmarked.0.is_none(), now);
+        self.lacks_file.set(machine.required_file.is_none(), now);
+        self.rebooted_for_file.take_if(|_| machine.required_file.is_none());
+        let has_no_fault = spec.is_none_or(|spec| spec.faults.is_empty() && spec.repair.is_none());
+        self.needless_early_cordon.set(has_no_fault && shows(&|node| node.marks.early_cordon), now);
         self.silenced.set(sim.silenced.contains(name), now);
         let pause = spec.and_then(|spec| spec.pause.as_ref());
         self.paused.set(pause.is_some_and(|pause| pause.until.is_none_or(|until| now < until)), now);
@@ -113,7 +126,8 @@ impl History {
         self.taken_by_another_tool.set(shows(&|node| node.taken_by.is_some()), now);
         self.needed_by_the_control_plane.set(shows(&|node| is_needed(sim, name, node.role)), now);
 
-        let cordoned_by_us = |node: &Node| node.marks.is_cordoned() && !machine.meddling.cordoned_by_hand;
+        let cordoned_by_us =
+            |node: &Node| node.marks.is_cordoned() && !node.marks.early_cordon && !machine.meddling.cordoned_by_hand;
         let has_marks = shows(&|node| node.marks.has_taint() || node.marks.state.is_some() || cordoned_by_us(node));
         self.marks_without_owner.set(has_marks && stage.is_none(), now);
         self.releasing.set(stage == Some(&Stage::Releasing), now);

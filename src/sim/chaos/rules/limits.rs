@@ -1,11 +1,12 @@
 //! When a repair or a restart may begin, and how many there may be.
 
+use super::cordons::LARGEST_POOL;
 use super::history::{has_agent_in_touch, is_sound};
 use super::{Rules, has_failed, repair_of};
 use crate::api::pool_object;
 use crate::model::fault::{CNI, CRI, KUBELET};
 use crate::model::time::Period;
-use crate::model::{Action, FaultName, Hold, Method, NodeName, Phase, REPAIRING, Repair, Role};
+use crate::model::{Action, FaultName, Hold, Method, NodeName, Phase, REPAIRING, Repair, Role, Step};
 use crate::sim::Sim;
 use crate::sim::machine::Machine;
 
@@ -15,27 +16,40 @@ impl Rules {
     pub(super) fn check_start(&mut self, sim: &Sim, name: &NodeName, repair: &Repair) {
         let (snapshot, now, limits) = (&sim.store.snapshot, sim.now, &sim.policy.limits);
         let (machine, policy) = (&sim.machines[name], sim.policy.pool(&repair.pool));
-        assert!(policy.reboot.enabled && !policy.dry_run, "reboots are off for {name}");
+        let is_drain = repair.action == Step::Drain;
+        assert!((policy.reboot.enabled || is_drain) && !policy.dry_run, "reboots are off for {name}");
         assert!(machine.registration.ineligible.is_none(), "{name} is bare metal");
         assert!(limits.control_plane || machine.registration.role == Role::Worker, "{name} is in the control plane");
-        let agent_says_no = machine.agents_policy.is_some() && !machine.agent_is_old;
+        let agent_says_no = machine.agents_policy.is_some() && !machine.agent_is_old && !is_drain;
         assert!(!agent_says_no || policy.reboot.methods != [Method::Agent], "{name}'s agent would refuse the order");
         assert!(!self.breaker_should_be_open.has_lasted(self.slack, now), "{name} starts with the breaker open");
+        // In a wider pool another node may fail just as this one begins.
+        let failure_known_in =
+            if policy.limits.concurrent_per_pool.of(LARGEST_POOL) > 1 { self.slack } else { Period::ZERO };
+        // So may one that was left drained, since it holds no slot.
+        let known_in = |other: &Repair| if other.action == Step::Drain { self.slack } else { failure_known_in };
         // A failed machine frees its pool while its Node is gone, and its return takes a moment to be seen.
         let blocks = |other: &NodeName| {
-            let is_blocking = |it: &Repair| it.failure().is_some_and(|failure| !failure.unblocked);
+            let is_blocking = |it: &Repair| {
+                it.failure().is_some_and(|failure| !failure.unblocked) && it.status.ended_at <= Some(now - known_in(it))
+            };
             let failed_here = |it: &Repair| it.pool == repair.pool && !it.old_boot.is_empty() && is_blocking(it);
             snapshot.healths.get(other).is_some_and(|health| health.value.spec.node_deleted_at.is_none())
                 && snapshot.nodes[other].value.created_at + self.slack <= now
                 && repair_of(sim, other).is_some_and(failed_here)
         };
         assert!(!snapshot.nodes.keys().any(blocks), "{name}'s pool is blocked");
-        if repair.retry_of.is_none() {
+        if let Some(served) = &repair.request {
+            self.check_is_asked_for(sim, name, repair, served);
+        } else if repair.retry_of.is_none() {
             self.check_fault_is_due(sim, name, repair);
         }
 
-        let (failures, slack) = (self.failures.get(&pool_object(&repair.pool)).copied().unwrap_or(0), self.slack);
+        let failed_at = self.failures.get(&pool_object(&repair.pool)).into_iter().flatten();
+        let failures = failed_at.filter(|at| **at + failure_known_in <= now).count();
+        let (slack, is_urgent) = (self.slack, self.is_urgent(repair));
         let history = self.history(sim, name);
+        history.repair.clone_from(&repair.id);
         assert!(!history.paused.has_lasted(slack, now), "{name} is paused");
         if let Some(boot) = history.retry.take() {
             assert!(
@@ -45,9 +59,9 @@ impl Rules {
         } else {
             assert!(history.uncured.is_none(), "{name}'s failed repair is tried again");
             let has_cooled = history.last_repair.is_none_or(|at| at + policy.reboot.cooldown <= now + slack);
-            assert!(has_cooled, "{name} is cooling down");
+            assert!(has_cooled || is_urgent, "{name} is cooling down");
             assert!(history.disruptions.len() < limits.reboots_per_node_per_day, "{name} is over its daily limit");
-            assert!(failures < limits.failures_per_pool_per_day, "{name}'s pool is over its daily limit");
+            assert!(failures < policy.limits.failures_per_pool_per_day, "{name}'s pool is over its daily limit");
         }
     }
 
@@ -95,9 +109,16 @@ impl Rules {
         let marked = nodes
             .iter()
             .filter(|(name, node)| node.value.marks.state.as_deref() == Some(REPAIRING) && !has_failed(sim, name));
+        // The label of a node that is left drained changes a moment after its slots are free.
+        let is_drained = |repair: &Repair| repair.action == Step::Drain && repair.status.phase == Phase::Succeeded;
+        let marked = marked.filter(|(name, _)| !repair_of(sim, name).is_some_and(is_drained));
         let repairs: Vec<_> =
             marked.filter_map(|(name, node)| Some((&repair_of(sim, name)?.pool, node.value.role))).collect();
-        assert!(repairs.windows(2).all(|pair| pair[0].0 != pair[1].0), "two nodes of a pool are marked");
+        for (pool, _) in &repairs {
+            let limit = sim.policy.pool(pool).limits.concurrent_per_pool.of(LARGEST_POOL);
+            let in_pool = repairs.iter().filter(|(other, _)| other == pool).count();
+            assert!(in_pool <= limit, "more nodes of pool {pool} are marked than its limit");
+        }
         assert!(repairs.len() <= sim.policy.limits.concurrent_reboots, "more nodes are marked than the cluster's cap");
         assert!(
             repairs.iter().filter(|(_, role)| *role != Role::Worker).count() <= 1,
@@ -140,6 +161,7 @@ impl Rules {
                     && spec.fault(fault).is_some_and(|fault| !fault.disputed)
             };
             spec.node_uid == node.value.uid
+                && spec.repair.as_ref().is_none_or(|repair| repair.request.is_none() || repair.failure().is_some())
                 && !is_hidden(machine)
                 && machine
                     .firing

@@ -3,11 +3,14 @@
 //! None of the planner's code is used.
 
 mod bounds;
+mod cordons;
 mod drain;
 mod ending;
 mod history;
+mod hooks;
 mod limits;
 mod reboot;
+mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,15 +20,23 @@ pub use self::ending::is_settled;
 use self::history::{History, Since};
 use super::first_release;
 use crate::model::time::Period;
-use crate::model::{BootId, Method, NodeName, Phase, Repair, RepairId, Stage};
+use crate::model::{BootId, HookPoint, Method, NodeName, Phase, Repair, RepairId, Stage, Step, Transition, Uid};
 use crate::plan::Key;
 use crate::sim::{Seen, Sim};
+
+/// How many kinds [`Rules::endings`] gives in a few hundred seeds: three endings each for reboots and drains, for faults
+/// and on request, and for the requests themselves; and the early cordon. A drain on request cannot fail.
+pub const KINDS_OF_ENDING: usize = 15;
 
 /// What has been seen of one repair.
 #[derive(Default)]
 struct Progress {
     old_boot: BootId,
     is_retry: bool,
+    /// The UID of its request, which is empty for the file.
+    request: Option<Uid>,
+    action: Step,
+    has_returned: bool,
     marked_at: Option<Timestamp>,
     evicted: BTreeSet<String>,
     drained: bool,
@@ -46,10 +57,13 @@ pub struct Rules {
     repairs: BTreeMap<RepairId, Progress>,
     /// By system UUID.
     machines: BTreeMap<String, History>,
-    /// By the name of the pool's object: the repairs that failed while they held its slot.
-    failures: BTreeMap<String, usize>,
+    /// By the name of the pool's object: when each repair failed that held one of its slots.
+    failures: BTreeMap<String, Vec<Timestamp>>,
     /// Since when each of the cluster's slots has been held for a repair that is not stored.
     unused_slots: BTreeMap<RepairId, Timestamp>,
+    requests: BTreeMap<Uid, requests::Asked>,
+    early_cordons: usize,
+    too_many_out: Since,
     prometheus_up: Since,
     breaker_should_be_open: Since,
     breaker_open_without_cause: Since,
@@ -71,8 +85,12 @@ impl Rules {
         Self { calm, slack: Period::seconds(if calm { 1 } else { 120 }), ..Self::default() }
     }
 
-    pub fn endings(&self) -> impl Iterator<Item = Phase> {
-        self.repairs.values().filter_map(|progress| progress.ended)
+    pub fn endings(&self) -> impl Iterator<Item = String> {
+        let repairs = self.repairs.values().filter_map(|Progress { action, request, ended, .. }| {
+            Some(format!("{action} {}: {}", if request.is_some() { "on request" } else { "for a fault" }, (*ended)?))
+        });
+        let requests = self.requests.values().filter_map(|asked| Some(format!("request: {}", asked.ended?)));
+        repairs.chain(requests).chain(std::iter::repeat_n("early cordon".into(), self.early_cordons))
     }
 
     fn history(&mut self, sim: &Sim, name: &NodeName) -> &mut History {
@@ -104,6 +122,7 @@ impl Rules {
             Seen::Broke { node, fault } => drop(self.look_at(sim, node).map(|it| it.restarts.remove(fault))),
             Seen::Fixed { node, fault } => drop(self.look_at(sim, node).map(|it| it.uncured.take_if(|it| it == fault))),
             Seen::MachineChanged { node } => drop(self.look_at(sim, node)),
+            Seen::HookStarted { call, is_repeat } => self.check_hook_start(sim, call, *is_repeat),
             Seen::Tick => self.check_bounds(sim),
             Seen::Published(_) => {}
         }
@@ -126,8 +145,14 @@ impl Rules {
                     self.look_at(sim, peer);
                 }
                 self.check_marks(sim, name);
+                self.check_early_cordon(sim, name);
+                self.watch_cordons(sim);
             }
-            Key::Health(name) => self.health_changed(sim, name),
+            Key::Health(name) => {
+                self.health_changed(sim, name);
+                self.watch_cordons(sim);
+            }
+            Key::Request(name) => self.request_changed(sim, name),
             // Deleting the object is documented to forget the count.
             Key::Pool(pool) if !sim.store.snapshot.pools.contains_key(pool) => drop(self.failures.remove(pool)),
             Key::Pool(_) | Key::Cluster | Key::Record(_) => {}
@@ -140,6 +165,7 @@ impl Rules {
             // A person who deletes the object is told that this forgets these.
             if history.health == sim.machines[name].meddling.deleted_health {
                 (history.last_repair, history.disruptions, history.uncured) = Default::default();
+                history.rebooted_for_file = None;
             }
             return;
         };
@@ -154,11 +180,17 @@ impl Rules {
             let progress = Progress {
                 old_boot: repair.old_boot.clone(),
                 is_retry: repair.retry_of.is_some(),
+                request: repair.request.as_ref().map(|served| served.uid.clone()),
                 ..Progress::default()
             };
             self.repairs.insert(repair.id.clone(), progress);
         }
         let progress = self.repairs.get_mut(&repair.id).unwrap();
+        progress.action = repair.action;
+        let has_step = |transition| repair.status.time_of(&transition).is_some();
+        let has_succeeded = repair.status.phase == Phase::Succeeded && repair.action == Step::Reboot;
+        let returns = has_succeeded || has_step(Transition::Recovered) && progress.drained;
+        let newly_returns = returns && !std::mem::replace(&mut progress.has_returned, true);
         let is_drained = matches!(repair.stage, Stage::Drained { .. });
         let newly_drained = is_drained && !std::mem::replace(&mut progress.drained, true);
         let had_order = std::mem::replace(&mut progress.has_order, health.spec.reboot_order.is_some());
@@ -166,6 +198,14 @@ impl Rules {
         let newly_ended = !repair.status.phase.is_active() && progress.ended.replace(repair.status.phase).is_none();
         if newly_drained {
             self.check_drain(sim, name, repair);
+        }
+        let slack = self.slack;
+        let history = self.history(sim, name);
+        if has_step(Transition::Cancelled) {
+            history.uncured = None;
+        }
+        if newly_returns && history.fully_marked.has_lasted(slack, sim.now) {
+            self.check_hooks_passed(sim, name, &repair.id, HookPoint::BeforeReturn);
         }
         if newly_ordered {
             self.check_send(sim, name, &repair.id);

@@ -4,11 +4,11 @@ use super::{Rules, repair_of};
 use crate::api::{Pause, pool_object};
 use crate::model::fault::{CNI, READONLY};
 use crate::model::time::Period;
-use crate::model::{FaultName, Method, NodeName, Outcome, Phase, ProviderRequest, Repair, RepairId};
+use crate::model::{FaultName, HookPoint, Method, NodeName, Outcome, Phase, ProviderRequest, Repair, RepairId, Step};
 use crate::sim::Sim;
 
 /// An agent reports that a fault is over after two passes, and its probes run every twenty seconds.
-const AGENT_NOTICES_IN: Period = Period::seconds(65);
+pub const AGENT_NOTICES_IN: Period = Period::seconds(65);
 /// How long an answer from Alertmanager is used.
 const SILENCES_KNOWN_FOR: Period = Period::seconds(20);
 /// How often Alertmanager tries again to deliver a resolve.
@@ -21,6 +21,11 @@ impl Rules {
         let progress = &self.repairs[id];
         assert!(progress.drained, "{name} is rebooted before its drain");
         let (is_retry, may_hang) = (progress.is_retry, repair_of(sim, name).is_some_and(has_earlier_request));
+        assert_eq!(progress.action, Step::Reboot, "{name} was only to be drained, and is rebooted");
+        let request = progress.request.clone();
+        if let Some(uid) = &request {
+            self.check_requested_send(sim, name, uid, may_hang);
+        }
         // The history is not brought up to date here, because the machine may already be going down for this request.
         let history = self.history(sim, name);
         let is_paused = |pause: &Pause| pause.until.is_none_or(|until| now < until);
@@ -36,7 +41,7 @@ impl Rules {
         ] {
             assert!(!since.has_lasted(slack + extra, now), "a reboot is sent for {name}, which {what}");
         }
-        if is_retry || may_hang && !history.ready.has_lasted(slack, now) {
+        if is_retry || request.is_some() || may_hang && !history.ready.has_lasted(slack, now) {
             return;
         }
         let has_lost_resolve = machine.hidden_at.is_some_and(|at| now < at + sim.policy.alerts.fresh_for);
@@ -80,7 +85,7 @@ impl Rules {
         let (way, progress) = ((attempt.method, attempt.hard), self.repairs.get_mut(&target.id).unwrap());
         let is_repeat = progress.delivered.contains(&way);
         assert!(
-            !(is_repeat && attempt.method.needs_lookup()),
+            !is_repeat || ![Method::Huawei, Method::Aws].contains(&attempt.method),
             "{name}'s cloud is asked again, with no idempotency key"
         );
         // A request whose job the cloud has reported as failed did nothing, so it is not waited for.
@@ -95,6 +100,10 @@ impl Rules {
         if matches!(outcome, Outcome::Accepted | Outcome::Unknown) {
             progress.delivered.insert(way);
             progress.last_delivery = Some((way, now));
+        }
+
+        if let Some(uid) = progress.request.clone().filter(|_| acts) {
+            self.note_requested_reboot(sim, name, &target.id, &uid);
         }
 
         let history = self.history(sim, name);
@@ -117,12 +126,12 @@ impl Rules {
         };
         let mut uncured =
             uncured.map(|(fault, _)| fault).filter(|fault| **fault == repair.fault || !may_be_unseen(fault));
-        if status.phase == Phase::Succeeded {
+        if status.phase == Phase::Succeeded && repair.action == Step::Reboot {
             assert!(has_rebooted, "{name} succeeded without a reboot");
             assert!(uncured.next().is_none() || machine.flicker.is_some(), "{name} succeeded with its fault");
         }
         if status.phase == Phase::Failed {
-            *self.failures.entry(pool_object(&repair.pool)).or_default() += 1;
+            self.failures.entry(pool_object(&repair.pool)).or_default().push(now);
             self.check_failure(sim, name, repair, has_rebooted);
             let history = self.history(sim, name);
             history.uncured =
@@ -134,7 +143,8 @@ impl Rules {
             let is_unwell = self.history(sim, name).not_ready.has_lasted(slack, now);
             assert!(!is_unwell, "{name} is not Ready, and its repair is cancelled as cleared");
         }
-        if status.phase != Phase::Cancelled || was_delivered && has_rebooted {
+        let is_drain_on_request = repair.action == Step::Drain && repair.request.is_some();
+        if status.phase != Phase::Cancelled && !is_drain_on_request || was_delivered && has_rebooted {
             self.history(sim, name).last_repair = Some(now);
         }
     }
@@ -146,6 +156,9 @@ impl Rules {
         let nothing_happened = !repair.may_have_acted() && !has_rebooted && repair.retry_of.is_none();
         assert!(!(nothing_happened && history.paused.has_lasted(slack, now)), "a pause made {name}'s repair fail");
         let Some(ordered_at) = repair.earlier.ordered_at.filter(|_| has_rebooted) else { return };
+        if repair.status.hooks.iter().any(|run| run.point == HookPoint::BeforeReturn) {
+            return;
+        }
         let deadline = ordered_at + sim.policy.base.verify.timeout;
         let in_time = |since: &super::Since| since.has_lasted(AGENT_NOTICES_IN, deadline.min(now));
         let has_recovered = [history.quiet, history.ready, prometheus_up].iter().all(in_time)

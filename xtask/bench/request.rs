@@ -1,0 +1,92 @@
+//! One request that names every node, from its creation to its end, at 500 and at 5,000 nodes.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use testkit::{
+    api::{HEALTHS, REQUESTS, name},
+    net::Task,
+    objects::request,
+    wait::wait_within,
+};
+
+use crate::{
+    Table,
+    objects::node_name,
+    rig::Rig,
+    scale::{LARGE, SMALL},
+};
+
+/// etcd's default.
+const OBJECT_LIMIT_KIB: usize = 1536;
+
+struct Figures {
+    object_kib: usize,
+    peak_mib: f64,
+    /// These two are for each node.
+    cpu_millis: f64,
+    writes: f64,
+}
+
+pub async fn run(table: &mut Table) {
+    let (small, large) = (roll(SMALL).await, roll(LARGE).await);
+    let measured = format!("{} KiB", large.object_kib);
+    table.row("A request that names 5000 nodes, as stored", measured, "1536 KiB", large.object_kib < OBJECT_LIMIT_KIB);
+    let measured = format!("{:.1} MiB", large.peak_mib);
+    table.row("Peak memory while it reboots them, 100 at a time", measured, "48 MiB", large.peak_mib <= 48.0);
+    for (measure, small, large) in [
+        ("Its milliseconds of CPU for each node, at 500 and 5000", small.cpu_millis, large.cpu_millis),
+        ("Its writes for each node, at 500 and 5000", small.writes, large.writes),
+    ] {
+        table.row(measure, format!("{small:.1} and {large:.1}"), "No worse (within 10%)", large <= small * 1.1);
+    }
+}
+
+async fn roll(size: usize) -> Figures {
+    let mut rig = Rig::start().await;
+    rig.add_nodes(0..size).await;
+    rig.start_controller("30d", json!({})).await;
+    rig.settle().await;
+    wait_for_quiet(&rig).await;
+    let _agents = answer_for_the_agents(&rig).await;
+
+    let (cpu, writes) = (rig.cpu(), rig.writes().await);
+    let nodes: Vec<_> = (0..size).map(node_name).collect();
+    rig.api.create(REQUESTS, request("all", json!({"action": "reboot", "nodes": nodes}))).await;
+    let ended = wait_within(Duration::from_secs(1700), "the request to end", async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Some(rig.api.get(REQUESTS, "all").await).filter(|request| request["status"]["endedAt"].is_string())
+    })
+    .await;
+    assert_eq!(ended["status"]["message"], format!("{size} nodes rebooted"));
+    Figures {
+        object_kib: ended.to_string().len() / 1024,
+        peak_mib: rig.controller.memory("VmHWM"),
+        cpu_millis: (rig.cpu() - cpu).as_secs_f64() * 1000.0 / size as f64,
+        writes: (rig.writes().await - writes) as f64 / size as f64,
+    }
+}
+
+/// A new controller writes to each `NodeHealth` once, to wake its agent. That is no cost of the request.
+async fn wait_for_quiet(rig: &Rig) {
+    loop {
+        let before = rig.writes().await;
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        if rig.writes().await == before {
+            return;
+        }
+    }
+}
+
+async fn answer_for_the_agents(rig: &Rig) -> Task {
+    let api = rig.api.clone();
+    let answer = move |health: Value| {
+        let nonce = &health["spec"]["ask"]["nonce"];
+        if !nonce.is_null() && *nonce != health["status"]["nonce"] {
+            let (api, path, report) =
+                (api.clone(), format!("{}/status", name(&health)), json!({"status": {"nonce": nonce}}));
+            tokio::spawn(async move { api.patch(HEALTHS, &path, report).await });
+        }
+    };
+    rig.api.watch(HEALTHS, "0", answer).await
+}
