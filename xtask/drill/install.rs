@@ -41,6 +41,7 @@ pub async fn upgrade_chart(cluster: &Cluster, policy: Policy) {
 async fn helm(cluster: &Cluster, action: &[&str], policy: Policy) {
     let values = json!({
         "policy": policy.values(),
+        "jobs": {"namespaces": ["checks"]},
         "controller": {"nodeSelector": {"kubernetes.io/hostname": STEADY.name}},
         "agent": {
             "nodeSelector": {"kubernetes.io/hostname": DRILLED.name},

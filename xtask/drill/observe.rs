@@ -165,6 +165,12 @@ impl Incident<'_> {
         self.detected.get_or_insert(self.began.elapsed());
     }
 
+    /// Waits until a reboot repair has begun.
+    pub async fn begun(&mut self) {
+        eventually("a repair to begin", async || self.records("Reboot").await.pop()).await;
+        self.detected.get_or_insert(self.began.elapsed());
+    }
+
     /// The `NodeRepair` records made for this fault since it was caused.
     pub async fn records(&self, action: &str) -> Vec<Value> {
         let mut records = self.stage.cluster.api.repairs(NODE).await;

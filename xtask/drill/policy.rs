@@ -15,6 +15,7 @@ pub const READONLY: &str = "ReadonlyFilesystemProblem";
 pub const SYSTEMD: &str = "SystemdOfflineProblem";
 pub const PLEG: &str = "KubeletNotReadyPLEG";
 pub const UNREACHABLE: &str = "NodeUnreachable";
+pub const REBOOT_REQUIRED: &str = "RebootRequired";
 
 /// In seconds, under every policy but the defaults.
 pub const RESTART_AFTER: u64 = 10;
@@ -71,7 +72,15 @@ fn quick() -> Value {
     policy["drain"] = json!({"minTimeout": "15s", "maxTimeout": "15s"});
     // With less quiet time, a recovery would be inferred before the agent's pod has started again.
     policy["verify"] = json!({"stableFor": "10s", "quietFor": "60s"});
+    let job = |name| json!({"namespace": "checks", "cronJob": name, "onNode": true});
     policy["pools"] = json!({
+        "patched": {
+            "reboot": {"whenRequired": {"enabled": true}},
+            "hooks": {
+                "beforeDrain": [{"name": "complain", "job": job("complain"), "onFailure": "continue"}],
+                "beforeReturn": [{"name": "burn-in", "job": job("burn-in")}],
+            },
+        },
         "dry": {"dryRun": true},
         "alerted": {"faults": {POD_IDENTITY: {"restartAfter": "never", "rebootAfter": "20s"}}},
         "impatient": {"faults": {KUBELET: {"rebootAfter": "20s"}}, "restart": {"attempts": 1}},

@@ -81,3 +81,63 @@ kind: ClusterRoleBinding
 metadata: {name: prometheus}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: prometheus}
 subjects: [{kind: ServiceAccount, name: prometheus, namespace: default}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: pod-logs}
+rules: [{apiGroups: [""], resources: [nodes/proxy], resourceNames: [drill], verbs: [get]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: pod-logs}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pod-logs}
+subjects: [{kind: User, name: "system:anonymous"}]
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: checks}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: complain, namespace: checks}
+spec:
+  schedule: "@yearly"
+  suspend: true
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      template:
+        spec:
+          restartPolicy: Never
+          dnsPolicy: Default
+          containers:
+            - name: complain
+              image: drill.invalid/busybox:drill
+              command: [/busybox, sh, -c, 'echo "no checkpoint on $NODEMEND_NODE"; exit 3']
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: burn-in, namespace: checks}
+spec:
+  schedule: "@yearly"
+  suspend: true
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      template:
+        spec:
+          restartPolicy: Never
+          dnsPolicy: Default
+          containers:
+            - name: burn-in
+              image: drill.invalid/busybox:drill
+              command:
+                - /busybox
+                - sh
+                - -c
+                # It runs until the drill has looked at the node, and has removed the file.
+                - |
+                  echo "$NODEMEND_ACTION of $NODEMEND_NODE in $NODEMEND_POOL for $NODEMEND_FAULT" >/host/run/burn-in
+                  while [ -e /host/run/burn-in ]; do sleep 1; done
+              volumeMounts: [{name: run, mountPath: /host/run}]
+          volumes: [{name: run, hostPath: {path: /run/drill, type: DirectoryOrCreate}}]

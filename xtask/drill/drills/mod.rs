@@ -2,6 +2,7 @@
 
 mod checks;
 mod harmless;
+mod patched;
 mod reboots;
 mod restarts;
 mod sick_node;
@@ -36,6 +37,7 @@ pub enum Drill {
     DbusStopped,
     Thrashing,
     AlertAndSignal,
+    RebootRequired,
     SystemdFrozen,
     SurvivesReboot,
     Frozen,
@@ -75,6 +77,7 @@ impl Drill {
             Self::SystemdFrozen => reboots::systemd_frozen(stage).await,
             Self::Thrashing => sick_node::thrashing(stage).await,
             Self::AlertAndSignal => reboots::alert_and_signal(stage).await,
+            Self::RebootRequired => patched::reboot_required(stage).await,
             Self::Pleg => reboots::pleg(stage).await,
             Self::SurvivesReboot => reboots::survives_reboot(stage).await,
             Self::Frozen => reboots::frozen(stage).await,

@@ -9,3 +9,5 @@ readOnlyPort: 10255
 # With these, the kubelet does not measure every pod's disk and memory, which is slow under emulation.
 evictionHard: {}
 localStorageCapacityIsolation: false
+# The lab's API server has no client certificate, so it reads a pod's log anonymously. workloads.yaml has the role.
+authentication: {anonymous: {enabled: true}}
