@@ -11,10 +11,10 @@ use super::history::History;
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
 use crate::model::{
-    Action, Condition, FaultName, HookStatus, JobName, LookupError, Method, Node, NodeName, OperationStatus, Outcome,
-    Phase, ProviderRequest, Reason, RepairId, Uid,
+    Action, Condition, FaultName, HookStatus, LookupError, Method, Node, NodeName, OperationStatus, Outcome, Phase,
+    ProviderRequest, Reason, RepairId, Uid,
 };
-use crate::plan::{self, Change, Event, HookCall, Index, Key, Plan};
+use crate::plan::{self, Change, Event, HookCall, Index, Key, Plan, SpentJob};
 use crate::policy::{Breaker, Policy};
 use crate::signals::ledger::{self, Report};
 use crate::signals::listing::ListedAlerts;
@@ -335,7 +335,7 @@ impl Outside for Replay<'_> {
         unreachable!("the replay's policy has no hooks")
     }
 
-    fn delete_job(&mut self, _: &JobName) {
+    fn delete_job(&mut self, _: SpentJob) {
         unreachable!("the replay makes no Job")
     }
 

@@ -62,7 +62,7 @@ pub async fn run(operator: &Operator, node: Option<String>, dry_run: bool) -> an
         for write in writes {
             if reading.write(&write).await?.is_some() {
                 futures::future::join_all(write.events.into_iter().map(|next| event::on_node(client, next))).await;
-                futures::future::join_all(write.spent_jobs.iter().map(|name| job::delete(client, name))).await;
+                futures::future::join_all(write.spent_jobs.iter().map(|it| job::delete(client, &it.name))).await;
             }
         }
     }

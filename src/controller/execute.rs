@@ -8,7 +8,7 @@ use tracing::{info, warn};
 use super::{Context, alertmanager, prometheus};
 use crate::k8s::{self, describe, job, lost_race, write};
 use crate::model::{Outcome, ProviderRequest, Version, time};
-use crate::plan::{Change, Effect, Key, Preconditions, Request, Response};
+use crate::plan::{Change, Effect, Key, Preconditions, Request, Response, SpentJob};
 use crate::providers;
 
 /// `Ok` means that the snapshot has moved on, whether by this step or by someone else's write.
@@ -42,7 +42,7 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
                 let budget = k8s::find_budget(&context.client, &pod).await.map_err(|error| describe(&error))?;
                 context.learn(Response::Budget { pod: pod.uid, budget });
             }
-            Request::DeleteJob(name) => job::delete(&context.client, &name).await,
+            Request::DeleteJob(spent) => drop(tokio::spawn(delete_job(context.clone(), spent))),
             Request::SelectNodes { request, selector } => {
                 let nodes = k8s::select_nodes(&context.client, &selector).await.map_err(|error| describe(&error))?;
                 context.learn(Response::Selection { request, nodes });
@@ -94,6 +94,11 @@ async fn order_reboot(context: Arc<Context>, call: Box<ProviderRequest>) {
         warn!(node, method, request = answer.request_id, error = answer.message, "the reboot was not accepted");
     }
     context.learn(Response::Operation(call, answer));
+}
+
+async fn delete_job(context: Arc<Context>, spent: SpentJob) {
+    tokio::time::sleep(spent.delete_after.std()).await;
+    job::delete(&context.client, &spent.name).await;
 }
 
 async fn ask_cloud(context: &Context, call: Box<ProviderRequest>) {

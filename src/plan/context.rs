@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Change, Effect, Event, Health, Index, Key, NodeView, Preconditions, Snapshot, Write};
+use super::{Change, Effect, Event, Health, Index, Key, NodeView, Preconditions, Snapshot, SpentJob, Write};
 use crate::api::{BreakerState, NodeHealthSpec, Slot};
-use crate::model::{JobName, NodeName, PoolName, ProviderRequest};
+use crate::model::{NodeName, PoolName, ProviderRequest};
 use crate::policy::Policy;
 
 pub struct PlanContext<'a> {
@@ -123,15 +123,14 @@ impl<'a> PlanContext<'a> {
     }
 
     /// When a repair is forgotten, all its Jobs are deleted once more, in case a crash came before an earlier deletion.
-    fn jobs_spent_by(&self, key: &Key, change: &Change) -> Vec<JobName> {
+    fn jobs_spent_by(&self, key: &Key, change: &Change) -> Vec<SpentJob> {
         let (Key::Health(node), Change::Health(spec)) = (key, change) else { return Vec::new() };
         let stored = self.snapshot.healths.get(node).and_then(|health| health.value.spec.repair.as_ref());
-        match (stored, &spec.repair) {
-            (Some(old), Some(new)) if old.id == new.id => {
-                new.spent_jobs().difference(&old.spent_jobs()).cloned().collect()
-            }
-            (Some(old), _) => Vec::from_iter(old.jobs()),
-            (None, _) => Vec::new(),
-        }
+        let (repair, jobs) = match (stored, &spec.repair) {
+            (Some(old), Some(new)) if old.id == new.id => (new, &new.spent_jobs() - &old.spent_jobs()),
+            (Some(old), _) => (old, old.jobs()),
+            (None, _) => return Vec::new(),
+        };
+        jobs.into_iter().map(|name| SpentJob::of(repair, name)).collect()
     }
 }

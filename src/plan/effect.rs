@@ -6,9 +6,10 @@ use jiff::Timestamp;
 
 use super::Key;
 use crate::api::{NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec, RequestStatus};
+use crate::model::time::Period;
 use crate::model::{
-    FaultName, HookRun, HookStatus, JobName, LookupError, Marks, Method, NodeName, OperationStatus, Pod, PoolName,
-    ProviderRequest, RepairStatus, Target, Transition, Uid, Version, Wait,
+    FaultName, HookRun, HookState, HookStatus, JobName, LookupError, Marks, Method, NodeName, OperationStatus, Pod,
+    PoolName, ProviderRequest, Repair, RepairStatus, Target, Transition, Uid, Version, Wait,
 };
 use crate::policy::Hook;
 use crate::signals::listing::ListedAlerts;
@@ -94,7 +95,24 @@ pub struct Write {
     /// To be sent once the write, which stores the intent, has succeeded.
     pub then: Option<Box<ProviderRequest>>,
     /// To be deleted once the write has succeeded. Each also has a time limit of its own, in case this is lost.
-    pub spent_jobs: Vec<JobName>,
+    pub spent_jobs: Vec<SpentJob>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpentJob {
+    pub name: JobName,
+    pub delete_after: Period,
+}
+
+impl SpentJob {
+    /// A call that another leader began before the write may still look for the Job, and would make it again.
+    const FINISHED_ONE_STAYS_FOR: Period = Period::seconds(30);
+
+    pub fn of(repair: &Repair, name: JobName) -> Self {
+        let run = repair.status.hooks.iter().find(|run| run.job.as_ref() == Some(&name));
+        let has_finished = run.is_some_and(|run| matches!(run.state, HookState::Passed | HookState::Failed));
+        Self { name, delete_after: if has_finished { Self::FINISHED_ONE_STAYS_FOR } else { Period::ZERO } }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -149,7 +167,7 @@ pub enum Request {
     AskPrometheus,
     AskCloud(Box<ProviderRequest>),
     CallHook(Box<HookCall>),
-    DeleteJob(JobName),
+    DeleteJob(SpentJob),
     FindBudget(Box<Pod>),
     SelectNodes { request: Uid, selector: String },
 }

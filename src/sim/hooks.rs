@@ -1,6 +1,6 @@
 //! The far end of the hooks: services that answer, and Jobs that run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,8 @@ pub struct Hooks {
     pub runs: BTreeMap<(RepairId, HookPoint, String), Run>,
     /// The Jobs that exist.
     pub jobs: BTreeMap<JobName, Run>,
+    /// Those that were deleted before they were known to have finished.
+    pub stopped: BTreeSet<JobName>,
 }
 
 impl Sim {

@@ -2,8 +2,8 @@
 
 use super::pods::{BUDGETED, GUARDED};
 use super::store::Store;
-use crate::model::{HookStatus, JobName, LookupError, NodeName, OperationStatus, ProviderRequest, Uid};
-use crate::plan::{Event, HookCall, Request, Response};
+use crate::model::{HookStatus, LookupError, NodeName, OperationStatus, ProviderRequest, Uid};
+use crate::plan::{Event, HookCall, Request, Response, SpentJob};
 use crate::policy::Selector;
 use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
@@ -21,7 +21,7 @@ pub trait Outside {
 
     fn call_hook(&mut self, call: &HookCall) -> HookStatus;
 
-    fn delete_job(&mut self, job: &JobName);
+    fn delete_job(&mut self, job: SpentJob);
 
     /// Returns why the eviction is refused, if it is.
     fn evict(&mut self, pod: &Uid) -> Option<String>;
@@ -61,7 +61,7 @@ pub fn perform(outside: &mut impl Outside, request: Request) -> Result<Option<Re
             Some(Response::Budget { pod: pod.uid, budget })
         }
         Request::DeleteJob(job) => {
-            outside.delete_job(&job);
+            outside.delete_job(job);
             None
         }
         Request::SelectNodes { request, selector } => {

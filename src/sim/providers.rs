@@ -3,8 +3,9 @@
 use super::outside::Outside;
 use super::store::Store;
 use super::{Seen, Sim};
-use crate::model::{HookStatus, JobName, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Uid};
-use crate::plan::{Event, HookCall};
+use crate::model::time::Period;
+use crate::model::{HookStatus, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Uid};
+use crate::plan::{Event, HookCall, SpentJob};
 use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
 
@@ -89,8 +90,13 @@ impl Outside for Sim {
         self.answer_hook(call)
     }
 
-    fn delete_job(&mut self, job: &JobName) {
-        self.hooks.jobs.remove(job);
+    fn delete_job(&mut self, job: SpentJob) {
+        if job.delete_after == Period::ZERO {
+            self.hooks.stopped.insert(job.name.clone());
+        }
+        self.at(self.now + job.delete_after, move |sim| {
+            sim.hooks.jobs.remove(&job.name);
+        });
     }
 
     fn evict(&mut self, pod: &Uid) -> Option<String> {

@@ -436,8 +436,8 @@ impl Outside for Bench {
         HookStatus { log, ..HookStatus::new(state, "its reply") }
     }
 
-    fn delete_job(&mut self, job: &JobName) {
-        self.deleted_jobs.insert(job.clone());
+    fn delete_job(&mut self, job: SpentJob) {
+        self.deleted_jobs.insert(job.name);
     }
 
     fn evict(&mut self, uid: &Uid) -> Option<String> {

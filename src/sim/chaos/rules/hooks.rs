@@ -13,7 +13,10 @@ impl Rules {
             return;
         };
         // A repair that is rebuilt from its marks knows of no earlier run.
-        assert!(!is_repeat || !machine.meddling.deleted_health.is_empty(), "{name}'s {label} has a second Job");
+        let is_rebuilt = !machine.meddling.deleted_health.is_empty();
+        // Another leader's call that is on its way cannot be called back, and a Job that must stop cannot wait for it.
+        let was_stopped = !self.calm && call.run.job.as_ref().is_some_and(|job| sim.hooks.stopped.contains(job));
+        assert!(!is_repeat || is_rebuilt || was_stopped, "{name}'s {label} has a second Job");
         assert!(
             !self.history(sim, name).unmarked.has_lasted(slack, sim.now),
             "{label} runs on {name}, which takes pods"

@@ -201,7 +201,9 @@ impl Rules {
         }
         let slack = self.slack;
         let history = self.history(sim, name);
-        if has_step(Transition::Cancelled) {
+        if repair.stage == Stage::Releasing
+            && repair.status.steps.iter().any(|step| step.message.contains("`nodemend cancel`"))
+        {
             history.uncured = None;
         }
         if newly_returns && history.fully_marked.has_lasted(slack, sim.now) {
