@@ -43,7 +43,7 @@ fn files(path: &Path) -> Vec<PathBuf> {
 fn copies(dockerfile: &str) -> Vec<(PathBuf, PathBuf)> {
     let lines = dockerfile.lines().filter(|line| !line.starts_with('#'));
     let mut copies = Vec::new();
-    for line in lines.take_while(|line| !line.contains("cargo build")) {
+    for line in lines.take_while(|line| !line.starts_with("RUN")) {
         let words: Vec<_> = line.split_whitespace().collect();
         let ["COPY", sources @ .., destination] = &words[..] else { continue };
         for source in sources {
