@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use tracing::{info, warn};
 
 use super::{Context, alertmanager, prometheus};
@@ -10,6 +10,9 @@ use crate::k8s::{self, describe, job, lost_race, write};
 use crate::model::{Outcome, ProviderRequest, Version, time};
 use crate::plan::{Change, Effect, Key, Preconditions, Request, Response, SpentJob};
 use crate::providers;
+
+/// Each read in flight takes a connection, and a write that frees many slots confirms two objects for each.
+const CONFIRMED_AT_ONCE: usize = 6;
 
 /// `Ok` means that the snapshot has moved on, whether by this step or by someone else's write.
 pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
@@ -60,8 +63,9 @@ impl Context {
 }
 
 async fn confirmed(context: &Context, confirm: &Preconditions) -> Result<bool, String> {
-    let found =
-        try_join_all(confirm.iter().map(|(key, _)| context.refresh(key))).await.map_err(|error| describe(&error))?;
+    let reads: Vec<_> = confirm.iter().map(|(key, _)| Box::pin(context.refresh(key))).collect();
+    let found = stream::iter(reads).buffered(CONFIRMED_AT_ONCE).try_collect::<Vec<_>>();
+    let found = found.await.map_err(|error| describe(&error))?;
     Ok(confirm.iter().map(|(_, expected)| *expected).eq(found))
 }
 

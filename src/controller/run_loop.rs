@@ -17,7 +17,7 @@ use super::{Context, execute};
 use crate::api::Problem;
 use crate::model::NodeName;
 use crate::model::time::{self, Period};
-use crate::plan::{self, Change, Effect, Index, Key, Plan, SerialKey, replica};
+use crate::plan::{self, Change, Effect, Index, Key, Plan, SerialKey, Write, replica};
 
 /// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
 const BOOKKEEPING_AT_ONCE: usize = 8;
@@ -25,6 +25,8 @@ const BOOKKEEPING_AT_ONCE: usize = 8;
 const BOOKKEEPING_QUEUED: usize = 256;
 /// Each request in flight takes a connection, and a few nodes can have a thousand pods.
 const EVICTIONS_AT_ONCE: usize = 16;
+/// Likewise for the writes of repairs, of which a large request has many under way.
+const REPAIR_WRITES_AT_ONCE: usize = 8;
 /// A step that has failed this many times in a row is a problem to tell of.
 const FAILURES_OF_NOTE: u32 = 3;
 /// A repair goes on without its record after this many failures in a row, which take about half a minute.
@@ -51,6 +53,7 @@ pub async fn run(context: Arc<Context>) {
     let mut pods = PodWatches::default();
     let bookkeeping = Arc::new(Semaphore::new(BOOKKEEPING_AT_ONCE));
     let evictions = Arc::new(Semaphore::new(EVICTIONS_AT_ONCE));
+    let repair_writes = Arc::new(Semaphore::new(REPAIR_WRITES_AT_ONCE));
     loop {
         // This pass will see whatever has happened so far.
         context.wake.notified().now_or_never();
@@ -76,9 +79,12 @@ pub async fn run(context: Arc<Context>) {
             if !state.busy && now < state.retry_at {
                 wake_at = Some(wake_at.map_or(state.retry_at, |at| at.min(state.retry_at)));
             } else if !std::mem::replace(&mut state.busy, true) {
-                let queue = match step {
+                let queue = match &step {
                     Effect::Evict { .. } => Some(evictions.clone()),
-                    _ => is_bookkeeping(&step).then(|| bookkeeping.clone()),
+                    _ if is_bookkeeping(&step) => Some(bookkeeping.clone()),
+                    Effect::Write(write) if cannot_wait(write) => None,
+                    Effect::Write(_) => Some(repair_writes.clone()),
+                    _ => None,
                 };
                 let context = context.clone();
                 running.spawn(async move {
@@ -195,6 +201,12 @@ fn next_plan(context: &Context, now: Timestamp) -> Plan {
     let mut plan = plan::plan_indexed(&cache.policy, &cache.snapshot, &cache.index, now);
     cache.faults = std::mem::take(&mut plan.faults);
     plan
+}
+
+/// Every repair waits for the cluster's slots, and the checks before a reboot must not grow old in a queue.
+fn cannot_wait(write: &Write) -> bool {
+    let has_order = matches!(&write.change, Change::Health(spec) if spec.reboot_order.is_some());
+    write.key == Key::Cluster || has_order || write.then.is_some()
 }
 
 fn is_bookkeeping(step: &Effect) -> bool {

@@ -24,6 +24,8 @@ use crate::model::{Node, NodeName};
 /// At most 100 agents are woken in a second, and each then makes three reads.
 const AT_ONCE: usize = 25;
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
+/// A search that finds few to wake has looked at every node. Resting in proportion keeps its cost the same in any cluster.
+const REST_FOR_EACH_NODE: Duration = Duration::from_micros(200);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 pub async fn run(context: Arc<Context>) {
@@ -59,6 +61,9 @@ pub async fn run(context: Arc<Context>) {
         context.cache().problems.note_chore("wake the agents", result);
         if has_failed {
             sleep(AFTER_FAILURE).await;
+        } else if due.len() < AT_ONCE {
+            let nodes = context.cache().snapshot.nodes.len();
+            sleep(REST_FOR_EACH_NODE * nodes as u32).await;
         }
     }
 }
