@@ -82,7 +82,7 @@ pub async fn run(context: Arc<Context>) {
                 let queue = match &step {
                     Effect::Evict { .. } => Some(evictions.clone()),
                     _ if is_bookkeeping(&step) => Some(bookkeeping.clone()),
-                    Effect::Write(write) if cannot_wait(write) => None,
+                    Effect::Write(write) if cannot_wait(&context, write) => None,
                     Effect::Write(_) => Some(repair_writes.clone()),
                     _ => None,
                 };
@@ -203,10 +203,17 @@ fn next_plan(context: &Context, now: Timestamp) -> Plan {
     plan
 }
 
-/// Every repair waits for the cluster's slots, and the checks before a reboot must not grow old in a queue.
-fn cannot_wait(write: &Write) -> bool {
-    let has_order = matches!(&write.change, Change::Health(spec) if spec.reboot_order.is_some());
-    write.key == Key::Cluster || has_order || write.then.is_some()
+/// The checks before a mark or a reboot must not grow old in a queue, and an order must be taken back at once.
+fn cannot_wait(context: &Context, write: &Write) -> bool {
+    match (&write.key, &write.change) {
+        (Key::Health(node), Change::Health(spec)) => {
+            let had_order =
+                context.cache().snapshot.healths.get(node).is_some_and(|it| it.value.spec.reboot_order.is_some());
+            had_order || spec.reboot_order.is_some() || write.then.is_some()
+        }
+        // Every repair waits for the cluster's slots.
+        (key, change) => *key == Key::Cluster || matches!(change, Change::Marks { .. }),
+    }
 }
 
 fn is_bookkeeping(step: &Effect) -> bool {
