@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::pods::Tolerations;
-use super::{Next, count_in_daily_limit, pods};
+use super::{Next, count_in_daily_limit, marks, pods};
 use crate::model::time::Period;
 use crate::model::{DrainMode, Pace, Pod, PodLeft, Repair, Stage, Step, Transition, Uid};
 use crate::plan::{Draft, Effect, Key, NodeView};
@@ -53,7 +53,9 @@ pub(super) fn evict_pods(
         DrainMode::Taint => Vec::new(),
     };
     if node.due(repair.drain_deadline) {
-        extend_for_untried(node, repair, &evictable);
+        let awaits_taint = repair.drain_mode == DrainMode::Taint && !marks::have_evicting_taint(&node.facts.marks);
+        let unasked: Vec<_> = left.iter().copied().filter(|pod| pod.deleted_by.is_none()).collect();
+        extend_for_untried(node, repair, if awaits_taint { &unasked } else { &evictable });
     }
     let none_can_stop = left.iter().all(|pod| counts_as_stopped(node, pod));
     if none_can_stop || node.due(repair.drain_deadline) {

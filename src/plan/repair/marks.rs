@@ -171,6 +171,10 @@ fn evicts_by_taint(repair: &Repair) -> bool {
     repair.drain_mode == DrainMode::Taint && is_draining
 }
 
+pub fn have_evicting_taint(marks: &Marks) -> bool {
+    marks.taints.iter().any(|taint| taint.key == TAINT && taint.effect == "NoExecute")
+}
+
 fn give_back(marks: &mut Marks, is_chosen: impl Fn(Hold) -> bool) {
     for (hold, before) in marks.added.0.extract_if(.., |hold, _| is_chosen(*hold)) {
         // If someone has changed the annotation since, their value stays.

@@ -33,6 +33,21 @@ fn no_pod_leaves_before_the_hook_has_passed_and_the_drain_then_has_its_whole_tim
 }
 
 #[test]
+fn a_drain_whose_time_ran_out_before_its_taint_was_written_still_lets_the_pods_stop() {
+    let mut bench = readonly(&format!("{HOOKS}drain: {{mode: taint}}"));
+    bench.pod("a1", "db").grace = Period::minutes(2);
+    bench.until(1000).hooks.insert("save", HookState::Passed);
+    bench.restart_controller_at(1100);
+    while !matches!(bench.spec("a1").repair.as_ref().unwrap().stage, Stage::Draining { .. }) {
+        bench.one_pass();
+    }
+    assert_eq!(bench.marks("a1").taints[0].effect, "NoSchedule");
+    bench.restart_controller_at(1800);
+    assert_eq!(bench.until(1919).marks("a1").taints[0].effect, "NoExecute");
+    assert_eq!(bench.until(1930).reboots(), [(1920, "a1")]);
+}
+
+#[test]
 fn a_hook_that_fails_or_hangs_fails_the_repair_unless_it_may_continue() {
     for (answer, at, cause) in
         [(HookState::Failed, 180, "failed (its reply)"), (HookState::Running, 1380, "(its 20m0s are up; its reply)")]
