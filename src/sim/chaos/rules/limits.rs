@@ -3,6 +3,7 @@
 use super::cordons::LARGEST_POOL;
 use super::history::{has_agent_in_touch, is_sound};
 use super::{Rules, has_failed, repair_of};
+use crate::api::ProbeState;
 use crate::api::pool_object;
 use crate::model::fault::{CNI, CRI, KUBELET};
 use crate::model::time::Period;
@@ -156,8 +157,11 @@ impl Rules {
                 return false;
             };
             let spec = &health.value.spec;
+            // The planner doubts a fault as soon as the agent's report does, and storing that may fail.
+            let probes = || health.value.agent.iter().flat_map(|report| &report.probes);
             let counts = |fault: &FaultName| {
-                spec.alerts.iter().any(|alert| alert.fault == *fault && alert.ends_at.is_none())
+                !probes().any(|probe| probe.fault == *fault && probe.state == ProbeState::Healthy)
+                    && spec.alerts.iter().any(|alert| alert.fault == *fault && alert.ends_at.is_none())
                     && spec.fault(fault).is_some_and(|fault| !fault.disputed)
             };
             spec.node_uid == node.value.uid
