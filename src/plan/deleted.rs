@@ -39,6 +39,12 @@ pub fn advance(context: &PlanContext, name: &NodeName, health: &Health, effects:
     wind_up(context, name, health, find_machine(context, name, &health.spec), effects);
 }
 
+/// The failed repair of a machine that has just registered again, if it blocks the pool.
+pub fn returning_block<'a>(context: &PlanContext, name: &NodeName, health: &'a Health) -> Option<&'a Repair> {
+    let repair = health.spec.repair.as_deref().filter(|repair| repair.failure().is_some_and(|it| !it.unblocked))?;
+    matches!(find_machine(context, name, &health.spec), Machine::Returned(_)).then_some(repair)
+}
+
 /// For `nodemend cleanup`, which waits for no machine.
 pub fn give_up(context: &PlanContext, name: &NodeName, health: &Health, effects: &mut Vec<Effect>) {
     if health.spec.repair.is_some() || slots::has_unused_claim(context, name, health) {

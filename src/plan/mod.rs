@@ -70,11 +70,13 @@ fn plan_with_breaker(context: &PlanContext) -> Result<Plan, BreakerState> {
     let mut plan = Plan::default();
     let mut tally = Tally::default();
     let mut need_slots = Vec::new();
+    let mut returning_blocks = Vec::new();
     for subject in context.subjects() {
         let node = match subject {
             Subject::Node(node) => node,
             Subject::Deleted(name, health) => {
                 deleted::advance(context, name, health, &mut plan.effects);
+                returning_blocks.extend(deleted::returning_block(context, name, health).map(|repair| (name, repair)));
                 continue;
             }
         };
@@ -102,6 +104,7 @@ fn plan_with_breaker(context: &PlanContext) -> Result<Plan, BreakerState> {
     }
 
     let mut slots = Slots::reconcile(context, &need_slots, context.index.pools.keys());
+    returning_blocks.into_iter().for_each(|(name, repair)| slots.block(name, repair));
     admission::admit_repairs(&mut need_slots, &mut slots);
     let waits = request_admission::admit(context, &mut need_slots, &mut slots);
     cordon::grant_places(&mut need_slots, &mut slots);

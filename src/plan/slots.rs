@@ -118,14 +118,20 @@ impl<'a> Slots<'a> {
     /// Gives a repair what it should hold. A slot is missing only if someone removed it by hand.
     fn restore(&mut self, node: &NodeView<'a>, repair: &'a Repair) {
         self.in_use.insert(&repair.pool);
-        let blocks = &mut self.pool_mut(&repair.pool).blocks;
-        let should_block = node.stored.is_some_and(|health| health.spec.blocks_pool());
-        if should_block && blocks.iter().all(|block| block.repair != repair.id) {
-            blocks.push(failure(node.name, repair));
+        if node.stored.is_some_and(|health| health.spec.blocks_pool()) {
+            self.block(node.name, repair);
         }
         if repair.holds_slots() {
             self.take(node, &repair.pool, &repair.id);
             self.reserve(node);
+        }
+    }
+
+    /// Has the failed repair block its pool, unless it does already.
+    pub fn block(&mut self, node: &NodeName, repair: &'a Repair) {
+        let blocks = &mut self.pool_mut(&repair.pool).blocks;
+        if blocks.iter().all(|block| block.repair != repair.id) {
+            blocks.push(failure(node, repair));
         }
     }
 

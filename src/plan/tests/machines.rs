@@ -71,6 +71,20 @@ fn a_failed_machine_frees_its_pool_while_it_is_away_and_comes_back_failed() {
     assert_eq!(bench.marks("a1").holds, [Hold::Cordon].into());
 }
 
+#[test]
+fn a_failed_machine_that_has_returned_blocks_its_pool_from_the_first_pass() {
+    let mut bench = identified();
+    delete_node(bench.until(1100));
+    bench.until(1200).fire("a2", READONLY);
+    bench.until(1379).join("a1");
+    bench.identify("a1", "i-1", "uuid-1");
+    bench.restart_controller_at(1400);
+    bench.one_pass();
+    let pool = bench.store.snapshot.pool("a").unwrap();
+    assert_eq!((pool.blocks.len(), pool.slots().count()), (1, 0));
+    assert_eq!(bench.until(1500).reason("a2"), Some(Reason::PoolBlocked));
+}
+
 pub(super) fn lose_annotations(bench: &mut Bench) {
     let marks = &mut bench.node("a1").marks;
     marks.repair = None;
