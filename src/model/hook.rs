@@ -25,6 +25,12 @@ pub enum HookState {
     Stopped,
 }
 
+impl HookState {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Stopped)
+    }
+}
+
 /// The one run of a hook in a repair.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

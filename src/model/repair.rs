@@ -266,6 +266,11 @@ impl Repair {
         matches!(pace, Pace::Held { .. })
     }
 
+    /// Whether it was made for marks whose `NodeHealth` had been deleted. Nothing is known of what came before.
+    pub fn is_rebuilt(&self) -> bool {
+        self.old_boot.is_empty()
+    }
+
     pub fn is_parked(&self) -> bool {
         matches!(self.stage, Stage::Parked { .. })
     }

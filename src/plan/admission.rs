@@ -117,8 +117,8 @@ pub(super) fn begin<'a>(node: &NodeView<'a>, draft: &mut Draft, origin: Origin, 
 fn try_admit_retry<'a>(node: &NodeView<'a>, draft: &mut Draft, slots: &mut Slots<'a>) -> Turn {
     let Some(failed) = node.stored_repair() else { return Turn::Waiting };
     let (fault, since, action) = (&failed.fault, failed.status.fault_since, failed.action);
-    let question = Question::new(Checkpoint::Admit, node, &draft.spec, Cause::NeedsNoFault);
-    let Err(refusal) = checks::run(&Question { action, repair: Some(failed), slots: Some(slots), ..question }) else {
+    let question = Question::of_repair(Checkpoint::Admit, node, &draft.spec, Cause::NeedsNoFault, failed);
+    let Err(refusal) = checks::run(&Question { slots: Some(slots), ..question }) else {
         return begin(node, draft, Origin { fault, since, action, requester: None }, slots);
     };
     draft.needs.extend(refusal.blocked.needs);

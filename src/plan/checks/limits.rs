@@ -8,6 +8,7 @@ use crate::model::text::clock;
 use crate::model::time::Period;
 use crate::model::{Likeness, Reason, Step};
 use crate::plan::draft::Blocked;
+use crate::plan::repair::deadline;
 use crate::plan::requests::Requester;
 
 /// When a daily limit next allows one more, if it has ever been reached. `times` are oldest first.
@@ -36,6 +37,17 @@ fn records<'a>(&Question { node, spec, .. }: &Question<'a>) -> impl Iterator<Ite
         absent.machine.as_ref().is_some_and(|machine| machine.compare(&node.facts.machine) == Likeness::Same)
     };
     node.context.absent.iter().copied().filter(is_same).chain([spec])
+}
+
+/// A repair can fail just after its last request, and its retry must not strike the machine while that boots.
+pub(super) fn last_request_is_over(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
+    match repair.and_then(|failed| deadline::for_the_last_request(node, failed)) {
+        Some(until) if !node.due(until) => {
+            let message = format!("the machine may be booting; its reboot.methodTimeout ends at {}", clock(until));
+            Err(Blocked::because(Reason::Cooldown, message))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn within_daily_limit(question: &Question) -> Result<(), Blocked> {

@@ -87,6 +87,7 @@ const TABLE: &[Row] = &[
     row("The breaker is closed",                             Hold,           cluster::breaker_closed,        &[Cordon, KeepCordon, Admit, Mark, Evict, Send]),
     row("The fault is not open on too many nodes",           Hold,           cluster::not_widespread,        &[Cordon, KeepCordon]),
     row("Alertmanager has just been asked for silences",     Hold,           cluster::silences_known,        &[Cordon, Admit, Mark, Evict, Send]),
+    row("The failed repair's last request has had its time", Hold,           limits::last_request_is_over,   &[Admit]),
     row("The machine is within its daily limit",             Hold,           limits::within_daily_limit,     &[Admit]),
     row("The machine's cooldown is over",                    Hold,           limits::cooled_down,            &[Admit]),
     row("No other node's failed repair blocks the pool",     Hold,           limits::pool_not_blocked,       EVERY_REBOOT_STEP),
@@ -149,6 +150,16 @@ impl<'a> Question<'a> {
             Cause::Cleared | Cause::NeedsNoFault => Step::Reboot,
         };
         Self { at, node, spec, cause, action, repair: None, slots: None }
+    }
+
+    pub fn of_repair(
+        at: Checkpoint,
+        node: &'a NodeView<'a>,
+        spec: &'a NodeHealthSpec,
+        cause: Cause<'a>,
+        repair: &'a Repair,
+    ) -> Self {
+        Self { at, node, spec, cause, action: repair.action, repair: Some(repair), slots: None }
     }
 
     fn requester(&self) -> Option<Requester<'a>> {

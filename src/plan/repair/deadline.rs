@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
-use crate::model::{HookState, Pace, Repair};
-use crate::plan::PlanContext;
+use crate::model::{Attempt, HookState, Method, Pace, Repair};
 use crate::plan::view::ANSWER_WITHIN;
+use crate::plan::{NodeView, PlanContext};
 use crate::policy::PoolPolicy;
 
 /// Time for the writes and the witnesses around a drain.
@@ -32,6 +32,36 @@ pub fn for_a_standstill(policy: &PoolPolicy, pace: Pace) -> Option<Timestamp> {
         Pace::Held { since } => Some(since + policy.drain.max_timeout),
         Pace::Clear { since } => Some(since + policy.verify.stable_for),
     }
+}
+
+/// When the attempt's time is up.
+pub fn for_the_method(node: &NodeView, attempt: &Attempt) -> Timestamp {
+    last_act(node, attempt) + node.policy.reboot.method_timeout
+}
+
+/// When the method may last have set off a reboot. Its time counts from there, so that the next method does not strike
+/// a machine that is booting.
+fn last_act(node: &NodeView, attempt: &Attempt) -> Timestamp {
+    if !attempt.may_have_acted() {
+        return attempt.at;
+    }
+    if attempt.method != Method::Agent {
+        return attempt.sent_at;
+    }
+    let last_heard = attempt.replied_at.unwrap_or(attempt.sent_at);
+    // An older agent does not announce its steps, and takes them all within one `methodTimeout`.
+    let announces = node.last_report().is_some_and(|report| report.abilities.is_some());
+    if announces { last_heard } else { last_heard + node.policy.reboot.method_timeout }
+}
+
+/// Until when a request of this failed repair may still be rebooting the machine.
+pub fn for_the_last_request(node: &NodeView, failed: &Repair) -> Option<Timestamp> {
+    // The requests of a repair that was rebuilt from its marks are not known. The last may have gone out just before.
+    if failed.is_rebuilt() {
+        return Some(failed.status.started_at + node.policy.reboot.method_timeout);
+    }
+    let unanswered = failed.status.attempts.iter().filter(|it| it.may_have_acted() && !node.has_rebooted(failed));
+    unanswered.map(|attempt| for_the_method(node, attempt)).max()
 }
 
 /// How long a controller must have listened before the absence of a notification means anything.

@@ -28,12 +28,11 @@ pub(super) fn run(point: HookPoint, node: &NodeView, draft: &mut Draft, repair: 
             follow(index, hook, node, draft, repair);
         }
         let run = &repair.status.hooks[index];
-        match run.state {
-            HookState::Running => return Hooks::Running,
-            HookState::Failed | HookState::Stopped if hook.on_failure == OnFailure::Fail => {
-                return Hooks::Failed(describe_failure(run));
-            }
-            HookState::Passed | HookState::Failed | HookState::Stopped => {}
+        if run.state == HookState::Running {
+            return Hooks::Running;
+        }
+        if run.state.is_failure() && hook.on_failure == OnFailure::Fail {
+            return Hooks::Failed(describe_failure(run));
         }
     }
     // A hook that is still running has been taken out of the policy.
@@ -49,7 +48,7 @@ pub(super) fn run_before_return(node: &NodeView, draft: &mut Draft, repair: &mut
     let was_repaired = has_happened(Transition::Drained)
         || has_happened(Transition::Rebooted)
         || repair.retry_of.is_some()
-        || repair.old_boot.is_empty();
+        || repair.is_rebuilt();
     if !was_repaired || node.policy.hooks.before_return.is_empty() {
         return Hooks::Passed;
     }
@@ -64,7 +63,7 @@ pub(super) fn run_before_return(node: &NodeView, draft: &mut Draft, repair: &mut
 pub fn failure_before_return(hooks: &[Hook], repair: &Repair) -> Option<String> {
     let counts = |run: &HookRun| hooks.iter().any(|hook| hook.name == run.name && hook.on_failure == OnFailure::Fail);
     let mut runs = repair.status.hooks.iter().filter(|run| run.point == HookPoint::BeforeReturn && counts(run));
-    runs.find(|run| matches!(run.state, HookState::Failed | HookState::Stopped)).map(describe_failure)
+    runs.find(|run| run.state.is_failure()).map(describe_failure)
 }
 
 fn describe_failure(run: &HookRun) -> String {

@@ -176,8 +176,7 @@ fn count_in_daily_limit(spec: &mut NodeHealthSpec, repair: &mut Repair, now: Tim
 fn check(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &Repair) -> Result<(), Refusal> {
     let mut refusals = Vec::new();
     for cause in causes(node, &draft.spec, repair) {
-        let question = Question::new(at, node, &draft.spec, cause);
-        match checks::run(&Question { repair: Some(repair), action: repair.action, ..question }) {
+        match checks::run(&Question::of_repair(at, node, &draft.spec, cause, repair)) {
             Ok(()) => return Ok(()),
             Err(refusal) => refusals.push(refusal),
         }

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 
 use super::{Next, check, deadline, send};
 use crate::model::time::Period;
-use crate::model::{Attempt, Method, Outcome, Reason, Repair, Stage, Transition};
-use crate::plan::checks::{Checkpoint, IfRepairing, Refusal};
+use crate::model::{Attempt, Outcome, Reason, Repair, Stage, Transition};
+use crate::plan::checks::{self, Cause, Checkpoint, IfRepairing, Question, Refusal};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, NodeView, methods};
 
@@ -33,7 +33,7 @@ pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair
     let may_send_more = due == Due::Repeat || due == Due::NextMethod && next_attempt(node, repair).is_some();
     if may_send_more || send::agent_has_order(repair) || none_accepted(repair).is_some() {
         draft.needs.insert(Need::Pods);
-        if let Err(refusal) = check(Checkpoint::Send, node, draft, repair) {
+        if let Err(refusal) = check_before_sending(node, draft, repair) {
             let time_is_up = is_late || due == Due::NextMethod;
             if let Some(next) = after_refusal(node, draft, repair, refusal, time_is_up, is_late) {
                 return next;
@@ -53,6 +53,16 @@ pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair
         Due::NextMethod => return try_next_method(node, draft, repair),
     }
     Next::Stay
+}
+
+/// A witness that is on its way withdraws no order. So it must not hide a later check of the table, which would.
+fn check_before_sending(node: &NodeView, draft: &mut Draft, repair: &Repair) -> Result<(), Refusal> {
+    let Err(refusal) = check(Checkpoint::Send, node, draft, repair) else { return Ok(()) };
+    if refusal.blocked.reason() != Some(Reason::Unconfirmed) {
+        return Err(refusal);
+    }
+    let question = Question::of_repair(Checkpoint::Send, node, &draft.spec, Cause::NeedsNoFault, repair);
+    Err(checks::run(&question).err().filter(|later| later.blocked.wait.is_some()).unwrap_or(refusal))
 }
 
 /// Returns how the repair ends, if the refusal ends it.
@@ -95,7 +105,7 @@ fn what_is_due(node: &NodeView, repair: &Repair) -> Due {
         Outcome::Unknown => attempt.method.abilities().repeatable,
         Outcome::Accepted | Outcome::Refused | Outcome::Skipped | Outcome::Failed => false,
     };
-    if node.due(last_act(node, attempt) + method_timeout) {
+    if node.due(deadline::for_the_method(node, attempt)) {
         return Due::NextMethod;
     }
     let may_repeat = repeatable && !node.due(attempt.at + method_timeout);
@@ -104,21 +114,6 @@ fn what_is_due(node: &NodeView, repair: &Repair) -> Due {
     } else {
         Due::Nothing
     }
-}
-
-/// When the method may last have set off a reboot. Its time counts from there, so that the next method does not strike
-/// a machine that is booting.
-fn last_act(node: &NodeView, attempt: &Attempt) -> Timestamp {
-    if !attempt.may_have_acted() {
-        return attempt.at;
-    }
-    if attempt.method != Method::Agent {
-        return attempt.sent_at;
-    }
-    let last_heard = attempt.replied_at.unwrap_or(attempt.sent_at);
-    // An older agent does not announce its steps, and takes them all within one `methodTimeout`.
-    let announces = node.last_report().is_some_and(|report| report.abilities.is_some());
-    if announces { last_heard } else { last_heard + node.policy.reboot.method_timeout }
 }
 
 /// The first way to reboot that has not been tried.

@@ -134,7 +134,7 @@ fn the_retry_of_adopted_marks_gets_a_name_and_a_record_of_its_own() {
     let mut bench = adopted();
     assert_eq!(bench.spec("a1").sequence, 1);
     bench.until(10).store.health("a1").spec.retry = true;
-    assert_eq!(bench.until(20).records("a1", Action::Reboot).len(), 2);
+    assert_eq!(bench.until(320).records("a1", Action::Reboot).len(), 2);
 }
 
 #[test]

@@ -64,3 +64,31 @@ fn a_retry_that_is_held_before_its_mark_puts_its_own_name_on_the_node() {
     assert_eq!(bench.until(1500).marks("a1").state.as_deref(), Some(REPAIRING));
     assert_eq!((bench.marks("a1").holds.len(), bench.reboots.len()), (bench.marks("a1").added.0.len(), 2));
 }
+
+/// The webhook is asked at 1020s, a minute before the repair fails.
+fn asked_at_the_last_moment() -> Bench {
+    let mut bench = readonly("alerts: {alertmanagers: [{url: 'http://am.test'}]}");
+    bench.reply = Some(Outcome::Unknown);
+    bench.policy.base.reboot.method_timeout = Period::minutes(15);
+    bench.until(180).silence("a1", READONLY);
+    bench.until(1020).lift_silences();
+    bench.reply = Some(Outcome::Accepted);
+    bench.until(1021).node("a1").ready = false;
+    bench
+}
+
+#[test]
+fn a_retry_gives_the_last_request_its_time_even_if_the_node_health_was_deleted() {
+    for is_deleted in [false, true] {
+        let mut bench = asked_at_the_last_moment();
+        assert_eq!(bench.until(1100).repair("a1").phase, Phase::Failed);
+        let (last_asked, requests) = (bench.reboots.last().unwrap().0, bench.reboots.len());
+        assert!(last_asked >= 1020);
+        if is_deleted {
+            bench.store.force_delete(&Key::Health("a1".into()));
+        }
+        bench.until(1101).store.health("a1").spec.retry = true;
+        assert_eq!(bench.until(last_asked + 899).reboots.len(), requests, "deleted: {is_deleted}");
+        assert_eq!(bench.until(2100).reboots.len(), requests + 1, "deleted: {is_deleted}");
+    }
+}

@@ -107,6 +107,22 @@ fn a_claimed_order_stands_only_while_the_checks_hold() {
 }
 
 #[test]
+fn a_witness_that_is_on_its_way_does_not_keep_an_order_standing_over_a_blocking_pod() {
+    let mut bench = Bench::new("reboot: {enabled: true, blockingPods: [{selector: job=train}]}");
+    bench.probe("a1", READONLY, ProbeState::Faulty);
+    let order = bench.until(180).spec("a1").reboot_order.clone().unwrap();
+    bench.store.health("a1").agent.as_mut().unwrap().claimed = order.repair;
+    bench.live_agents.clear();
+    while bench.spec("a1").ask.as_ref().is_some_and(|ask| ask.at <= START + Period::seconds(180)) {
+        bench.until(bench.seconds() + 1);
+    }
+    assert!(bench.spec("a1").reboot_order.is_some());
+    bench.pod("a1", "job").labels.insert("job".into(), "train".into());
+    bench.settle();
+    assert_eq!(bench.spec("a1").reboot_order, None);
+}
+
+#[test]
 fn a_move_to_a_pool_without_reboots_or_a_masked_unit_calls_off_a_drain() {
     let edits: [Edit; 4] = [
         |bench| bench.node("a1").pool = "off".into(),
