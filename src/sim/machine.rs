@@ -56,6 +56,8 @@ pub struct Machine {
     pub alerts_begin_ahead: Period,
     /// Until then, its agent's probe for that fault passes and fails by turns.
     pub flicker: Option<(FaultName, Timestamp)>,
+    #[cfg(test)]
+    pub flicker_ended_at: Option<Timestamp>,
     /// The file of `reboot.whenRequired`, while it exists.
     pub required_file: Option<RequiredFile>,
     pub has_agent: bool,

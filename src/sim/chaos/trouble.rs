@@ -42,6 +42,7 @@ impl Sim {
                 self.agent_changed(node);
                 self.later_on(node, until, move |sim, node| {
                     sim.machine(node).flicker.take_if(|(_, end)| *end == until);
+                    sim.machine(node).flicker_ended_at = Some(until);
                     sim.agent_changed(node);
                 });
             }

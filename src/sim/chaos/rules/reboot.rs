@@ -128,7 +128,10 @@ impl Rules {
             uncured.map(|(fault, _)| fault).filter(|fault| **fault == repair.fault || !may_be_unseen(fault));
         if status.phase == Phase::Succeeded && repair.action == Step::Reboot {
             assert!(has_rebooted, "{name} succeeded without a reboot");
-            assert!(uncured.next().is_none() || machine.flicker.is_some(), "{name} succeeded with its fault");
+            // A probe's last false pass stands until the agent has probed again.
+            let probe_lies =
+                machine.flicker.is_some() || machine.flicker_ended_at.is_some_and(|at| now < at + AGENT_NOTICES_IN);
+            assert!(uncured.next().is_none() || probe_lies, "{name} succeeded with its fault");
         }
         if status.phase == Phase::Failed {
             self.failures.entry(pool_object(&repair.pool)).or_default().push(now);
