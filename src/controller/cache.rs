@@ -5,6 +5,7 @@ use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use kube::api::ListParams;
 use kube::{Api, Resource, ResourceExt};
 use tracing::warn;
 
@@ -220,6 +221,12 @@ impl Cache {
 
     /// Every change to a table goes through here, which keeps the index true.
     fn change<K: Kind, R>(&mut self, name: &str, change: impl FnOnce(&mut Table<K::Name, K::Facts>) -> R) -> R {
+        if is::<K, NodeRepair>() {
+            let before = self.snapshot.records.get(name).map(|record| record.value.last_change());
+            let result = change(K::table(&mut self.snapshot));
+            self.index.enter_record(&self.snapshot, name, before);
+            return result;
+        }
         self.index.forget(&self.snapshot, name);
         let result = change(K::table(&mut self.snapshot));
         self.index.enter(&self.snapshot, name);
@@ -293,10 +300,12 @@ impl Context {
         }
     }
 
-    /// A request can be large and seldom changes, so its version is read first.
+    /// A request can be large and seldom changes, so its version is read first. A list is as fresh as a get, and a recent
+    /// API server answers it from its cache, while for a get it would decode the whole object.
     async fn reread_request(&self, name: &str) -> kube::Result<Option<Version>> {
-        let found = timed(Api::<RepairRequest>::all(self.client.clone()).get_metadata_opt(name)).await?;
-        let version = found.map(|found| k8s::version(&found.metadata));
+        let named = ListParams::default().fields(&format!("metadata.name={name}"));
+        let found = timed(Api::<RepairRequest>::all(self.client.clone()).list_metadata(&named)).await?;
+        let version = found.items.first().map(|found| k8s::version(&found.metadata));
         if version == self.cache().snapshot.version_of(&Key::Request(name.into())) {
             return Ok(version);
         }

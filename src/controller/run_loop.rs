@@ -101,13 +101,15 @@ pub async fn run(context: Arc<Context>) {
 
         // In a storm, planning leaves the snapshot to the other tasks: for half of the time at least, and for longer
         // unless a deadline comes or a step ends.
-        let pause = Some(began.elapsed()).filter(|took| *took > QUICK_PASS);
+        // While the writes of repairs wait for their turn, another pass could only lengthen their queue.
+        let writes_are_queued = repair_writes.available_permits() == 0;
+        let pause = Some(began.elapsed()).filter(|took| *took > QUICK_PASS || writes_are_queued);
         let rest = async |times| {
             if let Some(pause) = pause {
                 tokio::time::sleep(pause * times).await;
             }
         };
-        rest(1).await;
+        rest(if writes_are_queued { 8 } else { 1 }).await;
         let sleep =
             wake_at.map_or(Period::DAY.std(), |at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
         tokio::select! {

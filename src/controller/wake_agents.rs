@@ -24,7 +24,7 @@ use crate::model::{Node, NodeName};
 /// At most 100 agents are woken in a second, and each then makes three reads.
 const AT_ONCE: usize = 25;
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
-/// A search that finds few to wake has looked at every node. Resting in proportion keeps its cost the same in any cluster.
+/// A search that finds few to wake has looked at every node. Resting in proportion bounds its share of the processor.
 const REST_FOR_EACH_NODE: Duration = Duration::from_micros(200);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 

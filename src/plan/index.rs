@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::requests::{self, Queues};
 use super::{Health, Snapshot, resources};
 use crate::api::{AgentReport, ProbeState};
@@ -17,11 +19,13 @@ pub struct Index {
     pub pools: BTreeMap<PoolName, usize>,
     /// The nodes that requests have yet to act on. The planner looks only at the front of each queue.
     pub queues: Queues,
+    /// The last change of the record that will expire first.
+    pub oldest_record: Option<Timestamp>,
 }
 
 impl Index {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let mut index = Self::default();
+        let mut index = Self { oldest_record: oldest_record(snapshot), ..Self::default() };
         let deleted = snapshot.healths.keys().filter(|name| !snapshot.nodes.contains_key(*name));
         for name in snapshot.nodes.keys().chain(deleted) {
             index.enter(snapshot, name);
@@ -32,6 +36,16 @@ impl Index {
     /// To be called after a `RepairRequest` has changed.
     pub fn enter_request(&mut self, snapshot: &Snapshot, name: &str) {
         self.queues.rebuild(snapshot, name);
+    }
+
+    /// To be called after a `NodeRepair` has changed. `before` is what its last change was until then.
+    pub fn enter_record(&mut self, snapshot: &Snapshot, name: &str, before: Option<Timestamp>) {
+        let after = snapshot.records.get(name).map(|record| record.value.last_change());
+        if before.is_some() && before == self.oldest_record && after != before {
+            self.oldest_record = oldest_record(snapshot);
+        } else {
+            self.oldest_record = self.oldest_record.into_iter().chain(after).min();
+        }
     }
 
     /// To be called before a Node or its `NodeHealth` changes.
@@ -62,6 +76,10 @@ impl Index {
             self.busy.insert(name.into());
         }
     }
+}
+
+fn oldest_record(snapshot: &Snapshot) -> Option<Timestamp> {
+    snapshot.records.values().map(|record| record.value.last_change()).min()
 }
 
 fn is_busy(node: &Node, health: Option<&Health>) -> bool {

@@ -9,13 +9,17 @@ use jiff::Timestamp;
 
 use super::context::WriteOptions;
 use super::repair::Origin;
-use super::{Change, Draft, Effect, Event, Key, NodeView, PlanContext, RecordState, SerialKey, faults};
+use super::{Change, Draft, Effect, Event, Key, NodeView, PlanContext, SerialKey, faults};
 use crate::api::{NodeHealthSpec, NodeRepairSpec, RestartReport};
 use crate::model::ids::object_name;
 use crate::model::text::clip;
 use crate::model::{
     Action, FaultName, NodeName, Phase, Repair, RepairId, RepairStatus, RepairStep, Step, Transition, Uid,
 };
+
+fn is_current(context: &PlanContext, name: &RepairId, status: &RepairStatus) -> bool {
+    context.snapshot.records.get(name).is_some_and(|record| record.value.revision >= status.revision)
+}
 
 /// The write that a record needs, or `None` if it is up to date.
 fn update(
@@ -25,8 +29,7 @@ fn update(
     status: RepairStatus,
     events: Vec<Event>,
 ) -> Option<Effect> {
-    let is_current = context.snapshot.records.get(&name).is_some_and(|record| record.value.revision >= status.revision);
-    if is_current || context.snapshot.unreadable.contains_key(&Key::Record(name.clone())) {
+    if is_current(context, &name, &status) || context.snapshot.unreadable.contains_key(&Key::Record(name.clone())) {
         return None;
     }
     let options = WriteOptions { events, ..WriteOptions::default() };
@@ -42,6 +45,10 @@ pub fn settle(context: &PlanContext, write: Option<Effect>, effects: &mut Vec<Ef
 }
 
 pub fn of_repair(context: &PlanContext, node: &NodeName, node_uid: &Uid, repair: &Repair) -> Option<Effect> {
+    // Copying the status in each pass would be most of what a repair that waits costs.
+    if is_current(context, &repair.id, &repair.status) {
+        return None;
+    }
     let spec = NodeRepairSpec::of_reboot(node, node_uid, repair);
     update(context, repair.id.clone(), spec, repair.status.clone(), Vec::new())
 }
@@ -171,16 +178,14 @@ fn restart_status(restart: &RestartReport) -> RepairStatus {
 
 pub fn prune(context: &PlanContext, effects: &mut Vec<Effect>) {
     let snapshot = context.snapshot;
-    // A restart's record never ends if its agent never comes back.
-    let last_change = |record: &RecordState| record.ended_at.unwrap_or(record.started_at);
     let is_expired = |last_change| context.due(last_change + context.policy.history.keep);
-    if !snapshot.records.values().map(|record| last_change(&record.value)).min().is_some_and(is_expired) {
+    if !context.index.oldest_record.is_some_and(is_expired) {
         return;
     }
     let repairs = context.index.busy.iter().filter_map(|node| snapshot.healths.get(node)?.value.spec.repair.as_ref());
     let in_use = LazyCell::new(|| repairs.map(|repair| &repair.id).collect::<BTreeSet<_>>());
     for (name, record) in &snapshot.records {
-        if is_expired(last_change(&record.value)) && !in_use.contains(name) {
+        if is_expired(record.value.last_change()) && !in_use.contains(name) {
             effects.push(context.write(Key::Record(name.clone()), Change::Delete, WriteOptions::default()));
         }
     }

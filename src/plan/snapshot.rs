@@ -136,6 +136,13 @@ pub struct RecordState {
     pub ended_at: Option<Timestamp>,
 }
 
+impl RecordState {
+    /// A restart's record never ends if its agent never comes back, so its start has to do.
+    pub fn last_change(&self) -> Timestamp {
+        self.ended_at.unwrap_or(self.started_at)
+    }
+}
+
 impl From<&RepairStatus> for RecordState {
     fn from(status: &RepairStatus) -> Self {
         Self { revision: status.revision, started_at: status.started_at, ended_at: status.ended_at }

@@ -1,6 +1,6 @@
 //! One request that names every node, from its creation to its end, at 500 and at 5,000 nodes.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use serde_json::{Value, json};
 use testkit::{
@@ -55,6 +55,10 @@ async fn roll(size: usize) -> Figures {
     rig.api.create(REQUESTS, request("all", json!({"action": "reboot", "nodes": nodes}))).await;
     let ended = wait_within(Duration::from_secs(1700), "the request to end", async || {
         tokio::time::sleep(Duration::from_secs(1)).await;
+        // Reading the request each second would load the API server more, the larger it is.
+        if rig.reboots.load(Ordering::Relaxed) < size {
+            return None;
+        }
         Some(rig.api.get(REQUESTS, "all").await).filter(|request| request["status"]["endedAt"].is_string())
     })
     .await;

@@ -1,6 +1,14 @@
 //! The cluster and the controller that are measured, and a reboot service that works at once.
 
-use std::{fs, ops::Range, time::Duration};
+use std::{
+    fs,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use axum::{Json, Router, routing::post};
 use futures::{StreamExt, stream};
@@ -49,6 +57,8 @@ pub struct Rig {
     pub webhook: Webhook,
     pub controller: Controller,
     rebooter: (Port, Task),
+    /// How many reboots have been asked for.
+    pub reboots: Arc<AtomicUsize>,
     pub cluster: Cluster,
 }
 
@@ -64,7 +74,10 @@ impl Rig {
         let webhook =
             Webhook { http: net::client(vec![]), url: controller.url("/webhook"), token: controller.token.clone() };
         let (port, api, alerts) = (Port::reserve(), cluster.api.clone(), webhook.clone());
+        let reboots = Arc::new(AtomicUsize::new(0));
+        let counter = reboots.clone();
         let reboot = async move |Json(request): Json<Value>| {
+            counter.fetch_add(1, Ordering::Relaxed);
             if request["pool"] != STUCK {
                 let (node, booted) =
                     (text(&request["node"]), json!({"status": {"nodeInfo": {"bootID": net::random_id()}}}));
@@ -77,7 +90,7 @@ impl Rig {
         let listener = tokio::net::TcpListener::bind(port.addr).await.unwrap();
         let serving =
             Task::spawn(async { axum::serve(listener, Router::new().route("/", post(reboot))).await.unwrap() });
-        Self { api: cluster.api.clone(), webhook, controller, rebooter: (port, serving), cluster }
+        Self { api: cluster.api.clone(), webhook, controller, rebooter: (port, serving), reboots, cluster }
     }
 
     /// Starts a controller, with `more` faults.
