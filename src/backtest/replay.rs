@@ -253,9 +253,14 @@ impl Replay<'_> {
     fn settle(&mut self) -> anyhow::Result<Option<Timestamp>> {
         for _ in 0..MOST_PASSES_AT_ONCE {
             for key in std::mem::take(&mut self.store.changed) {
-                if let Key::Node(name) | Key::Health(name) = key {
-                    self.index.forget(&self.store.snapshot, &name);
-                    self.index.enter(&self.store.snapshot, &name);
+                match key {
+                    Key::Node(name) | Key::Health(name) => {
+                        self.index.forget(&self.store.snapshot, &name);
+                        self.index.enter(&self.store.snapshot, &name);
+                    }
+                    // What the record was before is not known here, so it is taken to have been the oldest.
+                    Key::Record(name) => self.index.enter_record(&self.store.snapshot, &name, self.index.oldest_record),
+                    Key::Pool(_) | Key::Cluster | Key::Request(_) => {}
                 }
             }
             let plan = plan::plan_indexed(&self.policy, &self.store.snapshot, &self.index, self.now);

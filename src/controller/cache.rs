@@ -11,6 +11,7 @@ use tracing::warn;
 
 use super::Context;
 use super::problems::Problems;
+use super::wake_agents::Changes;
 use crate::api::{CLUSTER, IgnoredAlert, NodeHealth, NodeRepair, Problem, RepairCluster, RepairPool, RepairRequest};
 use crate::k8s::watch::Event;
 use crate::k8s::write::Sink;
@@ -46,8 +47,8 @@ pub struct Cache {
     pub published_ignored: Vec<IgnoredAlert>,
     /// What the `RepairCluster` says, which is not always what this replica would publish.
     pub published_agent_policy: String,
-    /// Counts the changes to the objects and to that policy.
-    pub changes: u64,
+    /// Those that agents may have to be told of.
+    pub changes: Changes,
     /// For each kind that has been listed, the newest version that its watch has delivered.
     watched: HashMap<TypeId, Version>,
     /// The nodes were read under an earlier policy.
@@ -88,7 +89,7 @@ impl Cache {
             ignored: IgnoredAlerts::default(),
             published_ignored: Vec::new(),
             published_agent_policy: String::new(),
-            changes: 0,
+            changes: Changes::default(),
             watched,
             nodes_outdated: false,
         }
@@ -238,7 +239,11 @@ impl Cache {
 
     /// Drops what was derived from an object that has changed.
     fn tidy<K: Kind>(&mut self, name: &str) {
-        self.changes += u64::from(!is::<K, NodeRepair>() && !is::<K, RepairRequest>());
+        match K::key(name) {
+            Key::Node(_) | Key::Health(_) => self.changes.note_node(name),
+            Key::Pool(_) | Key::Cluster => self.changes.shared = true,
+            Key::Record(_) | Key::Request(_) => {}
+        }
         if is::<K, NodeObject>() {
             self.addresses = Addresses::default();
         } else if is::<K, RepairRequest>() {
@@ -304,8 +309,11 @@ impl Context {
     /// API server answers it from its cache, while for a get it would decode the whole object.
     async fn reread_request(&self, name: &str) -> kube::Result<Option<Version>> {
         let named = ListParams::default().fields(&format!("metadata.name={name}"));
-        let found = timed(Api::<RepairRequest>::all(self.client.clone()).list_metadata(&named)).await?;
-        let version = found.items.first().map(|found| k8s::version(&found.metadata));
+        let version = match timed(Api::<RepairRequest>::all(self.client.clone()).list_metadata(&named)).await {
+            // The CRD has been deleted, and the request with it.
+            Err(error) if k8s::status_code(&error) == Some(404) => None,
+            listed => listed?.items.first().map(|found| k8s::version(&found.metadata)),
+        };
         if version == self.cache().snapshot.version_of(&Key::Request(name.into())) {
             return Ok(version);
         }

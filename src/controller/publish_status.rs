@@ -39,7 +39,7 @@ fn note(context: &Context, latest: &Latest, cluster: Option<RepairCluster>) {
     let status = cluster.as_ref().and_then(|cluster| cluster.status.as_ref());
     if let Some(status) = status.filter(|status| status.agent_policy != cache.published_agent_policy) {
         cache.published_agent_policy.clone_from(&status.agent_policy);
-        cache.changes += 1;
+        cache.changes.shared = true;
     }
     cache.published_ignored = status.map(|status| status.ignored_alerts.clone()).unwrap_or_default();
     latest.send_replace(cluster.map(Arc::new));

@@ -35,6 +35,9 @@ const FAILURES_OF_A_RECORD: u32 = 9;
 const FORGET_FAILURE_AFTER: Period = Period::seconds(15);
 /// A pass that takes less is not worth a pause.
 const QUICK_PASS: Duration = Duration::from_millis(5);
+/// With more repairs than this under way, some step is always ending. A pass for each would cost more than the steps do.
+const MANY_REPAIRS: usize = 16;
+const BETWEEN_PASSES_FOR_MANY: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 struct KeyState {
@@ -101,15 +104,16 @@ pub async fn run(context: Arc<Context>) {
 
         // In a storm, planning leaves the snapshot to the other tasks: for half of the time at least, and for longer
         // unless a deadline comes or a step ends.
-        // While the writes of repairs wait for their turn, another pass could only lengthen their queue.
-        let writes_are_queued = repair_writes.available_permits() == 0;
-        let pause = Some(began.elapsed()).filter(|took| *took > QUICK_PASS || writes_are_queued);
+        let pause = Some(began.elapsed()).filter(|took| *took > QUICK_PASS);
         let rest = async |times| {
             if let Some(pause) = pause {
                 tokio::time::sleep(pause * times).await;
             }
         };
-        rest(if writes_are_queued { 8 } else { 1 }).await;
+        rest(1).await;
+        if context.cache().snapshot.cluster().is_some_and(|cluster| cluster.slots.len() > MANY_REPAIRS) {
+            tokio::time::sleep(BETWEEN_PASSES_FOR_MANY).await;
+        }
         let sleep =
             wake_at.map_or(Period::DAY.std(), |at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
         tokio::select! {

@@ -137,3 +137,16 @@ async fn an_early_cordon_holds_a_node_whose_pod_blocks_its_repair_and_cleanup_li
     lab.assert_restored(&before).await;
     assert!(lab.pool("a").await["cordoned"].is_null());
 }
+
+#[tokio::test]
+async fn a_drained_node_returns_when_the_crd_of_requests_is_deleted_while_no_controller_runs() {
+    let mut lab = Lab::start(json!({})).await;
+    lab.fleet.add("worker", "a").await;
+    let before = lab.get(NODES, "worker").await;
+    lab.nodemend("request drain worker --wait").await;
+    lab.controller.kill();
+    lab.cluster.kubectl(&["delete", "crd", "repairrequests.nodemend.io"]).await;
+    lab.controller.start().await;
+    lab.wait_released("worker").await;
+    lab.assert_restored(&before).await;
+}

@@ -191,7 +191,12 @@ impl From<Refusal> for Blocked {
 }
 
 pub(super) fn run(question: &Question) -> Result<(), Refusal> {
-    for (index, row) in TABLE.iter().enumerate() {
+    run_from(0, question)
+}
+
+/// Leaves out the rows before that one.
+pub(super) fn run_from(first_row: usize, question: &Question) -> Result<(), Refusal> {
+    for (index, row) in TABLE.iter().enumerate().skip(first_row) {
         if row.at.contains(&question.at) {
             (row.check)(question).map_err(|blocked| Refusal { blocked, if_repairing: row.if_repairing, row: index })?;
         }

@@ -62,7 +62,8 @@ fn check_before_sending(node: &NodeView, draft: &mut Draft, repair: &Repair) -> 
         return Err(refusal);
     }
     let question = Question::of_repair(Checkpoint::Send, node, &draft.spec, Cause::NeedsNoFault, repair);
-    Err(checks::run(&question).err().filter(|later| later.blocked.wait.is_some()).unwrap_or(refusal))
+    let later = checks::run_from(refusal.row + 1, &question).err();
+    Err(later.filter(|later| later.blocked.wait.is_some()).unwrap_or(refusal))
 }
 
 /// Returns how the repair ends, if the refusal ends it.
