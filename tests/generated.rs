@@ -28,20 +28,21 @@ fn policy_schema() -> Value {
 fn key_rows(table: &mut String, prefix: &str, schema: &Value) {
     for (key, schema) in schema["properties"].as_object().into_iter().flatten() {
         let path = format!("{prefix}{key}");
-        if schema["properties"].is_object() {
+        let is_second_place = ["reboot.huawei", "reboot.aws"].contains(&path.as_str());
+        if schema["properties"].is_object() && !is_second_place {
             key_rows(table, &format!("{path}."), schema);
             continue;
         }
         let meaning = schema["description"].as_str().unwrap_or_else(|| panic!("{path} has no comment"));
         let default = match schema["default"].to_string().replace('"', "").replace(',', ", ") {
-            none if ["null", "", "{}", "[]"].contains(&none.as_str()) => String::new(),
+            none if ["null", "", "{}", "[]"].contains(&none.as_str()) || is_second_place => String::new(),
             default => format!("`{default}`"),
         };
         writeln!(table, "| `{path}` | {default} | {} |", meaning.replace('\n', " ")).unwrap();
         if key != "beforeReturn" {
             key_rows(table, &format!("{path}[]."), &schema["items"]);
         }
-        if key != "pools" {
+        if !["pools", "nodes"].contains(&key.as_str()) {
             key_rows(table, &format!("{path}.NAME."), &schema["additionalProperties"]);
         }
     }

@@ -27,6 +27,8 @@ pub const EARLY_CORDON_LABEL: &str = "nodemend.io/cordoned-early";
 /// On a `RepairRequest`: cancels it, and says who did.
 pub const CANCEL_ANNOTATION: &str = "nodemend.io/cancelled-by";
 pub const EXCLUDE_LABEL: &str = "nodemend.io/exclude";
+/// On a Node: its data is destroyed only with an approval.
+pub const KEEP_DATA_LABEL: &str = "nodemend.io/keep-data";
 /// Names the repair that owns a node's marks.
 pub const REPAIR_ANNOTATION: &str = "nodemend.io/repair";
 /// Lists what that repair added, so that only this is undone.

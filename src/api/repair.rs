@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Action, FaultName, NodeName, PoolName, Repair, RepairStatus, RequestName, Step, Uid, is_default};
 
-/// The record of one restart, reboot or drain. It outlives its node. Editing or deleting it steers nothing.
+/// The record of one restart, or of one repair that marks its node. It outlives its node. Editing or deleting it steers nothing.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "nodemend.io",
@@ -36,7 +36,7 @@ pub struct NodeRepairSpec {
     pub fault: FaultName,
     /// What is done about the fault. `Reboot` stands for any repair that marks the node; see `lastAction`.
     pub action: Action,
-    /// `Drain`, if the repair is to leave the node drained. Where this is set, it counts instead of `action`.
+    /// `PowerCycle`, `Reset`, `Replace` or `Drain`, if that is the last step of the repair. Where this is set, it counts instead of `action`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_action: String,
     /// The `RepairRequest` that asked for it.
@@ -60,11 +60,20 @@ impl NodeRepairSpec {
     pub fn last_action_of(step: Step) -> String {
         match step {
             Step::Reboot => String::new(),
+            Step::PowerCycle => "PowerCycle".into(),
+            Step::Reset => "Reset".into(),
+            Step::Replace => "Replace".into(),
             Step::Drain => "Drain".into(),
         }
     }
 
-    /// `Restart`, `Reboot` or `Drain`.
+    /// The last step of a repair that marks its node.
+    pub fn step(&self) -> Step {
+        let mut later = Step::BEYOND_REBOOT.into_iter().chain([Step::Drain]);
+        later.find(|step| Self::last_action_of(*step) == self.last_action).unwrap_or(Step::Reboot)
+    }
+
+    /// `Restart`, or the name of its last step.
     pub fn action_name(&self) -> String {
         if self.last_action.is_empty() { self.action.to_string() } else { self.last_action.clone() }
     }

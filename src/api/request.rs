@@ -10,7 +10,7 @@ use super::is_default;
 use crate::model::ids::digest;
 use crate::model::{Node, NodeName};
 
-/// Asks for nodes to be drained or rebooted, within nodemend's limits. To cancel it, run `nodemend cancel` or delete it.
+/// Asks for nodes to be drained, rebooted or rebuilt, within nodemend's limits. To cancel it, run `nodemend cancel` or delete it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "nodemend.io",
@@ -32,7 +32,7 @@ use crate::model::{Node, NodeName};
 }]))]
 #[serde(rename_all = "camelCase")]
 pub struct RepairRequestSpec {
-    /// `drain` or `reboot`. A drained node stays out of service until the request is cancelled.
+    /// `drain`, `reboot`, `powerCycle`, `reset` or `replace`. A drained node stays out of service until the request is cancelled.
     pub action: String,
     /// The nodes, by name. Set exactly one of `nodes`, `pool` and `selector`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

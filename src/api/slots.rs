@@ -38,6 +38,9 @@ pub struct RepairPoolSpec {
     /// Recent failed repairs, for the daily limit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Failure>,
+    /// Recent resets and replacements, for the daily limit. Each is entered just before it is ordered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rebuilds: Vec<Rebuild>,
     /// Holds every action in this pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
@@ -86,6 +89,15 @@ pub struct Slot {
     /// The node is part of the control plane.
     #[serde(default, skip_serializing_if = "is_default")]
     pub control_plane: bool,
+}
+
+/// One reset or replacement.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rebuild {
+    /// The idempotency key of the step, which begins with the name of its `NodeRepair`.
+    pub key: String,
+    /// When it was entered.
+    pub at: Timestamp,
 }
 
 /// A reboot repair that failed.

@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::model::{
-    Additions, BootId, DrainMode, EarlierStages, FailedState, FaultName, MarkProgress, NotReady, Pace, Phase, PoolName,
-    Repair, RepairId, RepairStatus, ServedRequest, Stage, Step, Uid, UnknownFields, is_default,
+    Additions, BootId, DrainMode, EarlierStages, FailedState, FaultName, MarkProgress, NextStep, NotReady, Pace, Phase,
+    PoolName, Repair, RepairId, RepairStatus, ServedRequest, Stage, Step, Uid, UnknownFields, is_default,
 };
 
 /// The working state of a reboot repair.
@@ -29,11 +29,21 @@ struct StoredRepair {
     /// The request that it serves, if no fault led to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     request: Option<ServedRequest>,
-    /// `drain`, if it is to leave the node drained. Without this, it is a reboot.
+    /// The step that it is at: `powerCycle`, `reset`, `replace` or `drain`. Without this, it is a reboot.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
     action: Step,
-    /// `Marking`, `BeforeDrain`, `Draining`, `Drained`, `Rebooting`, `Verifying`, `BeforeReturn`, `Parked`, `Failed` or `Releasing`. Trust this over `status.phase`, which is kept safe for earlier releases. A controller that finds a stage that it does not know leaves the repair as it is.
+    /// The step that waits for its checks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_step: Option<NextStep>,
+    /// The step beyond the reboot that an operator has approved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    approved: Option<Step>,
+    /// Until when the machine, which is switched off, has the `out-of-service` taint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fenced_until: Option<Timestamp>,
+    /// `Marking`, `BeforeDrain`, `Draining`, `Drained`, `Rebooting`, `BeforeStep`, `Operating`, `Verifying`, `BeforeReturn`, `Parked`, `Failed` or `Releasing`. Trust this over `status.phase`, which is kept safe for earlier releases. A controller that finds a stage that it does not know leaves the repair as it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     stage: Option<StageName>,
@@ -74,7 +84,7 @@ struct StoredRepair {
     /// Since when the node has shown no fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     clear_since: Option<Timestamp>,
-    /// When the reboot was first ordered. `verify.timeout` counts from here.
+    /// When the present step was first ordered. Its timeout counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     ordered_at: Option<Timestamp>,
     /// The repair has been counted towards the node's daily limit.
@@ -113,6 +123,8 @@ enum StageName {
     Draining,
     Drained,
     Rebooting,
+    BeforeStep,
+    Operating,
     Verifying,
     BeforeReturn,
     Parked,
@@ -127,9 +139,9 @@ impl StoredRepair {
         use StageName::*;
         match self.stage.filter(|_| self.status.phase == Phase::Verifying) {
             Some(Marking | BeforeDrain | Draining | Drained) => self.status.phase = Phase::Draining,
-            Some(Rebooting) => self.status.phase = Phase::Rebooting,
+            Some(Rebooting | Operating) => self.status.phase = Phase::Rebooting,
             Some(Parked) => self.status.phase = Phase::Succeeded,
-            Some(Verifying | BeforeReturn | Failed | Releasing) | None => {}
+            Some(BeforeStep | Verifying | BeforeReturn | Failed | Releasing) | None => {}
         }
     }
 
@@ -147,6 +159,15 @@ impl StoredRepair {
             Phase::Draining if self.stage == Some(StageName::BeforeDrain) => Stage::BeforeDrain { pace },
             Phase::Draining if self.drained => Stage::Drained { pace },
             Phase::Draining => Stage::Draining { pace, recent_pods: self.recent_pods.take() },
+            Phase::Rebooting if self.stage == Some(StageName::Operating) => {
+                Stage::Operating { ordered_at, fenced_until: self.fenced_until }
+            }
+            Phase::Verifying
+                if self.stage == Some(StageName::BeforeStep)
+                    && let Some(next) = self.next_step.take() =>
+            {
+                Stage::BeforeStep(next)
+            }
             Phase::Rebooting => Stage::Rebooting { ordered_at },
             Phase::Verifying if self.stage == Some(StageName::BeforeReturn) => Stage::BeforeReturn,
             Phase::Succeeded if self.stage == Some(StageName::Parked) => {
@@ -181,6 +202,7 @@ impl StoredRepair {
             fault: repair.fault.clone(),
             request: repair.request.clone(),
             action: repair.action,
+            approved: repair.approved,
             hooks_first: repair.has_hooks_first,
             retry_of: repair.retry_of.clone(),
             boot_id: repair.old_boot.clone(),
@@ -235,6 +257,16 @@ impl Serialize for Repair {
                 stored.clear_since = None;
                 StageName::Rebooting
             }
+            Stage::BeforeStep(next) => {
+                stored.next_step = Some(next.clone());
+                stored.clear_since = None;
+                StageName::BeforeStep
+            }
+            Stage::Operating { fenced_until, .. } => {
+                stored.fenced_until = *fenced_until;
+                stored.clear_since = None;
+                StageName::Operating
+            }
             Stage::Verifying { clear_since, .. } => {
                 stored.clear_since = *clear_since;
                 StageName::Verifying
@@ -262,7 +294,7 @@ impl Serialize for Repair {
 
 fn is_new_to_the_first_release(repair: &Repair) -> bool {
     match repair.stage {
-        Stage::BeforeDrain { .. } | Stage::Parked { .. } => true,
+        Stage::BeforeDrain { .. } | Stage::BeforeStep(_) | Stage::Operating { .. } | Stage::Parked { .. } => true,
         Stage::Marking { .. } | Stage::Draining { .. } | Stage::Drained { .. } => repair.action != Step::Reboot,
         Stage::Rebooting { .. } => repair.status.attempts.iter().any(|it| !it.method.is_known_to_the_first_release()),
         Stage::Verifying { .. } | Stage::BeforeReturn | Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => {
@@ -282,6 +314,7 @@ impl<'de> Deserialize<'de> for Repair {
             fault: stored.fault,
             request: stored.request,
             action: stored.action,
+            approved: stored.approved,
             has_hooks_first: stored.hooks_first,
             retry_of: stored.retry_of,
             old_boot: stored.boot_id,

@@ -119,6 +119,8 @@ fn as_replayed(policy: &Policy) -> Policy {
         // History does not say what a hook would have found. An early cordon changes no decision.
         pool.hooks = Default::default();
         pool.faults.values_mut().for_each(|fault| fault.cordon_after.0 = None);
+        // Nor does it say whether a later step would have been approved, or have cured anything.
+        (pool.power_cycle.enabled, pool.reset.enabled, pool.replace.enabled) = (false, false, false);
         pool.dry_run = false;
         pool.reboot.approval = false;
         pool.reboot.methods = vec![Method::Webhook];
@@ -312,7 +314,7 @@ impl Outside for Replay<'_> {
         &mut self.store
     }
 
-    fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
+    fn act(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
         let (node, policy) = (&request.target.node, self.policy.pool(&request.target.pool));
         // A policy with a short time to recover must be for machines that boot quickly.
         let mut boots_at = self.now + BOOT_TAKES.min(policy.verify.timeout.third());
@@ -334,6 +336,10 @@ impl Outside for Replay<'_> {
 
     fn poll(&mut self, _: &ProviderRequest) -> OperationStatus {
         unreachable!("the replay's policy has no cloud")
+    }
+
+    fn find_local_volumes(&mut self, _: &NodeName) -> Result<Vec<String>, String> {
+        unreachable!("the replay's policy destroys no data")
     }
 
     fn call_hook(&mut self, _: &HookCall) -> HookStatus {

@@ -23,7 +23,11 @@ fn held(snapshot: &Snapshot) -> BTreeMap<&NodeName, String> {
     for (name, health) in &snapshot.healths {
         let Some(repair) = &health.value.spec.repair else { continue };
         let phase = repair.status.phase;
-        let warning = if phase == Phase::Rebooting { "; a reboot that has begun cannot be called back" } else { "" };
+        let warning = match phase {
+            _ if repair.may_be_switched_off() => "; the machine may be off, and you must then switch it on".into(),
+            Phase::Rebooting => format!("; a {} that has begun cannot be called back", repair.action.noun()),
+            _ => String::new(),
+        };
         held.insert(name, format!("its repair ({phase}{warning}) and its marks"));
     }
     held

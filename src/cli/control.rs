@@ -144,7 +144,9 @@ impl Operator {
     }
 
     pub async fn approve(&self, node: &str) -> anyhow::Result<()> {
-        let said = (Transition::Approved, format!("{} approved one reboot of {node}", self.name));
-        self.change(pause::Scope::Node(node), said, |snapshot| commands::approve(snapshot, node, time::now())).await
+        let scope = pause::Scope::Node(node);
+        let step = commands::step_to_approve(&self.read(scope).await?.snapshot, node);
+        let said = (Transition::Approved, format!("{} approved one {} of {node}", self.name, step.noun()));
+        self.change(scope, said, |snapshot| commands::approve(snapshot, node, step, time::now())).await
     }
 }

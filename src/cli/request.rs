@@ -27,7 +27,7 @@ const REPEAT_EVERY: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("which").required(true).args(["nodes", "pool", "selector"])))]
 pub struct Options {
-    /// `reboot`, or `drain` to leave the nodes out of service until `nodemend cancel`
+    /// `reboot`, `power-cycle`, `reset`, `replace`, or `drain` to leave the nodes out of service until `nodemend cancel`
     #[arg(value_parser = action)]
     action: Step,
     /// The nodes
@@ -51,7 +51,10 @@ pub struct Options {
 }
 
 fn action(text: &str) -> Result<Step, &'static str> {
-    text.to_ascii_lowercase().parse().map_err(|_| "this release has `drain` and `reboot`")
+    match text.to_ascii_lowercase().as_str() {
+        "power-cycle" | "powercycle" => Ok(Step::PowerCycle),
+        other => other.parse().map_err(|_| "write `drain`, `reboot`, `power-cycle`, `reset` or `replace`"),
+    }
 }
 
 #[derive(clap::Args)]
@@ -82,7 +85,7 @@ pub async fn request(operator: &Operator, options: Options) -> anyhow::Result<()
     };
     let is_led = check(operator, &spec).await.context("the request is refused")?;
     let mut request = RepairRequest { metadata: Default::default(), spec, status: None };
-    request.metadata.generate_name = Some(format!("{}-", options.action));
+    request.metadata.generate_name = Some(format!("{}-", options.action).to_ascii_lowercase());
     let api = Api::<RepairRequest>::all(operator.client.clone());
     let created =
         timed(api.create(&PostParams::default(), &request)).await.map_err(|it| failure("make the request", &it))?;
@@ -190,7 +193,7 @@ pub async fn cancel(operator: &Operator, options: CancelOptions) -> anyhow::Resu
     let effect = if is_drain {
         "Its nodes go back into service"
     } else {
-        "A reboot that has been ordered goes on, and no other begins"
+        "A step that has been ordered goes on, and no other begins"
     };
     print(&format!("{} cancelled RepairRequest {name}. {effect}.\n", operator.name))
 }

@@ -258,6 +258,7 @@ impl Cache {
             if spec.is_none_or(|spec| spec.repair.is_none()) {
                 self.snapshot.replies.remove(name);
                 self.snapshot.hook_replies.remove(name);
+                self.snapshot.local_volumes.remove(name);
                 self.snapshot.turned_away.remove(name);
             }
             let request_waits = spec.and_then(|spec| spec.requests.as_ref()?.reason).is_some();

@@ -21,7 +21,7 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
             Request::Confirm(confirm) if !confirmed(context, &confirm).await? => break,
             Request::Write { key, version, change } if !put(context, &key, version, &change).await? => break,
             Request::Confirm(_) | Request::Write { .. } => {}
-            Request::Reboot(call) => drop(tokio::spawn(order_reboot(context.clone(), call))),
+            Request::Act(call) => drop(tokio::spawn(order(context.clone(), call))),
             Request::Publish(event) => {
                 info!(node = %event.node, reason = %event.reason, "{}", event.message);
                 // Events are a courtesy. The record has the same, so a full queue drops them.
@@ -44,6 +44,10 @@ pub async fn step(context: &Arc<Context>, step: Effect) -> Result<(), String> {
             Request::FindBudget(pod) => {
                 let budget = k8s::find_budget(&context.client, &pod).await.map_err(|error| describe(&error))?;
                 context.learn(Response::Budget { pod: pod.uid, budget });
+            }
+            Request::FindLocalVolumes(node) => {
+                let names = k8s::find_local_volumes(&context.client, &node).await;
+                context.learn(Response::LocalVolumes { node, names });
             }
             Request::DeleteJob(spent) => drop(tokio::spawn(delete_job(context.clone(), spent))),
             Request::SelectNodes { request, selector } => {
@@ -91,11 +95,11 @@ async fn put(context: &Context, key: &Key, version: Option<Version>, change: &Ch
     Ok(result.is_ok())
 }
 
-async fn order_reboot(context: Arc<Context>, call: Box<ProviderRequest>) {
-    let answer = providers::send(&call, &context.policy().pool(&call.target.pool).reboot, &context.jobs()).await;
+async fn order(context: Arc<Context>, call: Box<ProviderRequest>) {
+    let answer = providers::send(&call, context.policy().pool(&call.target.pool), &context.jobs()).await;
     if answer.outcome != Outcome::Accepted {
         let (node, method) = (call.target.node.as_str(), call.attempt.label());
-        warn!(node, method, request = answer.request_id, error = answer.message, "the reboot was not accepted");
+        warn!(node, method, request = answer.request_id, error = answer.message, "the request was not accepted");
     }
     context.learn(Response::Operation(call, answer));
 }
@@ -107,7 +111,7 @@ async fn delete_job(context: Arc<Context>, spent: SpentJob) {
 
 async fn ask_cloud(context: &Context, call: Box<ProviderRequest>) {
     let policy = context.policy();
-    let settings = &policy.pool(&call.target.pool).reboot;
+    let settings = policy.pool(&call.target.pool);
     if call.is_lookup() {
         let instance = providers::locate(call.attempt.method, &call.target, settings, &context.jobs()).await;
         let mut cache = context.cache();

@@ -37,7 +37,7 @@ const FORGET_FAILURE_AFTER: Period = Period::seconds(15);
 const QUICK_PASS: Duration = Duration::from_millis(5);
 /// With more repairs than this under way, some step is always ending. A pass for each would cost more than the steps do.
 const MANY_REPAIRS: usize = 16;
-const BETWEEN_PASSES_FOR_MANY: Duration = Duration::from_millis(200);
+const BETWEEN_PASSES_FOR_MANY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 struct KeyState {
@@ -181,6 +181,7 @@ fn purpose(step: &Effect) -> (NodeName, String) {
         }
         Effect::CallHook { call, .. } => (Some(call.target.node.clone()), format!("call the {}", call.run.label())),
         Effect::FindBudget(pod) => (None, format!("read the disruption budgets in {}", pod.namespace)),
+        Effect::FindLocalVolumes(node) => (Some(node.clone()), "list the volumes".into()),
         Effect::SelectNodes { .. } => (None, "list the nodes of a request's selector".into()),
         Effect::AskAlertmanager | Effect::AskPrometheus | Effect::AskCloud(_) => (None, "ask".into()),
     };

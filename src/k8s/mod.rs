@@ -10,6 +10,7 @@ mod pod;
 mod reading;
 mod tunnel;
 pub mod uninstall;
+mod volume;
 pub mod watch;
 pub mod write;
 
@@ -23,6 +24,7 @@ pub use self::kind::Kind;
 pub use self::node::{NodeObject, select_nodes};
 pub use self::pod::{PodObject, evict, find_budget, pod_facts};
 pub use self::reading::{Reading, each};
+pub use self::volume::find_local_volumes;
 use crate::model::Version;
 use crate::model::text::clip;
 

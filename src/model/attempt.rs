@@ -1,18 +1,22 @@
-//! The reboot methods, and the stored account of one use of a method.
+//! The methods that act on a machine, and the stored account of one use of a method.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{Call, Step, is_default};
 
-/// The use of one reboot method.
+/// The use of one method.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
     #[serde(flatten, with = "stored_method")]
     #[schemars(with = "stored_method::StoredMethod")]
     pub method: Method,
+    /// `powerOff`, `powerOn`, `powerCycle`, `reset` or `replace`. Without this, a reboot was asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub call: Call,
     /// This is the forced reboot that follows an orderly one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hard: bool,
@@ -46,13 +50,16 @@ pub struct Attempt {
     /// The provider's ID for the last request, which its support will ask for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request_id: String,
-    /// The provider's job that carries out the reboot.
+    /// The provider's job that carries it out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub job: String,
+    /// The provider has shown that the operation is over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finished: bool,
 }
 
 impl Attempt {
-    /// Whether it may have set off a reboot.
+    /// Whether it may have had an effect on the machine.
     pub fn may_have_acted(&self) -> bool {
         self.uncertain || matches!(self.outcome, Outcome::Sent | Outcome::Accepted | Outcome::Failed)
     }
@@ -67,7 +74,16 @@ impl Attempt {
     }
 
     pub fn label(&self) -> String {
-        format!("{}{}", self.method, if self.hard { ", hard" } else { "" })
+        let detail = match self.call {
+            Call::Reboot if self.hard => ", hard",
+            Call::Reboot => "",
+            Call::PowerCycle => ", power cycle",
+            Call::PowerOff => ", power off",
+            Call::PowerOn => ", power on",
+            Call::Reset => ", reset",
+            Call::Replace => ", replace",
+        };
+        format!("{}{detail}", self.method)
     }
 }
 
@@ -86,9 +102,10 @@ impl Attempt {
     JsonSchema,
     strum::Display,
     strum::EnumString,
+    strum::EnumIter,
 )]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
 pub enum Method {
     #[default]
     Agent,
@@ -96,29 +113,53 @@ pub enum Method {
     Huawei,
     Aws,
     Job,
+    Redfish,
+    Karpenter,
+    ClusterApi,
 }
 
 /// What a method can do. The planner reads this, and knows no provider by name.
 pub struct MethodAbilities {
+    pub steps: &'static [Step],
     /// It must look up the node's instance first, and can be asked what became of a request.
     pub uses_instance: bool,
     /// A forced reboot can follow the orderly one.
     pub hard_reboot: bool,
     /// Each request carries an idempotency key, so one that may have worked can be sent again.
     pub repeatable: bool,
+    /// It switches a machine off and on in two calls, and can show which it is.
+    pub shows_power: bool,
+    /// A machine that it switches off loses its local disks.
+    pub power_off_wipes: bool,
+    /// It may add no machine for one that it has taken away.
+    pub may_not_refill: bool,
 }
 
 impl Method {
     pub fn abilities(self) -> MethodAbilities {
-        let none = MethodAbilities { uses_instance: false, hard_reboot: false, repeatable: false };
+        use Step::*;
+        let none = MethodAbilities {
+            steps: &[Reboot, PowerCycle, Reset, Replace],
+            uses_instance: false,
+            hard_reboot: false,
+            repeatable: false,
+            shows_power: false,
+            power_off_wipes: false,
+            may_not_refill: false,
+        };
+        let cloud = MethodAbilities { uses_instance: true, shows_power: true, ..none };
         match self {
-            Self::Agent => none,
+            Self::Agent => MethodAbilities { steps: &[Reboot], ..none },
             Self::Webhook => MethodAbilities { repeatable: true, ..none },
-            Self::Huawei => MethodAbilities { uses_instance: true, hard_reboot: true, ..none },
+            Self::Huawei => MethodAbilities { hard_reboot: true, ..cloud },
             // EC2 forces a reboot by itself if the orderly one hangs.
-            Self::Aws => MethodAbilities { uses_instance: true, ..none },
+            Self::Aws => MethodAbilities { steps: &[Reboot, PowerCycle, Replace], power_off_wipes: true, ..cloud },
             // Its lookup reads the CronJob, and the Job's name is its idempotency key.
             Self::Job => MethodAbilities { uses_instance: true, repeatable: true, ..none },
+            Self::Redfish => MethodAbilities { steps: &[Reboot, PowerCycle], hard_reboot: true, ..cloud },
+            // Karpenter adds a machine only for pods that are pending.
+            Self::Karpenter => MethodAbilities { steps: &[Replace], uses_instance: true, may_not_refill: true, ..none },
+            Self::ClusterApi => MethodAbilities { steps: &[Replace], uses_instance: true, ..none },
         }
     }
 
@@ -143,7 +184,7 @@ mod stored_method {
         /// The method, unless `actualMethod` is set.
         #[schemars(extend("enum" = ["agent", "webhook", "huawei", "aws"]))]
         method: Method,
-        /// `job`, where that is the method.
+        /// `job`, `redfish`, `karpenter` or `clusterApi`, where that is the method.
         #[serde(default, skip_serializing_if = "is_default")]
         actual_method: String,
     }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::object_name;
-use super::{RepairId, is_default};
+use super::{RepairId, Step, is_default};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
@@ -91,12 +91,13 @@ pub struct JobName {
 }
 
 impl JobName {
-    pub fn of_hook(namespace: &str, repair: &RepairId, point: HookPoint, hook: &str) -> Self {
-        Self { namespace: namespace.into(), name: object_name(hook, [repair, point.to_string().as_str(), hook]) }
+    /// `key` is that of the step which the hook belongs to.
+    pub fn of_hook(namespace: &str, key: &str, point: HookPoint, hook: &str) -> Self {
+        Self { namespace: namespace.into(), name: object_name(hook, [key, point.to_string().as_str(), hook]) }
     }
 
-    pub fn of_reboot(namespace: &str, repair: &RepairId) -> Self {
-        Self { namespace: namespace.into(), name: object_name("reboot", [repair.as_str()]) }
+    pub fn of_step(namespace: &str, repair: &RepairId, step: Step) -> Self {
+        Self { namespace: namespace.into(), name: object_name(&step.to_string(), [repair.as_str()]) }
     }
 }
 

@@ -11,6 +11,9 @@ use super::RepairId;
 
 /// On a node under a reboot repair.
 pub const TAINT: &str = "nodemend.io/repairing";
+/// Makes Kubernetes give up a node's pods and volumes at once. Others set it too, so nodemend's has a value of its own.
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+const FENCE_VALUE: &str = "nodemend";
 /// The values of the state label.
 pub const REPAIRING: &str = "repairing";
 pub const FAILED: &str = "failed";
@@ -38,6 +41,20 @@ impl Marks {
         self.taints.iter().any(|taint| taint.key == TAINT)
     }
 
+    pub fn has_fence(&self) -> bool {
+        self.taints.iter().any(Taint::is_fence)
+    }
+
+    /// Adds or removes nodemend's own `out-of-service` taint. A Node cannot have two, so someone else's serves as well.
+    pub fn set_fence(&mut self, is_wanted: bool) {
+        if !is_wanted {
+            self.taints.retain(|taint| !taint.is_fence());
+        } else if self.taints.iter().all(|taint| taint.key != OUT_OF_SERVICE) {
+            let (key, value, effect) = (OUT_OF_SERVICE.into(), Some(FENCE_VALUE.into()), "NoExecute".into());
+            self.taints.push(Taint { key, value, effect, time_added: None });
+        }
+    }
+
     pub fn is_cordoned(&self) -> bool {
         self.holds.contains(&Hold::Cordon)
     }
@@ -49,7 +66,7 @@ impl Marks {
 
     /// Any one of nodemend's own marks is enough, because another tool may have removed the others.
     pub fn any_is_ours(&self) -> bool {
-        self.repair.is_some() || self.state.is_some() || self.has_taint()
+        self.repair.is_some() || self.state.is_some() || self.has_taint() || self.has_fence()
     }
 
     /// What was added, as far as the Node alone can tell. If it has lost its annotations, the cordon is taken to be ours.
@@ -115,6 +132,12 @@ pub struct Taint {
     pub effect: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_added: Option<Timestamp>,
+}
+
+impl Taint {
+    pub fn is_fence(&self) -> bool {
+        self.key == OUT_OF_SERVICE && self.value.as_deref() == Some(FENCE_VALUE)
+    }
 }
 
 #[cfg(test)]

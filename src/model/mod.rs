@@ -14,6 +14,7 @@ mod reason;
 mod record;
 mod repair;
 mod request;
+mod step;
 pub mod text;
 pub mod time;
 mod transition;
@@ -21,7 +22,7 @@ mod versioned;
 
 pub use self::{
     attempt::*, hook::*, machine::*, marks::*, names::*, node::*, operation::*, pod::*, reason::*, record::*,
-    repair::*, request::*, transition::*, versioned::*,
+    repair::*, request::*, step::*, transition::*, versioned::*,
 };
 
 /// An object's labels or annotations.

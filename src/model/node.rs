@@ -23,6 +23,9 @@ pub struct Node {
     /// When `ready` last changed, by the node's own account.
     pub ready_changed_at: Option<Timestamp>,
     pub role: Role,
+    /// It has the label `nodemend.io/keep-data`.
+    pub keeps_data: bool,
+    pub has_attached_volumes: bool,
     /// `BareMetal`, `Hypernode` or `Excluded`.
     pub ineligible: Option<Reason>,
     /// The sign that another controller is working on the node.

@@ -1,7 +1,7 @@
-//! Calls to an outside reboot method, and what comes back.
+//! Calls to an outside method, and what comes back.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{Attempt, BootId, FaultName, Node, NodeName, Outcome, PoolName, RepairId, Step, Uid};
 use crate::model::time::Period;
@@ -16,38 +16,60 @@ pub struct ProviderRequest {
     pub attempt: Attempt,
 }
 
-/// The machine to reboot. This is also the body of the reboot webhook.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+/// The machine to act on.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Target {
     pub id: RepairId,
     pub node: NodeName,
     pub node_uid: Uid,
     pub provider_id: String,
-    #[serde(skip)]
+    pub system_uuid: String,
+    pub addresses: Vec<String>,
     pub instance_id: String,
     pub boot_id: BootId,
     pub pool: PoolName,
     pub fault: FaultName,
-    #[serde(skip)]
     pub action: Step,
 }
 
 impl Target {
-    /// The machine alone, with no repair.
-    pub fn of(name: &NodeName, node: &Node) -> Self {
+    /// The machine alone, with no repair. A kubelet can write the annotation that names an instance, so that counts only
+    /// for a reboot.
+    pub fn of(name: &NodeName, node: &Node, action: Step) -> Self {
+        let is_for_reboot = !action.is_beyond_reboot();
         Self {
             node: name.clone(),
             node_uid: node.uid.clone(),
             provider_id: node.machine.provider_id.clone(),
-            instance_id: node.instance_id.clone(),
+            system_uuid: node.machine.system_uuid.clone(),
+            addresses: node.addresses.clone(),
+            instance_id: if is_for_reboot { node.instance_id.clone() } else { String::new() },
             pool: node.pool.clone(),
+            action,
             ..Self::default()
         }
     }
+
+    pub fn key(&self) -> String {
+        self.action.key(&self.id)
+    }
+
+    /// What a webhook is sent.
+    pub fn body(&self) -> Value {
+        json!({
+            "id": self.key(),
+            "action": self.action,
+            "node": self.node,
+            "nodeUid": self.node_uid,
+            "providerId": self.provider_id,
+            "bootId": self.boot_id,
+            "pool": self.pool,
+            "fault": self.fault,
+        })
+    }
 }
 
-/// What a method says of a reboot.
+/// What a method says of an operation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OperationStatus {
     pub outcome: Outcome,
@@ -61,6 +83,8 @@ pub struct OperationStatus {
     pub is_final: bool,
     /// The operation has failed, and may have set off a reboot all the same.
     pub may_have_acted: bool,
+    /// The provider has said that there is no such thing.
+    pub is_not_found: bool,
     /// The last words of a Job that has failed.
     pub log: Vec<String>,
 }
@@ -79,7 +103,7 @@ pub struct Reply {
     pub answer: OperationStatus,
 }
 
-/// Why a cloud cannot reboot a node.
+/// Why a method cannot act on a node.
 #[derive(Clone, Debug, PartialEq)]
 pub enum LookupError {
     Hypernode,
@@ -92,6 +116,13 @@ pub struct Lookup {
     pub first_at: Timestamp,
     pub at: Timestamp,
     pub instance: Result<String, LookupError>,
+}
+
+/// The PersistentVolumes that live on a node's own disks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LocalVolumes {
+    pub at: Timestamp,
+    pub names: Result<Vec<String>, String>,
 }
 
 impl ProviderRequest {

@@ -79,7 +79,7 @@ pub struct RepairStatus {
     /// The pods that were still there when the drain ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods_left: Vec<PodLeft>,
-    /// Each way of rebooting that was tried.
+    /// Each use of a method.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
     /// Each hook that has begun.
@@ -97,6 +97,10 @@ impl RepairStatus {
     /// When the transition first happened.
     pub fn time_of(&self, transition: &Transition) -> Option<Timestamp> {
         self.steps.iter().find(|step| step.name == *transition).map(|step| step.at)
+    }
+
+    pub fn last_time_of(&self, transition: &Transition) -> Option<Timestamp> {
+        self.steps.iter().rfind(|step| step.name == *transition).map(|step| step.at)
     }
 }
 

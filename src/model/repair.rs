@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{
-    Additions, Attempt, BootId, DrainMode, FaultName, HookState, JobName, Method, Outcome, Phase, PoolName, RepairId,
-    RepairStatus, RepairStep, ServedRequest, Step, Transition, Uid, UnknownFields, Version,
+    Additions, Attempt, BootId, Call, DrainMode, FaultName, HookState, JobName, Method, NextStep, Outcome, Phase,
+    PoolName, RepairId, RepairStatus, RepairStep, ServedRequest, Step, Transition, Uid, UnknownFields, Version,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,11 +19,13 @@ pub struct Repair {
     pub fault: FaultName,
     /// `None` if a fault led to it.
     pub request: Option<ServedRequest>,
-    /// The step that it is at.
+    /// The step that it has taken last, or else the one that it is to take first.
     pub action: Step,
+    /// The step beyond the reboot that an operator has approved.
+    pub approved: Option<Step>,
     /// The failed repair whose marks it takes over, if an operator asked for it with `nodemend retry`.
     pub retry_of: Option<RepairId>,
-    /// The boot that it is to end.
+    /// The boot that its present step is to end.
     pub old_boot: BootId,
     pub stage: Stage,
     pub marks: MarkProgress,
@@ -84,6 +86,14 @@ pub enum Stage {
     /// The reboot has been ordered, and the Node still shows the old boot ID.
     Rebooting {
         ordered_at: Timestamp,
+    },
+    /// The node is drained, and a power cycle, a reset or a replacement waits for its checks.
+    BeforeStep(NextStep),
+    /// Such a step has been ordered, and is not over.
+    Operating {
+        ordered_at: Timestamp,
+        /// While the machine is known to be off: until when it has the `out-of-service` taint.
+        fenced_until: Option<Timestamp>,
     },
     Verifying {
         ordered_at: Timestamp,
@@ -157,8 +167,8 @@ impl Repair {
             Stage::Marking { .. } | Stage::BeforeDrain { .. } | Stage::Draining { .. } | Stage::Drained { .. } => {
                 Phase::Draining
             }
-            Stage::Rebooting { .. } => Phase::Rebooting,
-            Stage::Verifying { .. } | Stage::BeforeReturn => Phase::Verifying,
+            Stage::Rebooting { .. } | Stage::Operating { .. } => Phase::Rebooting,
+            Stage::Verifying { .. } | Stage::BeforeStep(_) | Stage::BeforeReturn => Phase::Verifying,
             Stage::Parked { .. } | Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => self.status.phase,
         };
         self.stage = stage;
@@ -217,7 +227,7 @@ impl Repair {
     /// Every Job that it may have made.
     pub fn jobs(&self) -> BTreeSet<JobName> {
         let of_hooks = self.status.hooks.iter().filter_map(|run| run.job.clone());
-        of_hooks.chain(self.reboot_job().map(|(job, _)| job)).collect()
+        of_hooks.chain(self.jobs_of_steps().map(|(job, _)| job)).collect()
     }
 
     /// The Jobs that must not run any longer, or that nobody needs to look at. One that has failed by itself stays for
@@ -228,26 +238,52 @@ impl Repair {
         }
         let stopped = self.status.hooks.iter().filter(|run| run.state == HookState::Stopped);
         let is_waited_for = |attempt: &Attempt| {
-            matches!(self.stage, Stage::Rebooting { .. }) && self.status.attempts.last() == Some(attempt)
+            matches!(self.stage, Stage::Rebooting { .. } | Stage::Operating { .. })
+                && self.status.attempts.last() == Some(attempt)
         };
-        let reboot = self.reboot_job().filter(|(_, it)| it.outcome != Outcome::Failed && !is_waited_for(it));
-        stopped.filter_map(|run| run.job.clone()).chain(reboot.map(|(job, _)| job)).collect()
+        let of_steps = self.jobs_of_steps().filter(|(_, it)| it.outcome != Outcome::Failed && !is_waited_for(it));
+        stopped.filter_map(|run| run.job.clone()).chain(of_steps.map(|(job, _)| job)).collect()
     }
 
-    fn reboot_job(&self) -> Option<(JobName, &Attempt)> {
-        let attempt = self.status.attempts.iter().find(|attempt| attempt.method == Method::Job && attempt.sends > 0)?;
-        Some((JobName::of_reboot(&attempt.instance, &self.id), attempt))
+    fn jobs_of_steps(&self) -> impl Iterator<Item = (JobName, &Attempt)> {
+        let attempts = self.status.attempts.iter().filter(|attempt| attempt.method == Method::Job && attempt.sends > 0);
+        attempts.map(|attempt| (JobName::of_step(&attempt.instance, &self.id, attempt.call.step()), attempt))
     }
 
-    /// Whether any request may have set off a reboot.
+    /// The attempts at its present step.
+    pub fn attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
+        self.status.attempts.iter().filter(|attempt| attempt.call.step() == self.action)
+    }
+
+    pub fn next_step(&self) -> Option<&NextStep> {
+        if let Stage::BeforeStep(next) = &self.stage { Some(next) } else { None }
+    }
+
+    /// The step that waits for `nodemend approve`.
+    pub fn awaited_approval(&self) -> Option<Step> {
+        self.next_step().filter(|next| next.awaits_approval).map(|next| next.action)
+    }
+
+    /// Whether the machine may be switched off, and depends on this repair to be switched on again.
+    pub fn may_be_switched_off(&self) -> bool {
+        self.status.attempts.last().is_some_and(|last| match last.call {
+            Call::PowerOff => last.may_have_acted(),
+            Call::PowerOn => !last.finished,
+            _ => false,
+        })
+    }
+
+    /// Whether any request may have had an effect on the machine.
     pub fn may_have_acted(&self) -> bool {
         self.status.attempts.iter().any(Attempt::may_have_acted)
     }
 
-    /// When the reboot was ordered, while the repair waits for the reboot or verifies it.
+    /// When the present step was ordered, while the repair waits for it or verifies it.
     pub fn ordered_at(&self) -> Option<Timestamp> {
         match self.stage {
-            Stage::Rebooting { ordered_at } | Stage::Verifying { ordered_at, .. } => Some(ordered_at),
+            Stage::Rebooting { ordered_at }
+            | Stage::Operating { ordered_at, .. }
+            | Stage::Verifying { ordered_at, .. } => Some(ordered_at),
             _ => None,
         }
     }

@@ -1,4 +1,4 @@
-//! What a repair does, and who asked for it if no fault did.
+//! Who asked for a repair, if no fault did.
 
 use std::sync::LazyLock;
 
@@ -11,30 +11,6 @@ use super::{FaultName, RequestName, Uid, is_default};
 pub static REQUESTED: LazyLock<FaultName> = LazyLock::new(|| "Requested".into());
 /// The same, for a reboot that the file of `reboot.whenRequired` asks for.
 pub static REBOOT_REQUIRED: LazyLock<FaultName> = LazyLock::new(|| "RebootRequired".into());
-
-/// What is done to a node once it is marked.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::Display,
-    strum::EnumString,
-)]
-#[serde(rename_all = "camelCase")]
-#[strum(serialize_all = "camelCase")]
-pub enum Step {
-    #[default]
-    Reboot,
-    Drain,
-}
 
 /// The request that a repair serves.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

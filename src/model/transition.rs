@@ -26,6 +26,13 @@ pub enum Transition {
     Drained,
     RebootOrdered,
     Rebooted,
+    StepFailed,
+    ApprovalNeeded,
+    PowerCycleOrdered,
+    PoweredOff,
+    Fenced,
+    ResetOrdered,
+    ReplaceOrdered,
     RepairSucceeded,
     RepairFailed,
     RepairCancelled,
@@ -47,7 +54,10 @@ pub enum Transition {
 
 impl Transition {
     pub fn is_warning(&self) -> bool {
-        matches!(self, Self::RestartFailed | Self::RepairFailed | Self::HookFailed)
+        matches!(
+            self,
+            Self::RestartFailed | Self::RepairFailed | Self::HookFailed | Self::StepFailed | Self::ApprovalNeeded
+        )
     }
 }
 

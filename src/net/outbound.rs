@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use anyhow::Context;
 use reqwest::redirect::Policy;
-use reqwest::{Client, ClientBuilder, Proxy, RequestBuilder, Response};
+use reqwest::{Certificate, Client, ClientBuilder, Proxy, RequestBuilder, Response};
 
 use crate::model::CALL_TIMEOUT;
 use crate::net::proxy::Proxies;
@@ -17,7 +17,7 @@ pub fn use_ring() {
     rustls::crypto::ring::default_provider().install_default().ok();
 }
 
-pub(super) fn builder() -> ClientBuilder {
+fn builder() -> ClientBuilder {
     let builder =
         Client::builder().redirect(Policy::none()).user_agent(concat!("nodemend/", env!("CARGO_PKG_VERSION")));
     let proxies = Proxies::from_env().or_all_proxy();
@@ -31,6 +31,15 @@ pub fn client() -> anyhow::Result<&'static Client> {
         builder().build().or_else(|_| builder().tls_certs_only([]).build())
     });
     CLIENT.as_ref().map_err(|error| anyhow::anyhow!("cannot set up HTTP: {error}"))
+}
+
+/// With a file, a client that trusts only the authorities in it.
+pub async fn client_trusting(ca_file: Option<&Path>) -> anyhow::Result<Client> {
+    let Some(path) = ca_file else { return client().cloned() };
+    let pem = tokio::fs::read(path).await.with_context(|| format!("cannot read {}", path.display()))?;
+    let authorities = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
+    let authorities = authorities.with_context(|| format!("{} has no PEM certificate", path.display()))?;
+    Ok(builder().tls_certs_only(authorities).build()?)
 }
 
 /// For the node's own health ports: no proxy, no certificates, and no connection kept that could hide a dead listener.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use reqwest::{Certificate, StatusCode, Url};
+use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -71,15 +71,7 @@ impl Client {
     pub async fn new(settings: &Prometheus, timeout: Duration) -> anyhow::Result<Self> {
         let url = Url::parse(settings.url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.context("its address is not a URL; write one like `http://localhost:9090`")?;
-        let http = match &settings.ca_file {
-            None => outbound::client()?.clone(),
-            Some(path) => {
-                let pem = tokio::fs::read(path).await.with_context(|| format!("cannot read {}", path.display()))?;
-                let authorities = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
-                let authorities = authorities.with_context(|| format!("{} has no PEM certificate", path.display()))?;
-                outbound::builder().tls_certs_only(authorities).build()?
-            }
-        };
+        let http = outbound::client_trusting(settings.ca_file.as_deref()).await?;
         Ok(Self { http, url, settings: settings.clone(), timeout })
     }
 

@@ -7,7 +7,7 @@ use super::view::ANSWER_WITHIN;
 use super::{Draft, NodeView, Slots, methods, records, slots};
 use crate::api::OpenFault;
 use crate::model::time::Period;
-use crate::model::{Reason, Stage};
+use crate::model::{Reason, Stage, Step};
 
 /// An agent that is alive usually answers within this time.
 const USUAL_ANSWER: Period = Period::seconds(1);
@@ -53,7 +53,7 @@ pub(super) fn keep_turn<'a>(node: &NodeView<'a>, draft: &mut Draft, turn: Turn, 
     if draft.has_turn || turn == Turn::Asking {
         slots.reserve(node);
         draft.needs.insert(Need::Pods);
-        draft.needs.extend(methods::lookups_due(node));
+        draft.needs.extend(methods::lookups_due(node, Step::Reboot));
     }
 }
 
@@ -116,9 +116,12 @@ pub(super) fn begin<'a>(node: &NodeView<'a>, draft: &mut Draft, origin: Origin, 
 
 fn try_admit_retry<'a>(node: &NodeView<'a>, draft: &mut Draft, slots: &mut Slots<'a>) -> Turn {
     let Some(failed) = node.stored_repair() else { return Turn::Waiting };
-    let (fault, since, action) = (&failed.fault, failed.status.fault_since, failed.action);
+    let (fault, since) = (&failed.fault, failed.status.fault_since);
+    // A repair that had gone beyond its reboot is tried again from its gentlest step.
+    let starts_over = failed.action.is_beyond_reboot() && node.policy.first_step(fault).is_some();
+    let action = if starts_over { methods::first_step(node, fault) } else { failed.action };
     let question = Question::of_repair(Checkpoint::Admit, node, &draft.spec, Cause::NeedsNoFault, failed);
-    let Err(refusal) = checks::run(&Question { slots: Some(slots), ..question }) else {
+    let Err(refusal) = checks::run(&Question { action, slots: Some(slots), ..question }) else {
         return begin(node, draft, Origin { fault, since, action, requester: None }, slots);
     };
     draft.needs.extend(refusal.blocked.needs);

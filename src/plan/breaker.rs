@@ -11,6 +11,11 @@ use crate::model::time::Period;
 /// replicas can disagree about which faults are stale, and would otherwise undo each other's writes without pause.
 const HOLD_AFTER_CHANGE: Period = Period::seconds(5);
 
+pub fn is_too_many(context: &PlanContext, nodes: usize) -> bool {
+    let (limit, all_nodes) = (&context.policy.limits.breaker, context.snapshot.nodes.len() as f64);
+    nodes > limit.nodes && nodes as f64 * 100.0 > limit.percent * all_nodes
+}
+
 /// How many nodes look faulty.
 #[derive(Default)]
 pub struct Tally {
@@ -39,9 +44,7 @@ impl Tally {
     }
 
     pub fn assess(self, context: &PlanContext) -> BreakerState {
-        let limit = &context.policy.limits.breaker;
-        let all_nodes = context.snapshot.nodes.len() as f64;
-        let too_many = |nodes: usize| nodes > limit.nodes && nodes as f64 * 100.0 > limit.percent * all_nodes;
+        let too_many = |nodes| is_too_many(context, nodes);
         let stored = context.stored_breaker().cloned().unwrap_or_default();
         let mut open = too_many(self.reboot_worthy);
         let mut faults: BTreeSet<_> =

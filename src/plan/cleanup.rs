@@ -71,7 +71,10 @@ fn call_off(node: &NodeView, draft: &mut Draft, by: &str) {
         return repair::advance(node, draft);
     };
     // A reboot that has been ordered may go ahead all the same.
-    if repair.ordered_at().is_some() || matches!(repair.stage, Stage::BeforeReturn | Stage::Unknown(_)) {
+    if repair.ordered_at().is_some()
+        || repair.next_step().is_some_and(|next| !next.is_first())
+        || matches!(repair.stage, Stage::BeforeReturn | Stage::Unknown(_))
+    {
         spec.cooldown_from = Some(node.now());
     }
     repair.call_off(node.now(), Transition::CleanedUp, &message);

@@ -91,11 +91,26 @@ pub fn retry(snapshot: &Snapshot, node: &str) -> anyhow::Result<Write> {
     })
 }
 
-pub fn approve(snapshot: &Snapshot, node: &str, now: Timestamp) -> anyhow::Result<Write> {
+/// The step that `nodemend approve` would approve now.
+pub fn step_to_approve(snapshot: &Snapshot, node: &str) -> Step {
+    let repair = snapshot.healths.get(node).and_then(|health| health.value.spec.repair.as_ref());
+    repair.and_then(|repair| repair.awaited_approval()).unwrap_or(Step::Reboot)
+}
+
+/// A step beyond the reboot can be approved only while it waits for that, so that the operator can see what it destroys.
+pub fn approve(snapshot: &Snapshot, node: &str, step: Step, now: Timestamp) -> anyhow::Result<Write> {
+    ensure!(
+        step == step_to_approve(snapshot, node),
+        "the repair of {node} has just changed; see `nodemend explain {node}`"
+    );
     edit_node(snapshot, node, |spec| {
+        if let Some(repair) = spec.repair.as_mut().filter(|_| step.is_beyond_reboot()) {
+            repair.approved = Some(step);
+            return Ok(());
+        }
         let youngest = spec.faults.iter().map(|fault| fault.since).max();
         // An older request may be waiting for its window, which an urgent one skips.
-        let reboots = requests::of_node(snapshot, node).into_iter().filter(|it| it.action() == Step::Reboot);
+        let reboots = requests::of_node(snapshot, node).into_iter().filter(|it| it.action() != Step::Drain);
         let requester = reboots.min_by_key(|it| !it.is_urgent());
         ensure!(
             youngest.is_some() || requester.is_some(),
@@ -124,8 +139,9 @@ pub fn cancel(snapshot: &Snapshot, node: &str, by: &str, now: Timestamp) -> anyh
             return Ok(());
         };
         match repair.stage {
-            Stage::Rebooting { .. } | Stage::Verifying { .. } | Stage::BeforeReturn => {
-                bail!("the reboot of {node} has been ordered, and cannot be called back; see `nodemend explain {node}`")
+            Stage::Rebooting { .. } | Stage::Operating { .. } | Stage::Verifying { .. } | Stage::BeforeReturn => {
+                let step = repair.action.noun();
+                bail!("the {step} of {node} has been ordered, and cannot be called back; see `nodemend explain {node}`")
             }
             Stage::Unknown(_) => bail!("a later release began the repair of {node}; use that release"),
             _ => {}
@@ -133,6 +149,9 @@ pub fn cancel(snapshot: &Snapshot, node: &str, by: &str, now: Timestamp) -> anyh
         let was_under_way = repair.status.phase.is_active();
         repair.call_off(now, Transition::Cancelled, &format!("{by} ran `nodemend cancel`"));
         repair.status.revision += 1;
+        if was_under_way && repair.may_have_acted() {
+            spec.cooldown_from = Some(now);
+        }
         // A request that waits for a node which was left drained or has failed goes on once the node is free.
         if was_under_way {
             requesters.iter().for_each(|requester| requests::mark_done(snapshot, spec, &requester.served(), now));

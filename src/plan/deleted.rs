@@ -4,12 +4,14 @@
 //! the limits wait for the machine. If another machine takes the name, it inherits nothing.
 
 use super::context::WriteOptions;
-use super::repair::{self, deadline};
+use super::repair::{self, deadline, operation};
 use super::{Change, Effect, Health, Key, PlanContext, records, slots};
 use crate::api::NodeHealthSpec;
 use crate::model::fault::failure_prefix;
 use crate::model::time::Period;
-use crate::model::{Ending, Likeness, MarkProgress, Node, NodeName, Repair, Stage};
+use crate::model::{
+    Ending, Likeness, MachineId, MarkProgress, Node, NodeName, ProviderRequest, Repair, Stage, Step, Target,
+};
 
 /// A cloud's controller may add the provider ID only some time after the Node has registered.
 const IDS_APPEAR_WITHIN: Period = Period::minutes(1);
@@ -21,11 +23,21 @@ enum Machine<'a> {
     MayReturn,
     /// Another machine has its name, or it could not be told from one.
     Gone,
+    /// `nodemend cleanup` waits for no machine.
+    GivenUp,
 }
 
 fn find_machine<'a>(context: &PlanContext<'a>, name: &NodeName, spec: &NodeHealthSpec) -> Machine<'a> {
     let Some(machine) = &spec.machine else { return Machine::Gone };
     let Some(node) = context.snapshot.nodes.get(name).map(|node| &node.value) else { return Machine::MayReturn };
+    // A reset may give the machine another provider ID, and leaves its firmware's UUID as it is.
+    let is_being_reset = spec.repair.as_ref().is_some_and(|it| it.action == Step::Reset && it.may_have_acted());
+    if is_being_reset
+        && !machine.system_uuid.is_empty()
+        && machine.system_uuid.eq_ignore_ascii_case(&node.machine.system_uuid)
+    {
+        return Machine::Returned(node);
+    }
     match machine.compare(&node.machine) {
         Likeness::Partial | Likeness::Unknown if !context.due(node.created_at + IDS_APPEAR_WITHIN) => {
             Machine::MayReturn
@@ -48,7 +60,7 @@ pub fn returning_block<'a>(context: &PlanContext, name: &NodeName, health: &'a H
 /// For `nodemend cleanup`, which waits for no machine.
 pub fn give_up(context: &PlanContext, name: &NodeName, health: &Health, effects: &mut Vec<Effect>) {
     if health.spec.repair.is_some() || slots::has_unused_claim(context, name, health) {
-        wind_up(context, name, health, Machine::Gone, effects);
+        wind_up(context, name, health, Machine::GivenUp, effects);
     }
 }
 
@@ -62,10 +74,18 @@ fn wind_up(context: &PlanContext, name: &NodeName, health: &Health, machine: Mac
     if slots::has_unused_claim(context, name, health) {
         spec.sequence += 1;
     }
-    if let Some(repair) = spec.repair.take() {
+    let mut options = WriteOptions::confirming(Key::Node(name.clone()));
+    if let Some(mut repair) = spec.repair.take() {
         let record = records::of_repair(context, name, &spec.node_uid, &repair);
         let is_on_record = records::settle(context, record, effects) && repair::is_outcome_counted(context, &repair);
-        spec.repair = advance_repair(context, &mut spec, repair, machine, is_on_record);
+        let was_active = repair.status.phase.is_active();
+        options.then = follow_step(context, name, &spec, &mut repair, machine, effects);
+        spec.repair = if was_active && !repair.status.phase.is_active() {
+            spec.cooldown_from = Some(context.now);
+            Some(repair)
+        } else {
+            advance_repair(context, &mut spec, repair, machine, is_on_record)
+        };
     }
     if let Machine::Returned(node) = machine {
         spec.node_uid = node.uid.clone();
@@ -79,14 +99,57 @@ fn wind_up(context: &PlanContext, name: &NodeName, health: &Health, machine: Mac
     let is_needed = match machine {
         Machine::Returned(_) => true,
         Machine::MayReturn => has_limits(context, &spec),
-        Machine::Gone => false,
+        Machine::Gone | Machine::GivenUp => false,
     };
     let change = match health.spec.repair {
         None if !is_needed => Change::Delete,
         _ if spec != health.spec => Change::Health(spec),
         _ => return,
     };
-    effects.push(context.write(Key::Health(name.clone()), change, WriteOptions::confirming(Key::Node(name.clone()))));
+    effects.push(context.write(Key::Health(name.clone()), change, options));
+}
+
+/// Follows a step beyond the reboot, and ends the repair if the step has ended. Returns a request to send.
+fn follow_step(
+    context: &PlanContext,
+    name: &NodeName,
+    spec: &NodeHealthSpec,
+    repair: &mut Repair,
+    machine: Machine,
+    effects: &mut Vec<Effect>,
+) -> Option<Box<ProviderRequest>> {
+    let Stage::Operating { ordered_at, .. } = repair.stage else { return None };
+    if operation::acting(repair).is_none() || matches!(machine, Machine::Returned(_) | Machine::GivenUp) {
+        return None;
+    }
+    let MachineId { provider_id, system_uuid } = spec.machine.as_deref().cloned().unwrap_or_default();
+    let target = Target {
+        id: repair.id.clone(),
+        node: name.clone(),
+        node_uid: spec.node_uid.clone(),
+        provider_id,
+        system_uuid,
+        pool: repair.pool.clone(),
+        action: repair.action,
+        ..Target::default()
+    };
+    operation::follow(context, &target, repair, effects);
+    let is_lost = matches!(machine, Machine::Gone) && repair.action != Step::Replace && !repair.may_be_switched_off();
+    let cause = if let Some(cause) = operation::failure(repair) {
+        cause
+    } else if let Some(message) = operation::replacement(context, repair) {
+        repair.end(context.now, Ending::Succeeded, message);
+        return None;
+    } else if is_lost {
+        "its Node was deleted, and the machine cannot be recognised again".into()
+    } else if operation::seen_off_at(repair).is_none() && operation::is_late(context, repair, ordered_at) {
+        operation::describe_timeout(context, repair)
+    } else {
+        return operation::power_on(context, &target, repair);
+    };
+    let message = repair::describe_failure(repair, &cause);
+    repair.end(context.now, Ending::Failed, message);
+    None
 }
 
 /// Returns the repair, unless it can be forgotten.
@@ -107,8 +170,21 @@ fn advance_repair(
         spec.cooldown_from = Some(context.now);
         is_on_record = false;
     }
+    let (step, is_acting) = (repair.action, operation::acting(&repair).is_some());
     let waits_until = match &mut repair.stage {
-        Stage::Unknown(_) => return (!matches!(machine, Machine::Gone)).then_some(repair),
+        Stage::Unknown(_) => return (!matches!(machine, Machine::Gone | Machine::GivenUp)).then_some(repair),
+        // `follow_step` sees to its end.
+        Stage::Operating { .. } if is_acting && matches!(machine, Machine::MayReturn | Machine::Gone) => {
+            return Some(repair);
+        }
+        Stage::Operating { ordered_at, .. } if may_be_booting => {
+            Some(deadline::for_recovery(context, policy, step, *ordered_at))
+        }
+        Stage::BeforeStep(next) if !next.is_first() => {
+            next.clear_since = None;
+            spec.node_deleted_at.map(|at| at + policy.verify.timeout)
+        }
+        Stage::BeforeStep(_) | Stage::Operating { .. } => None,
         Stage::Failed(failure) => {
             failure.recorded |= is_on_record;
             failure.clear_since = None;
@@ -120,9 +196,11 @@ fn advance_repair(
         }
         Stage::Verifying { ordered_at, clear_since } => {
             *clear_since = None;
-            Some(deadline::for_recovery(context, policy, *ordered_at))
+            Some(deadline::for_recovery(context, policy, step, *ordered_at))
         }
-        Stage::Rebooting { ordered_at } if may_be_booting => Some(deadline::for_recovery(context, policy, *ordered_at)),
+        Stage::Rebooting { ordered_at } if may_be_booting => {
+            Some(deadline::for_recovery(context, policy, step, *ordered_at))
+        }
         Stage::Marking { .. } | Stage::Draining { .. } | Stage::Drained { .. } | Stage::Rebooting { .. } => None,
         Stage::BeforeDrain { .. } | Stage::BeforeReturn | Stage::Releasing => None,
     };

@@ -6,7 +6,7 @@ use super::context::WriteOptions;
 use super::repair::pods;
 use super::{Change, Effect, FaultState, Key, NodeView, Plan};
 use crate::api::{Ask, NodeHealthSpec, OpenFault};
-use crate::model::{Attempt, FaultName, Method, ProviderRequest, Reason, Target, Transition, Wait};
+use crate::model::{Attempt, FaultName, Method, ProviderRequest, Reason, Step, Target, Transition, Wait};
 
 /// Reading pods ahead of a deadline saves time, but must not open a watch on every node in a storm.
 const MAX_PODS_READ_AHEAD: usize = 16;
@@ -50,7 +50,10 @@ pub enum Need {
     /// The pods will be needed soon.
     PodsAhead,
     /// The cloud's name for the machine.
-    Instance(Method),
+    Instance(Step, Method),
+    LocalVolumes,
+    /// The pool's object must count this reset or replacement before it is ordered.
+    CountedRebuild(Step),
     /// The disruption budgets of the pods that are still on the node.
     Budgets,
 }
@@ -174,8 +177,11 @@ impl Draft {
                     pods::still_running(node).filter(|pod| !node.context.snapshot.budgets.contains_key(&pod.uid));
                 plan.effects.extend(unknown.map(|pod| Effect::FindBudget(Box::new(pod.clone()))));
             }
-            Need::Instance(method) => {
-                let target = Target::of(node.name, node.facts);
+            Need::LocalVolumes => plan.effects.push(Effect::FindLocalVolumes(node.name.clone())),
+            // `Slots` has seen to it.
+            Need::CountedRebuild(_) => {}
+            Need::Instance(step, method) => {
+                let target = Target::of(node.name, node.facts, step);
                 let attempt = Attempt { method, ..Attempt::default() };
                 plan.effects.push(Effect::AskCloud(Box::new(ProviderRequest { target, attempt })));
             }

@@ -57,6 +57,8 @@ pub enum Effect {
     },
     /// Asks which disruption budget covers the pod, if any does.
     FindBudget(Box<Pod>),
+    /// Asks which PersistentVolumes live on the node's own disks.
+    FindLocalVolumes(NodeName),
     /// Asks which nodes a request's selector matches. The snapshot keeps no labels, to save memory.
     SelectNodes {
         request: Uid,
@@ -153,23 +155,37 @@ pub enum SerialKey {
     Prometheus,
     Cloud(NodeName, Method),
     Hook(NodeName),
+    Volumes(NodeName),
     Selection(Uid),
 }
 
 /// One thing that an executor asks of the outside.
 pub enum Request {
     Confirm(Preconditions),
-    Write { key: Key, version: Option<Version>, change: Box<Change> },
-    Reboot(Box<ProviderRequest>),
+    Write {
+        key: Key,
+        version: Option<Version>,
+        change: Box<Change>,
+    },
+    /// Asks a method to reboot the machine, or to take a later step.
+    Act(Box<ProviderRequest>),
     Publish(Event),
-    Evict { namespace: String, name: String, uid: Uid },
+    Evict {
+        namespace: String,
+        name: String,
+        uid: Uid,
+    },
     AskAlertmanager,
     AskPrometheus,
     AskCloud(Box<ProviderRequest>),
     CallHook(Box<HookCall>),
     DeleteJob(SpentJob),
     FindBudget(Box<Pod>),
-    SelectNodes { request: Uid, selector: String },
+    FindLocalVolumes(NodeName),
+    SelectNodes {
+        request: Uid,
+        selector: String,
+    },
 }
 
 /// What a request has found out, besides the objects that it read or wrote. `Snapshot::absorb` takes it in.
@@ -177,6 +193,7 @@ pub enum Response {
     Operation(Box<ProviderRequest>, OperationStatus),
     Instance(Box<ProviderRequest>, Result<String, LookupError>),
     Hook(Box<HookCall>, HookStatus),
+    LocalVolumes { node: NodeName, names: Result<Vec<String>, String> },
     Budget { pod: Uid, budget: Option<String> },
     Selection { request: Uid, nodes: Result<Vec<NodeName>, String> },
     Eviction { pod: Uid, refusal: Option<String> },
@@ -190,6 +207,7 @@ impl Effect {
             Self::Write(write) => SerialKey::Object(write.key.clone()),
             Self::Evict { uid, .. } => SerialKey::Pod(uid.clone()),
             Self::FindBudget(pod) => SerialKey::Pod(pod.uid.clone()),
+            Self::FindLocalVolumes(node) => SerialKey::Volumes(node.clone()),
             Self::AskAlertmanager => SerialKey::Alertmanager,
             Self::AskPrometheus => SerialKey::Prometheus,
             Self::AskCloud(call) => SerialKey::Cloud(call.target.node.clone(), call.attempt.method),
@@ -204,7 +222,7 @@ impl Effect {
             Self::Write(write) => {
                 let Write { key, version, change, confirm, events, then, spent_jobs } = *write;
                 let intent = [Request::Confirm(confirm), Request::Write { key, version, change: Box::new(change) }];
-                let act = then.map(Request::Reboot);
+                let act = then.map(Request::Act);
                 let events = events.into_iter().map(Request::Publish);
                 intent
                     .into_iter()
@@ -217,6 +235,7 @@ impl Effect {
                 vec![Request::Confirm(confirm), Request::Evict { namespace, name, uid }]
             }
             Self::FindBudget(pod) => vec![Request::FindBudget(pod)],
+            Self::FindLocalVolumes(node) => vec![Request::FindLocalVolumes(node)],
             Self::AskAlertmanager => vec![Request::AskAlertmanager],
             Self::AskPrometheus => vec![Request::AskPrometheus],
             Self::AskCloud(call) => vec![Request::AskCloud(call)],

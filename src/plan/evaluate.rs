@@ -55,7 +55,7 @@ pub fn evaluate_fault(node: &NodeView, draft: &mut Draft, fault: &OpenFault) -> 
     };
     let but = if reboots_on { "" } else { ", but reboot.enabled is false" };
     let step = first_step.unwrap_or(Step::Reboot);
-    wait_until(node, at, || format!("a {step} is due at {} (faults.{name}.rebootAfter){but}", clock(at)))?;
+    wait_until(node, at, || format!("a {} is due at {} (faults.{name}.rebootAfter){but}", step.noun(), clock(at)))?;
     // The table of checks asks this too. Asking it here keeps the node out of the queue for a slot.
     Ok(checks::check_step_allowed(node.context.policy, &node.facts.pool, step)?)
 }

@@ -74,6 +74,9 @@ fn message(node: &NodeView, fault: &OpenFault) -> String {
 pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, repair: &Repair) -> String {
     let policy = policy.pool(&repair.pool);
     let verify = &policy.verify;
+    let timeout = policy.step(repair.action).timeout;
+    let later_step = policy.steps_of(&repair.fault).find(|step| *step > repair.action && step.is_beyond_reboot());
+    let failure = later_step.map_or("the repair fails".into(), |step| format!("a {} is considered", step.noun()));
     let clear = |since| {
         format!(
             "the node has been well since {}; its marks go {} after that if a probe shows it, or else {}",
@@ -89,6 +92,14 @@ pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, re
             "nothing, as a later release began this repair; run that release, or `nodemend cleanup`".into()
         }
         Stage::Releasing => "its marks are being removed".into(),
+        Stage::Operating { ordered_at, .. } => {
+            let goal = match repair.action {
+                Step::Replace => "its Node is gone and a new one is Ready",
+                _ => "the node is back and has recovered",
+            };
+            let (step, at) = (repair.action.noun(), clock(*ordered_at + timeout));
+            format!("the {step} has failed unless {goal} by {at}")
+        }
         _ if spec.node_deleted_at.is_some() => {
             "its Node was deleted; if the machine registers again, it is marked again".into()
         }
@@ -116,17 +127,26 @@ pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, re
         Stage::Rebooting { ordered_at } => {
             let last_attempt = repair.status.attempts.last().map_or(*ordered_at, |last| last.at);
             format!(
-                "with no new boot ID, any further method is tried at {}, and the repair fails at {}",
+                "with no new boot ID, any further method is tried at {}, and {failure} at {}",
                 clock(last_attempt + policy.reboot.method_timeout),
                 clock(*ordered_at + verify.timeout)
             )
         }
+        Stage::BeforeStep(next) => {
+            let (step, at) = (next.action.noun(), clock(deadline::for_the_next_step(policy, next)));
+            let once = if next.awaits_approval {
+                format!("you run `nodemend approve {node}`")
+            } else {
+                "its checks pass".into()
+            };
+            let then = if next.is_first() { "is cancelled" } else { "fails" };
+            format!(
+                "a {step}, once {once}; at {at} the repair {then}; `nodemend cancel --node {node}` puts the node back in service"
+            )
+        }
         Stage::Verifying { clear_since: Some(since), .. } => clear(*since),
         Stage::Verifying { ordered_at, .. } => {
-            format!(
-                "unless the node is Ready with no fault by {}, the repair fails",
-                clock(*ordered_at + verify.timeout)
-            )
+            format!("unless the node is Ready with no fault by {}, {failure}", clock(*ordered_at + timeout))
         }
         Stage::Failed(failure) if !failure.retry_waits_for.is_empty() => {
             format!("the retry is waiting: {}", failure.retry_waits_for)
@@ -154,7 +174,11 @@ fn describe_drain(policy: &PoolPolicy, node: &str, repair: &Repair, pace: Pace) 
             OnTimeout::Continue => "it goes ahead even if some remain",
         };
         let at = clock(repair.drain_deadline);
-        let next = if repair.action == Step::Drain { "it is left drained" } else { "the reboot" };
+        let next = if repair.action == Step::Drain {
+            "it is left drained".into()
+        } else {
+            format!("the {}", repair.action.noun())
+        };
         return format!("{next}, once the pods have gone; at {at} {then}; `nodemend pause --node {node}` calls it off");
     };
     let at = clock(cancelled_at.min(deadline::for_the_order(policy, repair)));

@@ -1,10 +1,12 @@
-//! Which of the reboot methods can work for a node.
+//! Which of a step's methods can work for a node.
+
+use jiff::Timestamp;
 
 use super::NodeView;
 use super::draft::Need;
 use crate::model::text::clip;
 use crate::model::time::Period;
-use crate::model::{FaultName, Lookup, LookupError, Method, Target};
+use crate::model::{FaultName, Lookup, LookupError, Method, Step, Target};
 
 /// An unclaimed order is withdrawn long before this. It matters only if the controller is down, so it allows for skew.
 pub const ORDER_LIFE: Period = Period::minutes(5);
@@ -12,43 +14,57 @@ pub const ASK_CLOUD_EVERY: Period = Period::seconds(5);
 /// A lookup that keeps failing is made less and less often, down to this.
 const ASK_AT_LEAST_EVERY: Period = Period::minutes(5);
 
-/// What the cloud last said about the node's instance.
-pub fn lookup<'a>(node: &NodeView<'a>, method: Method) -> Option<&'a Lookup> {
-    let lookup = node.context.snapshot.lookups.get(node.name)?.get(&method)?;
-    (lookup.target == Target::of(node.name, node.facts)).then_some(lookup)
+/// What the method's provider last said about the node's machine.
+pub fn lookup<'a>(node: &NodeView<'a>, step: Step, method: Method) -> Option<&'a Lookup> {
+    let lookup = node.context.snapshot.lookups.get(node.name)?.get(&(step, method))?;
+    (lookup.target == Target::of(node.name, node.facts, step)).then_some(lookup)
 }
 
-/// The lookups that have never been made.
-pub fn missing_lookups(node: &NodeView) -> Vec<Need> {
-    let clouds = node.policy.reboot.methods.iter().filter(|method| method.needs_lookup());
-    clouds.filter(|method| lookup(node, **method).is_none()).map(|method| Need::Instance(*method)).collect()
+/// The lookups that have not been made since `floor`.
+pub fn missing_lookups(node: &NodeView, step: Step, floor: Timestamp) -> Vec<Need> {
+    let clouds = node.policy.step(step).methods.iter().copied().filter(|method| method.needs_lookup());
+    let missing = clouds.filter(|method| lookup(node, step, *method).is_none_or(|lookup| lookup.at < floor));
+    missing.map(|method| Need::Instance(step, method)).collect()
 }
 
 /// Whether the method's lookup has failed, and it is time to make it again.
-pub fn is_lookup_due(node: &NodeView, method: Method) -> bool {
-    lookup(node, method).is_some_and(|lookup| {
+pub fn is_lookup_due(node: &NodeView, step: Step, method: Method) -> bool {
+    lookup(node, step, method).is_some_and(|lookup| {
         let pause = Period::between(lookup.first_at, lookup.at).clamp(ASK_CLOUD_EVERY, ASK_AT_LEAST_EVERY);
         matches!(lookup.instance, Err(LookupError::Other(_))) && node.due(lookup.at + pause)
     })
 }
 
-pub fn lookups_due(node: &NodeView) -> impl Iterator<Item = Need> {
-    let methods = node.policy.reboot.methods.iter().copied();
-    methods.filter(|method| is_lookup_due(node, *method)).map(Need::Instance)
+pub fn lookups_due(node: &NodeView, step: Step) -> impl Iterator<Item = Need> {
+    let methods = node.policy.step(step).methods.iter().copied();
+    let due = methods.filter(move |method| is_lookup_due(node, step, *method));
+    due.map(move |method| Need::Instance(step, method))
 }
 
 /// Returns the node's instance, if the method uses one and it has been looked up. The error says why the method cannot
 /// work.
-pub fn usable(node: &NodeView, method: Method, fault: &FaultName) -> Result<String, String> {
+pub fn usable(node: &NodeView, step: Step, method: Method, fault: &FaultName) -> Result<String, String> {
     if method == Method::Agent {
         check_agent_would_reboot(node, fault)?;
     }
-    match lookup(node, method).map(|lookup| lookup.instance.clone()) {
+    match lookup(node, step, method).map(|lookup| lookup.instance.clone()) {
         Some(Err(LookupError::Hypernode)) => Err("the node is part of a hypernode".into()),
         Some(Err(LookupError::Other(why))) => Err(why),
         Some(Ok(instance)) => Ok(instance),
         None => Ok(String::new()),
     }
+}
+
+/// The step that a fault's repair begins with. A machine that only its agent could reboot, and whose agent is gone, goes
+/// straight to a power cycle. It never goes straight to a step that destroys data.
+pub fn first_step(node: &NodeView, fault: &FaultName) -> Step {
+    let mut steps = node.policy.steps_of(fault);
+    let (first, second) = (steps.next().unwrap_or(Step::Reboot), steps.next());
+    let cannot_be_rebooted = || {
+        node.policy.reboot.methods == [Method::Agent]
+            && (node.agent().is_none() || node.policy.means_unreachable(fault))
+    };
+    if second == Some(Step::PowerCycle) && cannot_be_rebooted() { Step::PowerCycle } else { first }
 }
 
 fn check_agent_would_reboot(node: &NodeView, fault: &FaultName) -> Result<(), String> {

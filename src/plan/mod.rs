@@ -108,6 +108,7 @@ fn plan_with_breaker(context: &PlanContext) -> Result<Plan, BreakerState> {
     admission::admit_repairs(&mut need_slots, &mut slots);
     let waits = request_admission::admit(context, &mut need_slots, &mut slots);
     cordon::grant_places(&mut need_slots, &mut slots);
+    slots.count_rebuilds(&need_slots);
     admission::give_back_unused_claims(&mut need_slots);
     for (node, draft) in need_slots {
         draft.close(&node, &mut plan);

@@ -103,8 +103,8 @@ pub fn of_inaction(node: &NodeView, fault: &FaultName, action: Action, status: R
 /// There is one such record for each run of a fault, for each request, and for each boot with the file.
 pub fn of_dry_run(node: &NodeView, spec: &NodeHealthSpec, origin: Origin, pods: Vec<String>) -> Option<Effect> {
     let message = match origin.action {
-        Step::Reboot => "dry run: the node would have been marked, drained and rebooted",
-        Step::Drain => "dry run: the node would have been marked and left drained",
+        Step::Drain => "dry run: the node would have been marked and left drained".into(),
+        step => format!("dry run: the node would have been marked, drained and {}", step.participle()),
     };
     let hooks: Vec<_> = node.policy.hooks.all().map(|(_, hook)| hook.name.as_str()).collect();
     let with_hooks = if hooks.is_empty() { String::new() } else { format!(", with the hooks {}", hooks.join(", ")) };

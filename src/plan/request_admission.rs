@@ -35,6 +35,10 @@ pub fn admit<'a>(
     let mut tried = BTreeSet::new();
     for (queue, pools) in queues {
         for (pool, names) in pools {
+            // Nothing can begin in a full pool, and one reason to wait is all that a request shows.
+            if slots.is_full(pool) && admission.waits.contains_key(queue) {
+                continue;
+            }
             let key = (queue.clone(), pool);
             for name in names {
                 if admission.exhausted.contains(&key) {

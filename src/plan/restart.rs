@@ -27,7 +27,7 @@ pub fn advance(node: &NodeView, draft: &mut Draft, fault: &OpenFault, due_at: Ti
         return Err(Blocked::because(Reason::BreakerOpen, message));
     }
     let check_witnessed =
-        || witness::check_not_disputed(node, fault).and_then(|()| witness::check_witnessed(node, name));
+        || witness::check_not_disputed(node, fault).and_then(|()| witness::check_witnessed(node, name, Timestamp::MIN));
 
     if !policy.dry_run && node.agent().is_some() && (probed || fault.restart_ordered_at.is_some()) {
         // The agent needs nothing more. If it says nothing for this long, it must show that it is alive.

@@ -4,6 +4,7 @@
 //! fresh read shows that this repair has ended or can never start.
 
 mod places;
+pub mod rebuilds;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -151,12 +152,20 @@ impl<'a> Slots<'a> {
         self.reserved.entry(node.pool()).or_default().insert(node.name);
     }
 
+    fn limit_of(&self, pool: &PoolName) -> usize {
+        self.context.policy.pool(pool).limits.concurrent_per_pool.of(self.context.pool_size(pool))
+    }
+
+    pub fn is_full(&self, pool: &PoolName) -> bool {
+        self.pool(pool).slots().count() >= self.limit_of(pool)
+    }
+
     pub fn check_free_for(&self, node: &NodeView, repair: &RepairId) -> Result<(), Wait> {
         let pool = &node.facts.pool;
         let holders = self.pool(pool).slots().filter(|slot| slot.repair != *repair).map(|slot| &slot.node);
         let reserved = self.reserved.get(pool).into_iter().flatten().copied().filter(|other| *other != node.name);
         let others: BTreeSet<_> = holders.clone().chain(reserved).collect();
-        let limit = self.context.policy.pool(pool).limits.concurrent_per_pool.of(self.context.pool_size(pool));
+        let limit = self.limit_of(pool);
         if let Some(other) = holders.chain(others.first().copied()).next().filter(|_| others.len() >= limit) {
             let message = match limit {
                 1 => format!(
@@ -230,6 +239,7 @@ fn holds_nothing(context: &PlanContext, pool: &RepairPoolSpec) -> bool {
         && pool.cordoned.is_empty()
         && pool.blocks.is_empty()
         && pauses.all(|(_, pause)| pause.until.is_some_and(|until| context.due(until)))
+        && pool.rebuilds.iter().all(|rebuild| context.due(rebuild.at + Period::DAY))
         && pool.failures.iter().all(|failure| context.due(failure.at + Period::DAY))
 }
 

@@ -8,7 +8,8 @@ use super::pause::{self, Scope};
 use super::{HookCall, NodeRequest, Response, checks};
 use crate::api::{self, AgentReport, NodeHealthSpec, Pause, RepairClusterSpec, RepairPoolSpec};
 use crate::model::{
-    HookStatus, Lookup, Method, Node, NodeName, Pod, RepairId, RepairStatus, Reply, RequestName, Table, Uid, Version,
+    HookStatus, LocalVolumes, Lookup, Method, Node, NodeName, Pod, RepairId, RepairStatus, Reply, RequestName, Step,
+    Table, Uid, Version,
 };
 use crate::policy::Policy;
 use crate::signals::ledger::Heard;
@@ -51,7 +52,9 @@ pub struct Snapshot {
     /// The last call of a hook for each node, with its answer.
     pub hook_replies: BTreeMap<NodeName, (Box<HookCall>, HookStatus)>,
     /// What each cloud said of a faulty node's instance.
-    pub lookups: BTreeMap<NodeName, BTreeMap<Method, Lookup>>,
+    pub lookups: BTreeMap<NodeName, BTreeMap<(Step, Method), Lookup>>,
+    /// For the nodes whose next step would destroy data.
+    pub local_volumes: BTreeMap<NodeName, LocalVolumes>,
     pub alertmanager: Option<AlertmanagerView>,
     pub listed_by_alertmanager: Listing,
     pub listed_by_prometheus: Listing,
@@ -193,13 +196,16 @@ impl Snapshot {
                 }
             }
             Response::Instance(request, instance) => {
-                let (target, method) = (request.target, request.attempt.method);
+                let (key, target) = ((request.target.action, request.attempt.method), request.target);
                 let lookups = self.lookups.entry(target.node.clone()).or_default();
-                let first_at = lookups.get(&method).filter(|old| old.target == target).map_or(at, |old| old.first_at);
-                lookups.insert(method, Lookup { target, first_at, at, instance });
+                let first_at = lookups.get(&key).filter(|old| old.target == target).map_or(at, |old| old.first_at);
+                lookups.insert(key, Lookup { target, first_at, at, instance });
             }
             Response::Hook(call, status) => {
                 self.hook_replies.insert(call.target.node.clone(), (call, status));
+            }
+            Response::LocalVolumes { node, names } => {
+                self.local_volumes.insert(node, LocalVolumes { at, names });
             }
             Response::Budget { pod, budget } => {
                 self.budgets.insert(pod, budget);

@@ -75,8 +75,8 @@ pub fn check_not_disputed(node: &NodeView, fault: &OpenFault) -> Result<(), Bloc
     Err(Blocked::because(Reason::Disputed, message))
 }
 
-/// The fault must have passed [`check_not_disputed`].
-pub fn check_witnessed(node: &NodeView, fault: &FaultName) -> Result<(), Blocked> {
+/// The fault must have passed [`check_not_disputed`]. No report from before `not_before` counts.
+pub fn check_witnessed(node: &NodeView, fault: &FaultName, not_before: Timestamp) -> Result<(), Blocked> {
     let (now, fresh_for) = (node.now(), node.context.policy.alerts.fresh_for);
     let breaker_closed = node.context.stored_breaker().and_then(|breaker| breaker.closed_at);
     if node.policy.means_unreachable(fault) {
@@ -90,7 +90,7 @@ pub fn check_witnessed(node: &NodeView, fault: &FaultName) -> Result<(), Blocked
         };
     }
     let oldest_fresh = now - fresh_for + Period::millis(1);
-    let floor = oldest_fresh.max(breaker_closed.unwrap_or(Timestamp::MIN));
+    let floor = oldest_fresh.max(breaker_closed.unwrap_or(Timestamp::MIN)).max(not_before);
     let reported = node.last_reported(fault).is_some_and(|at| at >= floor);
     if reported || node.probe_in(fault, ProbeState::Faulty).is_some() {
         if node.agent().is_some() && !node.has_answered_since(floor) {

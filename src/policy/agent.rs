@@ -123,7 +123,7 @@ mod tests {
         assert_eq!(policy.pool("gpu").faults["KubeletProblem"].restart_after.to_string(), "7s");
         let keys = ["faults.KubeletProblem.weight", "pools.gpu.restart.jitter"];
         assert_eq!(ignored, keys);
-        assert_eq!(AgentPolicy::parse(b"providers: {}").unwrap().ignored, ["providers"]);
+        assert_eq!(AgentPolicy::parse(b"notices: {}").unwrap().ignored, ["notices"]);
     }
 
     #[test]

@@ -12,8 +12,22 @@ use super::{ConditionStatus, FaultCondition, FaultPolicy, Policy, check, strings
 use crate::model::fault::{BUILT_IN, PLEG, UNREACHABLE};
 use crate::model::time::Threshold;
 
-const OVERRIDABLE: [&str; 8] = ["dryRun", "startupGrace", "faults", "restart", "reboot", "drain", "verify", "hooks"];
-const OVERRIDABLE_LIMITS: [&str; 3] = ["concurrentPerPool", "cordonedPerPool", "failuresPerPoolPerDay"];
+const OVERRIDABLE: [&str; 12] = [
+    "dryRun",
+    "startupGrace",
+    "faults",
+    "restart",
+    "reboot",
+    "powerCycle",
+    "reset",
+    "replace",
+    "providers",
+    "drain",
+    "verify",
+    "hooks",
+];
+const OVERRIDABLE_LIMITS: [&str; 4] =
+    ["concurrentPerPool", "cordonedPerPool", "failuresPerPoolPerDay", "rebuildsPerPoolPerDay"];
 
 impl Policy {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -48,9 +62,11 @@ pub(super) fn resolve(file: Value) -> Result<Policy, Mistake> {
     // Read once before the overrides are filled in, so that a mistake is blamed on the key that has it.
     typed::<Policy>(&top)?;
 
+    gather_providers(&mut top);
     let mut base = part_of(&top, &OVERRIDABLE);
     base["limits"] = part_of(&top["limits"], &OVERRIDABLE_LIMITS);
     for pool in top.get_mut("pools").and_then(Value::as_object_mut).into_iter().flat_map(|pools| pools.values_mut()) {
+        gather_providers(pool);
         let overrides = std::mem::replace(pool, base.clone());
         merge(pool, overrides);
     }
@@ -60,6 +76,16 @@ pub(super) fn resolve(file: Value) -> Result<Policy, Mistake> {
     policy.pool_patterns.sort_by_key(|(_, name)| std::cmp::Reverse(name.len()));
     check::policy(&policy)?;
     Ok(policy)
+}
+
+/// A cloud's settings may stand under `reboot` too. From here on, only those under `providers` are read.
+fn gather_providers(section: &mut Value) {
+    for cloud in ["huawei", "aws"] {
+        if let Some(mut settings) = section.pointer(&format!("/reboot/{cloud}")).filter(|it| it.is_object()).cloned() {
+            merge(&mut settings, section["providers"][cloud].take());
+            section["providers"][cloud] = settings;
+        }
+    }
 }
 
 fn part_of(section: &Value, keys: &[&str]) -> Value {

@@ -5,8 +5,10 @@ mod check;
 mod condition;
 mod hooks;
 mod load;
+mod providers;
 mod selector;
 mod share;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -23,8 +25,10 @@ pub use self::agent::AgentPolicy;
 pub use self::condition::{ConditionStatus, Pattern};
 pub use self::hooks::{Hook, Hooks, JobTemplate, OnFailure};
 pub use self::load::Watched;
+pub use self::providers::{Aws, ClusterApi, Huawei, Providers, Redfish};
 pub use self::selector::Selector;
 pub use self::share::Share;
+pub use self::steps::{PowerCycle, Rebuild, StepPolicy};
 pub use self::window::Window;
 use crate::model::time::{Period, Threshold};
 use crate::model::{DrainMode, FaultName, Labels, Method, PoolName, Step, fault};
@@ -51,6 +55,7 @@ const STARTUP_GRACE: Period = Period::minutes(3);
 const CONCURRENT_PER_POOL: Share = Share::Nodes(1);
 const CORDONED_PER_POOL: Share = Share::Percent(10.0);
 const FAILURES_PER_POOL_PER_DAY: usize = 2;
+const REBUILDS_PER_POOL_PER_DAY: usize = 2;
 
 fn strings(items: &[&str]) -> Vec<String> {
     items.iter().map(ToString::to_string).collect()
@@ -87,12 +92,16 @@ section! {
         pub probes: Probes = Probes::default(),
         restart: Restart = Restart::default(),
         reboot: Reboot = Reboot::default(),
+        power_cycle: PowerCycle = PowerCycle::default(),
+        reset: Rebuild = Rebuild::default(),
+        replace: Rebuild = Rebuild::default(),
+        providers: Providers = Providers::default(),
         drain: Drain = Drain::default(),
         verify: Verify = Verify::default(),
         hooks: Hooks = Hooks::default(),
         pub limits: Limits = Limits::default(),
         pub history: History = History::default(),
-        /// By pool name, or by a pattern with `*` and `?`: overrides of `dryRun`, `startupGrace`, `faults`, `restart`, `reboot`, `drain`, `verify`, `hooks`, and the `limits` that have `PerPool` in their names.
+        /// By pool name, or by a pattern with `*` and `?`: overrides of `dryRun`, `startupGrace`, `faults`, `restart`, `reboot`, `powerCycle`, `reset`, `replace`, `providers`, `drain`, `verify`, `hooks`, and the `limits` that have `PerPool` in their names.
         pub pools: BTreeMap<PoolName, PoolPolicy> = BTreeMap::new(),
         #[serde(skip)]
         pub base: PoolPolicy = PoolPolicy::default(),
@@ -110,6 +119,10 @@ section! {
         pub faults: BTreeMap<FaultName, FaultPolicy> = BTreeMap::new(),
         pub restart: Restart = Restart::default(),
         pub reboot: Reboot = Reboot::default(),
+        pub power_cycle: PowerCycle = PowerCycle::default(),
+        pub reset: Rebuild = Rebuild::default(),
+        pub replace: Rebuild = Rebuild::default(),
+        pub providers: Providers = Providers::default(),
         pub drain: Drain = Drain::default(),
         pub verify: Verify = Verify::default(),
         pub hooks: Hooks = Hooks::default(),
@@ -123,6 +136,7 @@ section! {
         pub concurrent_per_pool: Share = CONCURRENT_PER_POOL,
         pub cordoned_per_pool: Share = CORDONED_PER_POOL,
         pub failures_per_pool_per_day: usize = FAILURES_PER_POOL_PER_DAY,
+        pub rebuilds_per_pool_per_day: usize = REBUILDS_PER_POOL_PER_DAY,
     }
 }
 
@@ -193,8 +207,8 @@ section! {
         pub restart_after: Threshold = Threshold(None),
         /// Take the first of `steps` once the fault has lasted this long, or `never`.
         pub reboot_after: Threshold = Threshold(None),
-        /// `reboot`, `drain`, or both in that order. A `drain` leaves the node out of service until the fault ends. `reboot` is left out while reboots are off.
-        pub steps: Vec<Step> = vec![Step::Reboot],
+        /// Any of `reboot`, `powerCycle`, `reset`, `replace` and `drain`, in that order. Those that are not enabled are left out. A `drain` leaves the node out of service until the fault ends.
+        pub steps: Vec<Step> = vec![Step::Reboot, Step::PowerCycle, Step::Reset, Step::Replace],
         /// Cordon the node once the fault has lasted this long, or `never`. That keeps new pods off while it waits for its turn.
         pub cordon_after: Threshold = Threshold(None),
         /// The systemd units that may be the component.
@@ -263,7 +277,7 @@ section! {
     Reboot {
         /// Reboot nodes. A reboot evicts or interrupts every pod on the node, so workloads need replicas elsewhere.
         pub enabled: bool = false,
-        /// How to reboot, tried in order: `agent`, `webhook`, `huawei`, `aws`, `job`.
+        /// How to reboot, tried in order: `agent`, `webhook`, `huawei`, `aws`, `redfish`, `job`.
         pub methods: Vec<Method> = vec![Method::Agent],
         /// With no new boot ID this long after a method's last act, try the next method.
         pub method_timeout: Period = Period::minutes(5),
@@ -276,8 +290,10 @@ section! {
         /// Reboot repairs start only inside one of these. With none, at any time.
         pub windows: Vec<Window> = Vec::new(),
         pub webhook: Endpoint = Endpoint::default(),
-        pub huawei: Huawei = Huawei::default(),
-        pub aws: Aws = Aws::default(),
+        /// Another place for `providers.huawei`, which wins where both set a key.
+        huawei: Huawei = Huawei::default(),
+        /// Another place for `providers.aws`, which wins where both set a key.
+        aws: Aws = Aws::default(),
         pub job: JobTemplate = JobTemplate::default(),
         pub when_required: WhenRequired = WhenRequired::default(),
     }
@@ -289,32 +305,6 @@ section! {
         pub enabled: bool = false,
         /// The file, on the node.
         pub file: PathBuf = "/var/run/reboot-required".into(),
-    }
-}
-
-section! {
-    Huawei {
-        /// Such as `ap-southeast-3`.
-        pub region: String = String::new(),
-        /// The region's project. Without it, `HUAWEICLOUD_SDK_PROJECT_ID` from beside the keys.
-        pub project_id: String = String::new(),
-        /// On CCE, the cluster's ID.
-        pub cluster_id: String = String::new(),
-        /// The ECS API. Without it, Huawei Cloud's for the region.
-        pub endpoint: String = String::new(),
-        /// The CCE API. Without it, Huawei Cloud's for the region.
-        pub cce_endpoint: String = String::new(),
-        /// Holds the keys, in files named like the SDK's variables. If it does not exist, the variables are used.
-        pub credentials_dir: PathBuf = "/etc/nodemend/huawei".into(),
-    }
-}
-
-section! {
-    Aws {
-        /// Without it, the region of the zone in the node's provider ID, or else `AWS_REGION`.
-        pub region: String = String::new(),
-        /// The EC2 API. Without it, AWS's for the region.
-        pub endpoint: String = String::new(),
     }
 }
 
@@ -374,6 +364,8 @@ section! {
         pub reboots_per_node_per_day: usize = 3,
         /// Failed reboot repairs in one pool in 24 hours, even if the nodes are gone.
         failures_per_pool_per_day: usize = FAILURES_PER_POOL_PER_DAY,
+        /// Resets and replacements in one pool in 24 hours. `nodemend retry` does not lift it.
+        rebuilds_per_pool_per_day: usize = REBUILDS_PER_POOL_PER_DAY,
         pub breaker: Breaker = Breaker::default(),
         /// Reboot control-plane nodes: one at a time, only if etcd keeps its quorum, and only while nobody is working on another.
         pub control_plane: bool = false,
@@ -435,23 +427,6 @@ impl PoolPolicy {
 
     pub fn reboot_worthy(&self, name: &str) -> bool {
         self.fault(name).is_some_and(|fault| fault.reboot_after.0.is_some())
-    }
-
-    /// A drain needs no switch, since nothing asks for one unless an operator does.
-    pub fn allows(&self, step: Step) -> bool {
-        match step {
-            Step::Reboot => self.reboot.enabled,
-            Step::Drain => true,
-        }
-    }
-
-    /// The first of the fault's steps that is enabled.
-    pub fn first_step(&self, fault: &str) -> Option<Step> {
-        self.faults.get(fault)?.steps.iter().copied().find(|step| self.allows(*step))
-    }
-
-    pub fn has_step(&self, fault: &str, step: Step) -> bool {
-        self.faults.get(fault).is_some_and(|fault| fault.steps.contains(&step))
     }
 
     pub fn means_unreachable(&self, name: &str) -> bool {

@@ -50,11 +50,11 @@ fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
         ("history:\n  forever: 1", "line 2: history.forever: unknown key; use one of keep"),
         (
             "pools:\n  a:\n    probes: {}",
-            "line 3: pools.a.probes: unknown key; use one of dryRun, startupGrace, faults, restart, reboot, drain, verify, hooks, limits",
+            "line 3: pools.a.probes: unknown key; use one of dryRun, startupGrace, faults, restart, reboot, powerCycle, reset, replace, providers, drain, verify, hooks, limits",
         ),
         (
             "pools: {a: {limits: {concurrentReboots: 2}}}",
-            "line 1: pools.a.limits.concurrentReboots: unknown key; use one of concurrentPerPool, cordonedPerPool, failuresPerPoolPerDay",
+            "line 1: pools.a.limits.concurrentReboots: unknown key; use one of concurrentPerPool, cordonedPerPool, failuresPerPoolPerDay, rebuildsPerPoolPerDay",
         ),
         (
             "limits: {cordonedPerPool: 0.1}",
@@ -106,7 +106,25 @@ fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
             "reboot: {aws: {region: eu west}}",
             "line 1: reboot.aws.region: is not an ID; write it with letters, digits and `-` only",
         ),
-        ("reboot: {methods: [huawei]}", "line 1: reboot.methods: lists `huawei`; set reboot.huawei.region too"),
+        ("reset: {enabled: true}", "line 1: reset.methods: is empty; list a method, such as `webhook`"),
+        (
+            "reset: {methods: [aws]}",
+            "line 1: reset.methods: `aws` cannot do a reset; choose from `webhook`, `huawei`, `job`",
+        ),
+        (
+            "powerCycle: {methods: [redfish]}",
+            "line 1: powerCycle.methods: lists `redfish`; set providers.redfish.nodes too",
+        ),
+        ("replace: {methods: [webhook]}", "line 1: replace.methods: lists `webhook`; set replace.webhook.url too"),
+        (
+            "powerCycle: {enabled: true, fence: true, methods: [job], job: {namespace: a, cronJob: b}}",
+            "line 1: powerCycle.fence: needs a method that can show the machine to be off: `huawei`, `aws` or `redfish`",
+        ),
+        (
+            "faults: {CRIProblem: {steps: [reset, reboot]}}",
+            "line 1: faults.CRIProblem.steps: must be some of `[reboot, powerCycle, reset, replace, drain]`, in that order",
+        ),
+        ("reboot: {methods: [huawei]}", "line 1: reboot.methods: lists `huawei`; set providers.huawei.region too"),
         (
             "reboot: {huawei: {endpoint: ecs.example}}",
             "line 1: reboot.huawei.endpoint: is not a URL; write one like `https://host:port/path`",
@@ -267,4 +285,16 @@ fn a_condition_or_a_prometheus_that_cannot_be_meant_is_refused() {
         let got = Policy::parse(policy.as_bytes()).unwrap_err();
         assert!(got.contains(error), "{policy}: {got}");
     }
+}
+
+#[test]
+fn a_clouds_settings_may_stand_under_reboot_or_under_providers_and_a_pools_own_win() {
+    let file = "
+        reboot: {aws: {region: old, endpoint: 'http://old.test'}}
+        providers: {aws: {region: new}}
+        pools: {a: {reboot: {aws: {region: own}}}, b: {}}";
+    let policy = Policy::parse(file.as_bytes()).unwrap();
+    let settings = ["a", "b", "other"].map(|pool| &policy.pool(pool).providers.aws);
+    assert_eq!(settings.map(|aws| aws.region.as_str()), ["own", "new", "new"]);
+    assert!(settings.iter().all(|aws| aws.endpoint == "http://old.test"));
 }

@@ -22,11 +22,10 @@ pub async fn call(call: &HookCall, jobs: &Jobs) -> HookStatus {
 }
 
 async fn post(HookCall { target, hook, run, .. }: &HookCall) -> HookStatus {
-    let mut body = json!(target);
-    body["action"] = json!(target.action);
+    let mut body = target.body();
     body["hook"] = json!(hook.name);
     body["point"] = json!(run.point);
-    let reply = match in_time(Box::pin(webhook::post(&hook.webhook, &target.id, &body))).await {
+    let reply = match in_time(Box::pin(webhook::post(&hook.webhook, &target.key(), &body))).await {
         Ok(reply) => reply,
         Err(error) => return HookStatus::new(HookState::Running, error.message),
     };

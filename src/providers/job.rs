@@ -1,4 +1,4 @@
-//! The `job` method: a Job of the operator's reboots the machine, with whatever tool its image has.
+//! The `job` method: a Job of the operator's acts on the machine, with whatever tool its image has.
 
 use futures::future::BoxFuture;
 
@@ -25,7 +25,7 @@ impl From<JobError> for OperationStatus {
 }
 
 fn name_of(request: &ProviderRequest) -> JobName {
-    JobName::of_reboot(&request.attempt.instance, &request.target.id)
+    JobName::of_step(&request.attempt.instance, &request.target.id, request.target.action)
 }
 
 impl Provider for Job {
@@ -57,11 +57,14 @@ impl Provider for Job {
     fn poll<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<Option<Progress>, OperationStatus>> {
         Box::pin(async move {
             Ok(Some(match self.jobs.state(&name_of(request)).await? {
+                None if request.target.action.is_beyond_reboot() => {
+                    Progress::unchanged(&request.attempt, "the Job does not exist")
+                }
                 None => Progress::new(request.attempt.outcome, "the Job does not exist", false),
-                Some(JobState::Running) => Progress::new(Outcome::Accepted, "", false),
-                Some(JobState::Succeeded) => Progress::new(Outcome::Accepted, "the Job has succeeded", true),
+                Some(JobState::Running) => Progress::running(""),
+                Some(JobState::Succeeded) => Progress::done("the Job has succeeded"),
                 Some(JobState::Failed { reason, log }) => {
-                    Progress { log, ..Progress::new(Outcome::Failed, format!("the Job has failed: {reason}"), true) }
+                    Progress { log, ..Progress::failed(format!("the Job has failed: {reason}")) }
                 }
             }))
         })

@@ -1,35 +1,44 @@
-//! Reboots a machine from outside, and calls hooks. The `agent` method is not here: its order is stored for the agent to claim.
+//! Acts on a machine from outside, and calls hooks. The `agent` method is not here: its order is stored for the agent to claim.
 //!
 //! Each function makes its requests once. The planner decides whether to make them again.
 
 mod aws;
+mod cluster_api;
 mod exchange;
 pub mod hook;
 mod huawei;
 mod job;
+mod karpenter;
+mod objects;
+mod redfish;
 #[cfg(test)]
 mod tests;
 mod webhook;
 
 use futures::future::BoxFuture;
 
+use self::cluster_api::Machines;
 use self::job::Job;
+use self::karpenter::Karpenter;
 use self::webhook::Webhook;
 use crate::k8s::job::Jobs;
 use crate::model::text::clip;
-use crate::model::{CALL_TIMEOUT, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Target};
-use crate::policy::Reboot;
+use crate::model::{
+    Attempt, CALL_TIMEOUT, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Step, Target,
+};
+use crate::policy::PoolPolicy;
 
 const MAX_MESSAGE: usize = 400;
 const NO_PROVIDER: &str = "the agent method has no provider to call";
 
-/// Something outside a node that can reboot its machine. No message may hold a key.
+/// Something outside a node that can act on its machine. No message may hold a key.
 ///
 /// Each call must return within `CALL_TIMEOUT`. An operation may take minutes, so `start` only begins it, and `poll`
 /// follows it. After a change of leader, `poll` runs in another process, which knows only what the request holds.
 trait Provider: Send + Sync {
-    /// Returns the provider's name for the machine, once the provider has shown that it can be rebooted. The name is
-    /// empty if the provider needs none. This changes nothing, and never guesses.
+    /// Returns the provider's name for the machine, once the provider has shown that it can take the target's step.
+    /// The name is empty if the provider needs none. This changes nothing, and never guesses. For a step beyond the
+    /// reboot, the provider's own account of the machine must also match the Node.
     fn locate<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<String, LookupError>>;
 
     /// Begins the operation. If the provider gives a handle for it, the status has that in `job`. An error is a status
@@ -37,7 +46,8 @@ trait Provider: Send + Sync {
     fn start<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<OperationStatus, OperationStatus>>;
 
     /// Reports on an operation that was accepted, or whose reply was lost. The handle is in the attempt's `job`, which
-    /// is empty if none was received. The result is `None` if the provider has no way to tell.
+    /// is empty if none was received. Beyond the reboot, it must tell a request that never arrived from one that did, and
+    /// `is_final` means that the operation is over. The result is `None` if the provider has no way to tell.
     fn poll<'a>(&'a self, _: &'a ProviderRequest) -> BoxFuture<'a, Result<Option<Progress>, OperationStatus>> {
         Box::pin(async { Ok(None) })
     }
@@ -58,18 +68,41 @@ impl Progress {
     fn new(outcome: Outcome, news: impl Into<String>, is_final: bool) -> Self {
         Self { outcome, news: news.into(), is_final, log: Vec::new() }
     }
+
+    fn running(news: impl Into<String>) -> Self {
+        Self::new(Outcome::Accepted, news, false)
+    }
+
+    fn done(news: impl Into<String>) -> Self {
+        Self::new(Outcome::Accepted, news, true)
+    }
+
+    fn failed(news: impl Into<String>) -> Self {
+        Self::new(Outcome::Failed, news, true)
+    }
+
+    /// The machine is as it was. A request that was accepted may still be queued, and any other can be sent again.
+    fn unchanged(attempt: &Attempt, news: impl Into<String>) -> Self {
+        let outcome = if attempt.outcome == Outcome::Accepted { Outcome::Accepted } else { Outcome::Deferred };
+        Self::new(outcome, news, false)
+    }
 }
 
 /// Returns the method's provider, with its settings from the policy. The `agent` method has none.
-fn provider(method: Method, policy: &Reboot, jobs: &Jobs) -> Option<Box<dyn Provider>> {
+fn provider(method: Method, step: Step, policy: &PoolPolicy, jobs: &Jobs) -> Option<Box<dyn Provider>> {
+    let (settings, providers, client) = (policy.step(step), &policy.providers, jobs.client.clone());
     match method {
         Method::Agent => None,
-        Method::Webhook => Some(Box::new(Webhook(policy.webhook.clone()))),
-        Method::Huawei => Some(Box::new(policy.huawei.clone())),
-        Method::Aws => Some(Box::new(policy.aws.clone())),
+        Method::Webhook => Some(Box::new(Webhook(settings.webhook.clone()))),
+        Method::Huawei => Some(Box::new(providers.huawei.clone())),
+        Method::Aws => Some(Box::new(providers.aws.clone())),
         Method::Job => {
-            Some(Box::new(Job { jobs: jobs.clone(), template: policy.job.clone(), time_limit: policy.method_timeout }))
+            let time_limit = if step == Step::Reboot { policy.reboot.method_timeout } else { settings.timeout };
+            Some(Box::new(Job { jobs: jobs.clone(), template: settings.job.clone(), time_limit }))
         }
+        Method::Redfish => Some(Box::new(providers.redfish.clone())),
+        Method::Karpenter => Some(Box::new(Karpenter(client))),
+        Method::ClusterApi => Some(Box::new(Machines { workload: client, settings: providers.cluster_api.clone() })),
     }
 }
 
@@ -95,9 +128,10 @@ fn clipped(answer: OperationStatus) -> OperationStatus {
     }
 }
 
-/// Finds the machine that `method` would reboot.
-pub async fn locate(method: Method, target: &Target, policy: &Reboot, jobs: &Jobs) -> Result<String, LookupError> {
-    let provider = provider(method, policy, jobs).ok_or_else(|| LookupError::Other(NO_PROVIDER.into()))?;
+/// Finds the machine that `method` would act on.
+pub async fn locate(method: Method, target: &Target, policy: &PoolPolicy, jobs: &Jobs) -> Result<String, LookupError> {
+    let provider =
+        provider(method, target.action, policy, jobs).ok_or_else(|| LookupError::Other(NO_PROVIDER.into()))?;
     let found = in_time(provider.locate(target)).await;
     found.map_err(|obstacle| match obstacle {
         LookupError::Other(why) => LookupError::Other(clip(&why, MAX_MESSAGE)),
@@ -105,19 +139,24 @@ pub async fn locate(method: Method, target: &Target, policy: &Reboot, jobs: &Job
     })
 }
 
-/// Asks for the reboot.
-pub async fn send(request: &ProviderRequest, policy: &Reboot, jobs: &Jobs) -> OperationStatus {
-    let Some(provider) = provider(request.attempt.method, policy, jobs) else {
+/// For `doctor`: whether CCE repairs the nodes of the target's pool by itself.
+pub async fn cce_heals_itself(target: &Target, policy: &PoolPolicy) -> Result<bool, String> {
+    in_time(Box::pin(policy.providers.huawei.pool_heals_itself(target))).await.map_err(|error| clipped(error).message)
+}
+
+/// Makes the attempt's call.
+pub async fn send(request: &ProviderRequest, policy: &PoolPolicy, jobs: &Jobs) -> OperationStatus {
+    let Some(provider) = provider(request.attempt.method, request.target.action, policy, jobs) else {
         return OperationStatus::new(Outcome::Refused, NO_PROVIDER);
     };
     let (Ok(answer) | Err(answer)) = in_time(provider.start(request)).await;
     clipped(answer)
 }
 
-/// Asks what has become of the reboot. A failure to find out leaves the attempt's outcome as it was.
-pub async fn follow(request: &ProviderRequest, policy: &Reboot, jobs: &Jobs) -> OperationStatus {
+/// Asks what has become of the call. A failure to find out leaves the attempt's outcome as it was.
+pub async fn follow(request: &ProviderRequest, policy: &PoolPolicy, jobs: &Jobs) -> OperationStatus {
     let attempt = &request.attempt;
-    let polled = match provider(attempt.method, policy, jobs) {
+    let polled = match provider(attempt.method, request.target.action, policy, jobs) {
         Some(provider) => in_time(provider.poll(request)).await,
         None => Ok(None),
     };
@@ -138,6 +177,7 @@ pub async fn follow(request: &ProviderRequest, policy: &Reboot, jobs: &Jobs) -> 
         is_final,
         // A cloud says so when it has not rebooted the machine. Nothing is known of what a failed Job has done.
         may_have_acted: outcome == Outcome::Failed && attempt.method == Method::Job,
+        is_not_found: false,
         log,
     })
 }

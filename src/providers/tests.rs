@@ -21,12 +21,12 @@ async fn assert_unsent(dir: &Path, cause: &str) {
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", closed.local_addr().unwrap());
-    let mut policy = crate::policy::Policy::built_in().base.reboot.clone();
-    policy.webhook.url.clone_from(&url);
-    policy.webhook.token_file = Some(dir.join("token"));
-    policy.huawei.endpoint = url;
-    policy.huawei.project_id = "project".into();
-    policy.huawei.credentials_dir = dir.into();
+    let mut policy = crate::policy::Policy::built_in().base.clone();
+    policy.reboot.webhook.url.clone_from(&url);
+    policy.reboot.webhook.token_file = Some(dir.join("token"));
+    policy.providers.huawei.endpoint = url;
+    policy.providers.huawei.project_id = "project".into();
+    policy.providers.huawei.credentials_dir = dir.into();
     let by = async |method| {
         let attempt = Attempt { method, ..Attempt::default() };
         send(&ProviderRequest { target: Target::default(), attempt }, &policy, &no_cluster()).await
@@ -64,7 +64,7 @@ async fn keys_that_never_finish_loading_leave_a_request_unsent() {
 async fn a_request_for_the_agent_method_is_refused_and_goes_to_no_provider() {
     let attempt = Attempt { method: Method::Agent, ..Attempt::default() };
     let request = ProviderRequest { target: Target::default(), attempt };
-    let answer = send(&request, &crate::policy::Policy::built_in().base.reboot, &no_cluster()).await;
+    let answer = send(&request, &crate::policy::Policy::built_in().base, &no_cluster()).await;
     assert_eq!(answer, OperationStatus::new(Outcome::Refused, NO_PROVIDER));
 }
 
@@ -72,9 +72,9 @@ async fn a_request_for_the_agent_method_is_refused_and_goes_to_no_provider() {
 async fn a_poll_that_fails_replaces_the_progress_and_keeps_the_first_reply_whatever_it_says() {
     // The directory has no keys, so the poll fails before anything is sent.
     let dir = tempfile::tempdir().unwrap();
-    let mut policy = crate::policy::Policy::built_in().base.reboot.clone();
-    policy.huawei.endpoint = "http://127.0.0.1:1".into();
-    policy.huawei.credentials_dir = dir.path().into();
+    let mut policy = crate::policy::Policy::built_in().base.clone();
+    policy.providers.huawei.endpoint = "http://127.0.0.1:1".into();
+    policy.providers.huawei.credentials_dir = dir.path().into();
     let attempt = Attempt {
         method: Method::Huawei,
         outcome: Outcome::Accepted,

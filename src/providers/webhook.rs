@@ -1,11 +1,12 @@
-//! The `webhook` method: asks the operator's own service to reboot the machine.
+//! The `webhook` method: asks the operator's own service to act on the machine.
 
 use futures::future::BoxFuture;
-use serde::Serialize;
+use reqwest::StatusCode;
+use serde_json::Value;
 
 use super::Provider;
 use super::exchange::{Exchange, credentials, unsent};
-use crate::model::{LookupError, OperationStatus, ProviderRequest, RepairId, Target};
+use crate::model::{LookupError, OperationStatus, ProviderRequest, Target};
 use crate::net::outbound;
 use crate::policy::Endpoint;
 
@@ -19,17 +20,21 @@ impl Provider for Webhook {
 
     fn start<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<OperationStatus, OperationStatus>> {
         Box::pin(async {
-            let reply = post(&self.0, &request.target.id, &request.target).await?;
+            let reply = post(&self.0, &request.target.key(), &request.target.body()).await?;
             let detail = if reply.status.is_success() { "" } else { &reply.body };
-            Ok(reply.answer(format!("HTTP {} {detail}", reply.status)))
+            // Beyond the reboot, 202 means that the operation goes on, and any other 2xx that it is over.
+            let is_final = request.target.action.is_beyond_reboot()
+                && reply.status.is_success()
+                && reply.status != StatusCode::ACCEPTED;
+            Ok(OperationStatus { is_final, ..reply.answer(format!("HTTP {} {detail}", reply.status)) })
         })
     }
 }
 
-pub async fn post(endpoint: &Endpoint, key: &RepairId, body: &impl Serialize) -> Result<Exchange, OperationStatus> {
+pub async fn post(endpoint: &Endpoint, key: &str, body: &Value) -> Result<Exchange, OperationStatus> {
     let token = credentials(outbound::token(endpoint)).await?;
     let client = outbound::client().map_err(unsent)?;
-    let mut request = client.post(&endpoint.url).header("Idempotency-Key", key.as_str()).json(body);
+    let mut request = client.post(&endpoint.url).header("Idempotency-Key", key).json(body);
     if let Some(token) = &token {
         request = request.bearer_auth(token);
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::api::EXCLUDE_LABEL;
+use crate::api::{EXCLUDE_LABEL, KEEP_DATA_LABEL};
 use crate::model::text::clip;
 use crate::model::{Condition, Labels, PoolName, Reason, Role, Taint};
 use crate::policy::{ConditionStatus, FaultCondition, FaultPolicy, Policy, PoolPolicy, Selector};
@@ -82,10 +82,16 @@ pub fn ineligibility(policy: &Policy, labels: &Labels) -> Option<Reason> {
     }
 }
 
+/// Any value but `false` counts, so that a slip cannot cost data.
+pub fn keeps_data(labels: &Labels) -> bool {
+    labels.get(KEEP_DATA_LABEL).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+}
+
 /// The key of a taint or an annotation which shows that another tool is working on the node.
 pub fn other_controller<'a>(policy: &Policy, annotations: &'a Labels, taints: &'a [Taint]) -> Option<&'a str> {
     let signs = || OTHER_CONTROLLERS.into_iter().chain(policy.other_controller_signs.iter().map(String::as_str));
-    let taints = taints.iter().map(|taint| (taint.key.as_str(), taint.value.as_deref().unwrap_or_default()));
+    let taints = taints.iter().filter(|taint| !taint.is_fence());
+    let taints = taints.map(|taint| (taint.key.as_str(), taint.value.as_deref().unwrap_or_default()));
     let annotations = annotations.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let found = taints.chain(annotations).find(|(key, value)| signs().any(|sign| is_sign(sign, key, value)));
     found.map(|(key, _)| key)

@@ -34,7 +34,7 @@ pub struct Run {
 pub struct Hooks {
     /// By the hook's name. Each run has one of these, chosen at random. A hook that has none has the default.
     pub behaviours: BTreeMap<String, Vec<Behaviour>>,
-    /// Every run that there has been, by its repair, its point and its name.
+    /// Every run that there has been, by its step's key, its point and its name.
     pub runs: BTreeMap<(RepairId, HookPoint, String), Run>,
     /// The Jobs that exist.
     pub jobs: BTreeMap<JobName, Run>,
@@ -47,7 +47,7 @@ impl Sim {
         if self.goes_wrong() {
             return HookStatus::new(HookState::Running, "no reply");
         }
-        let key = (call.target.id.clone(), call.run.point, call.run.name.clone());
+        let key = (call.target.key().into(), call.run.point, call.run.name.clone());
         let known = match &call.run.job {
             Some(job) => self.hooks.jobs.get(job),
             None => self.hooks.runs.get(&key),

@@ -14,13 +14,16 @@ use crate::policy::Policy;
 
 /// How long the control plane takes to notice that a kubelet has stopped.
 const NOT_READY_AFTER: Period = Period::seconds(50);
-const BOOT_TAKES: Period = Period::minutes(2);
+pub(super) const BOOT_TAKES: Period = Period::minutes(2);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "camelCase")]
 pub enum Cure {
     Restart,
     Reboot,
+    PowerCycle,
+    Reset,
+    Replace,
     #[default]
     Nothing,
 }
@@ -45,6 +48,10 @@ pub struct Machine {
     pub boot_id: BootId,
     pub booted_at: Option<Timestamp>,
     pub down: bool,
+    /// It is switched off or is being reset, so it stays down until its provider says otherwise.
+    pub kept_down: bool,
+    /// The names of the PersistentVolumes on its own disks.
+    pub local_volumes: Vec<String>,
     pub faults: BTreeMap<FaultName, Fault>,
     /// By fault: the `startsAt` of its alert.
     pub firing: BTreeMap<FaultName, Timestamp>,
@@ -212,14 +219,19 @@ impl Sim {
         self.place_pods(name);
     }
 
-    pub(super) fn go_down(&mut self, node: &NodeName) {
-        if std::mem::replace(&mut self.machine(node).down, true) {
-            return;
-        }
-        self.seen.push(Seen::WentDown { node: node.clone() });
+    pub(super) fn stop(&mut self, node: &NodeName) {
+        self.machine(node).down = true;
         self.machine(node).agent = None;
         self.resolve_all(node);
         self.changed(node);
+    }
+
+    pub(super) fn go_down(&mut self, node: &NodeName) {
+        if self.machine(node).down {
+            return;
+        }
+        self.seen.push(Seen::WentDown { node: node.clone() });
+        self.stop(node);
         let slow_boots = self.slow_boots;
         let takes = match slow_boots {
             0 => BOOT_TAKES,
@@ -227,20 +239,24 @@ impl Sim {
             // A quick boot never shows as NotReady.
             _ => Period::seconds(1 + self.below(200)),
         };
-        self.later_on(node, self.now + takes, Self::boot);
+        self.later_on(node, self.now + takes, |sim, node| sim.boot(node, Cure::Reboot));
     }
 
-    fn boot(&mut self, node: &NodeName) {
+    /// Ends the faults that `cure` or something gentler ends.
+    pub(super) fn boot(&mut self, node: &NodeName, cure: Cure) {
         let (now, machine) = (self.now, self.machine(node));
+        if machine.kept_down || !machine.down {
+            return;
+        }
         machine.down = false;
         machine.boot_id = format!("boot-{}", now.as_millisecond()).into();
         machine.booted_at = Some(now);
         machine.required_file.take_if(|file| !file.survives_reboots);
         for (name, fault) in machine.faults.clone() {
-            match fault.cure {
-                Cure::Nothing if name == UNREACHABLE => {}
-                Cure::Nothing => self.fire(node, &name),
-                Cure::Restart | Cure::Reboot => self.fix(node, &name),
+            if fault.cure <= cure {
+                self.fix(node, &name);
+            } else if name != UNREACHABLE {
+                self.fire(node, &name);
             }
         }
         self.changed(node);

@@ -13,6 +13,7 @@ mod pods;
 mod providers;
 mod replica;
 mod scenario;
+mod steps;
 pub mod store;
 mod timeline;
 
@@ -25,7 +26,7 @@ use self::replica::Replica;
 pub use self::scenario::Scenario;
 use self::store::Store;
 use crate::model::time::Period;
-use crate::model::{FaultName, NodeName, Outcome, Pod, ProviderRequest};
+use crate::model::{Call, FaultName, NodeName, Outcome, Pod, ProviderRequest};
 use crate::plan::{Event, HookCall, Key};
 use crate::policy::Policy;
 
@@ -60,6 +61,17 @@ enum Seen {
         /// The machine goes down because of it, whatever the outcome says.
         acts: bool,
         was_down: bool,
+    },
+    /// A controller's request for a step beyond the reboot has reached its provider.
+    StepAsked {
+        request: Box<ProviderRequest>,
+        /// It will be carried out, whatever the reply says.
+        acts: bool,
+    },
+    /// A step beyond the reboot has done this to the machine.
+    StepTaken {
+        node: NodeName,
+        call: Call,
     },
     /// A hook's service has been called for the first time, or its Job has been made.
     HookStarted {
@@ -98,6 +110,7 @@ struct Sim {
     silenced: BTreeSet<NodeName>,
     monitoring: alerts::Monitoring,
     hooks: hooks::Hooks,
+    steps: steps::Steps,
 }
 
 impl Sim {

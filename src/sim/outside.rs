@@ -13,11 +13,13 @@ pub trait Outside {
     fn store(&mut self) -> &mut Store;
 
     /// `None` means that the reply is lost.
-    fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus>;
+    fn act(&mut self, request: &ProviderRequest) -> Option<OperationStatus>;
 
     fn locate(&mut self, request: &ProviderRequest) -> Result<String, LookupError>;
 
     fn poll(&mut self, request: &ProviderRequest) -> OperationStatus;
+
+    fn find_local_volumes(&mut self, node: &NodeName) -> Result<Vec<String>, String>;
 
     fn call_hook(&mut self, call: &HookCall) -> HookStatus;
 
@@ -43,7 +45,7 @@ pub fn perform(outside: &mut impl Outside, request: Request) -> Result<Option<Re
         Request::Write { key, version, change } => {
             return unless_changed(outside.store().write(&key, version, &change));
         }
-        Request::Reboot(request) => outside.reboot(&request).map(|answer| Response::Operation(request, answer)),
+        Request::Act(request) => outside.act(&request).map(|answer| Response::Operation(request, answer)),
         Request::AskCloud(request) if request.is_lookup() => {
             let instance = outside.locate(&request);
             Some(Response::Instance(request, instance))
@@ -59,6 +61,9 @@ pub fn perform(outside: &mut impl Outside, request: Request) -> Result<Option<Re
         Request::FindBudget(pod) => {
             let budget = [BUDGETED, GUARDED].contains(&pod.name.as_str()).then(|| pod.name.clone());
             Some(Response::Budget { pod: pod.uid, budget })
+        }
+        Request::FindLocalVolumes(node) => {
+            Some(Response::LocalVolumes { names: outside.find_local_volumes(&node), node })
         }
         Request::DeleteJob(job) => {
             outside.delete_job(job);

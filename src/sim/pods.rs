@@ -17,6 +17,8 @@ impl Sim {
         let (Some(machine), Some(pods)) = (self.machines.get(node), snapshot.pods.get_mut(node)) else { return };
         let (marks, before) = (&snapshot.nodes[node].value.marks, pods.len());
         pods.retain(|pod| !machine.kubelet_works() || pod.deleted_by.is_none_or(|at| now < at));
+        // Kubernetes deletes the pods of a node that is out of service and not Ready, without waiting for its kubelet.
+        pods.retain(|_| !marks.has_fence() || snapshot.nodes[node].value.ready);
         let some_stopped = pods.len() < before;
         let taint_evicts = marks.taints.iter().any(|taint| taint.key == TAINT && taint.effect == "NoExecute");
         let takes_pods = !marks.has_taint() && !marks.is_cordoned();

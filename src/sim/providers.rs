@@ -4,7 +4,7 @@ use super::outside::Outside;
 use super::store::Store;
 use super::{Seen, Sim};
 use crate::model::time::Period;
-use crate::model::{HookStatus, LookupError, Method, OperationStatus, Outcome, ProviderRequest, Uid};
+use crate::model::{Call, HookStatus, LookupError, Method, NodeName, OperationStatus, Outcome, ProviderRequest, Uid};
 use crate::plan::{Event, HookCall, SpentJob};
 use crate::signals::listing::ListedAlerts;
 use crate::signals::silence::AlertmanagerView;
@@ -45,7 +45,10 @@ impl Outside for Sim {
         &mut self.store
     }
 
-    fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
+    fn act(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
+        if request.attempt.call != Call::Reboot {
+            return Some(self.begin_step(request));
+        }
         let (target, method) = (&request.target, request.attempt.method);
         let behaviour = self.provider_behaviour(request);
         let outcome = match behaviour {
@@ -75,6 +78,9 @@ impl Outside for Sim {
     }
 
     fn poll(&mut self, request: &ProviderRequest) -> OperationStatus {
+        if request.attempt.call != Call::Reboot {
+            return self.poll_step(request);
+        }
         let outcome = if request.attempt.job == DOOMED_JOB {
             Outcome::Failed
         } else if self.machines.get(&request.target.node).is_some_and(|machine| machine.down) {
@@ -84,6 +90,11 @@ impl Outside for Sim {
         };
         let may_have_acted = outcome == Outcome::Failed && request.attempt.method == Method::Job;
         OperationStatus { may_have_acted, ..OperationStatus::new(outcome, "") }
+    }
+
+    fn find_local_volumes(&mut self, node: &NodeName) -> Result<Vec<String>, String> {
+        let found = self.machines.get(node).map(|machine| machine.local_volumes.clone());
+        found.filter(|_| !self.goes_wrong()).ok_or("no reply".into())
     }
 
     fn call_hook(&mut self, call: &HookCall) -> HookStatus {

@@ -220,7 +220,7 @@ impl Sim {
 
     /// Returns whether the replica learns that the request has succeeded.
     fn land(&mut self, who: Who, request: Request) -> bool {
-        let (is_write, is_reboot) = (matches!(request, Request::Write { .. }), matches!(request, Request::Reboot(_)));
+        let (is_write, is_reboot) = (matches!(request, Request::Write { .. }), matches!(request, Request::Act(_)));
         let objects: Vec<Key> = match &request {
             Request::Confirm(preconditions) => preconditions.iter().map(|(key, _)| key.clone()).collect(),
             Request::Write { key, .. } => vec![key.clone()],

@@ -32,6 +32,8 @@ pub struct Scenario {
     requests: Vec<Request>,
     reboot_required: Vec<Patch>,
     hooks: BTreeMap<String, Behaviour>,
+    /// An operator approves each later step this long after it begins to wait.
+    approve_after: Option<Period>,
 }
 
 impl Default for Scenario {
@@ -47,6 +49,7 @@ impl Default for Scenario {
             requests: Vec::new(),
             reboot_required: Vec::new(),
             hooks: BTreeMap::new(),
+            approve_after: None,
         }
     }
 }
@@ -219,6 +222,9 @@ impl Scenario {
                     sim.break_down(node, &fault, cure, lasts)
                 });
             }
+        }
+        if let Some(after) = self.approve_after {
+            sim.keep_approving(after);
         }
         let mut timeline = Timeline::new(self.start);
         sim.run(self.start + self.duration, &mut |sim, seen| timeline.note(sim, seen));

@@ -1,6 +1,6 @@
 //! Tells a simulation as a timeline, and adds up what it cost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use jiff::Timestamp;
@@ -9,7 +9,7 @@ use super::{Seen, Sim};
 use crate::api::{RequestPhase, RequestStatus};
 use crate::model::text::count;
 use crate::model::time::Period;
-use crate::model::{Action, NodeName, Phase, RequestName, Transition};
+use crate::model::{Action, Call, NodeName, Phase, RequestName, Step, Transition};
 use crate::plan::Key;
 
 #[derive(Default)]
@@ -18,6 +18,9 @@ pub struct Timeline {
     lines: Vec<Line>,
     restarts: usize,
     reboots: usize,
+    later_steps: Vec<Step>,
+    /// The machines that have joined since the start.
+    joined: BTreeSet<NodeName>,
     /// The nodes that are faulty, down or marked, and since when.
     out: BTreeMap<NodeName, Timestamp>,
     lost: std::time::Duration,
@@ -30,6 +33,17 @@ struct Line {
     node: NodeName,
     text: String,
     is_wait: bool,
+}
+
+fn describe(call: Call) -> &'static str {
+    match call {
+        Call::Reboot => "reboots",
+        Call::PowerCycle => "is switched off and on",
+        Call::PowerOff => "is switched off",
+        Call::PowerOn => "is switched on",
+        Call::Reset => "is wiped and installed afresh",
+        Call::Replace => "is terminated",
+    }
 }
 
 impl Timeline {
@@ -51,12 +65,20 @@ impl Timeline {
                 self.reboots += 1;
                 (node, Some("the machine reboots".into()))
             }
-            Seen::Changed(Key::Node(node)) => (node, None),
+            Seen::StepTaken { node, call } => {
+                self.later_steps.extend((call != Call::PowerOn).then(|| call.step()));
+                (node, Some(format!("the machine {}", describe(call))))
+            }
+            Seen::Changed(Key::Node(node)) => {
+                let is_new = sim.store.snapshot.nodes.get(&node).is_some_and(|it| it.value.created_at > self.start);
+                let text = (is_new && self.joined.insert(node.clone())).then(|| "a new node joins".into());
+                (node, text)
+            }
             Seen::Changed(Key::Request(name)) => return self.note_request(sim, &name),
             _ => return,
         };
-        let machine = &sim.machines[&node];
-        if machine.down || !machine.faults.is_empty() || sim.store.snapshot.nodes[&node].value.marks.is_cordoned() {
+        let is_cordoned = sim.store.snapshot.nodes.get(&node).is_some_and(|node| node.value.marks.is_cordoned());
+        if sim.machines.get(&node).is_some_and(|machine| machine.down || !machine.faults.is_empty() || is_cordoned) {
             self.out.entry(node.clone()).or_insert(sim.now);
         } else if let Some(since) = self.out.remove(&node) {
             self.lost += Period::between(since, sim.now).std();
@@ -98,13 +120,17 @@ impl Timeline {
         let failed = records().filter(|(.., status)| status.phase == Phase::Failed).count();
         let lost = self.out.values().fold(self.lost, |sum, since| sum + Period::between(*since, sim.now).std());
         let out = self.out.keys().map(NodeName::as_str).collect::<Vec<_>>().join(", ");
-        let totals = [
-            ("Restarts", self.restarts.to_string()),
-            ("Reboots", self.reboots.to_string()),
+        let mut totals = vec![("Restarts", self.restarts.to_string()), ("Reboots", self.reboots.to_string())];
+        for (step, name) in Step::BEYOND_REBOOT.into_iter().zip(["Power cycles", "Resets", "Replacements"]) {
+            if sim.policy.all_pools().any(|pool| pool.allows(step)) {
+                totals.push((name, self.later_steps.iter().filter(|taken| **taken == step).count().to_string()));
+            }
+        }
+        totals.extend([
             ("Failed reboot repairs", failed.to_string()),
             ("Node-minutes lost", format!("{:.0}", lost.as_secs_f64() / 60.0)),
             ("Still out of service", if out.is_empty() { "none".into() } else { out }),
-        ];
+        ]);
         writeln!(text, "\nAfter {}:", Period::between(self.start, sim.now)).ok();
         totals.iter().for_each(|(name, total)| text += &format!("  {name:22} {total}\n"));
         text

@@ -26,6 +26,7 @@ async fn request_names_the_machine_and_comes_again_unchanged_after_a_5xx() {
     assert_eq!(first.authorization, Some(format!("Bearer {}", lab.rebooter.token)));
     let want = json!({
         "id": first.key.as_ref().expect("an Idempotency-Key"),
+        "action": "reboot",
         "node": "worker",
         "nodeUid": node["metadata"]["uid"],
         "providerId": "lab://worker",

@@ -346,10 +346,14 @@ spec:
                 nullable: true
                 properties:
                   action:
-                    description: "`drain`, if it is to leave the node drained. Without this, it is a reboot."
+                    description: "The step that it is at: `powerCycle`, `reset`, `replace` or `drain`. Without this, it is a reboot."
                     type: string
                   added:
                     description: A copy of the Node's annotation `nodemend.io/added`, in case the Node loses it.
+                    nullable: true
+                    type: string
+                  approved:
+                    description: The step beyond the reboot that an operator has approved.
                     nullable: true
                     type: string
                   bootId:
@@ -381,6 +385,12 @@ spec:
                   fault:
                     description: The fault that led to it.
                     type: string
+                  fencedUntil:
+                    description: Until when the machine, which is switched off, has the `out-of-service` taint.
+                    format: date-time
+                    nullable: true
+                    pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                    type: string
                   filed:
                     description: >-
                       This failed repair shows on its record, its pool and its Node, so nothing is
@@ -410,6 +420,34 @@ spec:
                     nullable: true
                     pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                     type: string
+                  nextStep:
+                    description: The step that waits for its checks.
+                    nullable: true
+                    properties:
+                      action:
+                        description: "`powerCycle`, `reset` or `replace`."
+                        type: string
+                      awaitsApproval:
+                        description: It waits for `nodemend approve`.
+                        type: boolean
+                      clearSince:
+                        description: Since when the node has shown no fault.
+                        format: date-time
+                        nullable: true
+                        pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                        type: string
+                      follows:
+                        description: How the step before it failed. It is absent if this is the repair's first.
+                        type: string
+                      since:
+                        description: Since when it has waited. An approval starts this again.
+                        format: date-time
+                        pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                        type: string
+                    required:
+                    - action
+                    - since
+                    type: object
                   notReady:
                     description: >-
                       The repair began for an alert on a node that was not Ready, and the node has
@@ -424,7 +462,7 @@ spec:
                         type: string
                     type: object
                   orderedAt:
-                    description: When the reboot was first ordered. `verify.timeout` counts from here.
+                    description: When the present step was first ordered. Its timeout counts from here.
                     format: date-time
                     nullable: true
                     pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
@@ -479,19 +517,19 @@ spec:
                     description: Why the retry that an operator asked for has not begun.
                     type: string
                   stage:
-                    description: "`Marking`, `BeforeDrain`, `Draining`, `Drained`, `Rebooting`, `Verifying`, `BeforeReturn`, `Parked`, `Failed` or `Releasing`. Trust this over `status.phase`, which is kept safe for earlier releases. A controller that finds a stage that it does not know leaves the repair as it is."
+                    description: "`Marking`, `BeforeDrain`, `Draining`, `Drained`, `Rebooting`, `BeforeStep`, `Operating`, `Verifying`, `BeforeReturn`, `Parked`, `Failed` or `Releasing`. Trust this over `status.phase`, which is kept safe for earlier releases. A controller that finds a stage that it does not know leaves the repair as it is."
                     nullable: true
                     type: string
                   status:
                     description: What the record shows.
                     properties:
                       attempts:
-                        description: Each way of rebooting that was tried.
+                        description: Each use of a method.
                         items:
-                          description: The use of one reboot method.
+                          description: The use of one method.
                           properties:
                             actualMethod:
-                              description: "`job`, where that is the method."
+                              description: "`job`, `redfish`, `karpenter` or `clusterApi`, where that is the method."
                               type: string
                             agentStep:
                               description: The last step that the agent announced after it took the order.
@@ -504,6 +542,12 @@ spec:
                               format: date-time
                               pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                               type: string
+                            call:
+                              description: "`powerOff`, `powerOn`, `powerCycle`, `reset` or `replace`. Without this, a reboot was asked for."
+                              type: string
+                            finished:
+                              description: The provider has shown that the operation is over.
+                              type: boolean
                             hard:
                               description: This is the forced reboot that follows an orderly one.
                               type: boolean
@@ -513,7 +557,7 @@ spec:
                                 Job.
                               type: string
                             job:
-                              description: The provider's job that carries out the reboot.
+                              description: The provider's job that carries it out.
                               type: string
                             message:
                               description: The reply, or the cause of the failure.
@@ -1037,8 +1081,8 @@ spec:
         properties:
           spec:
             description: >-
-              The record of one restart, reboot or drain. It outlives its node. Editing or
-              deleting it steers nothing.
+              The record of one restart, or of one repair that marks its node. It outlives
+              its node. Editing or deleting it steers nothing.
             properties:
               action:
                 description: >-
@@ -1054,7 +1098,7 @@ spec:
                   `RebootRequired` for `reboot.whenRequired`.
                 type: string
               lastAction:
-                description: "`Drain`, if the repair is to leave the node drained. Where this is set, it counts instead of `action`."
+                description: "`PowerCycle`, `Reset`, `Replace` or `Drain`, if that is the last step of the repair. Where this is set, it counts instead of `action`."
                 type: string
               node:
                 description: The node's name.
@@ -1079,12 +1123,12 @@ spec:
             nullable: true
             properties:
               attempts:
-                description: Each way of rebooting that was tried.
+                description: Each use of a method.
                 items:
-                  description: The use of one reboot method.
+                  description: The use of one method.
                   properties:
                     actualMethod:
-                      description: "`job`, where that is the method."
+                      description: "`job`, `redfish`, `karpenter` or `clusterApi`, where that is the method."
                       type: string
                     agentStep:
                       description: The last step that the agent announced after it took the order.
@@ -1097,6 +1141,12 @@ spec:
                       format: date-time
                       pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
                       type: string
+                    call:
+                      description: "`powerOff`, `powerOn`, `powerCycle`, `reset` or `replace`. Without this, a reboot was asked for."
+                      type: string
+                    finished:
+                      description: The provider has shown that the operation is over.
+                      type: boolean
                     hard:
                       description: This is the forced reboot that follows an orderly one.
                       type: boolean
@@ -1106,7 +1156,7 @@ spec:
                         Job.
                       type: string
                     job:
-                      description: The provider's job that carries out the reboot.
+                      description: The provider's job that carries it out.
                       type: string
                     message:
                       description: The reply, or the cause of the failure.
@@ -1455,6 +1505,26 @@ spec:
               pool:
                 description: The pool's name, which need not be a valid object name.
                 type: string
+              rebuilds:
+                description: >-
+                  Recent resets and replacements, for the daily limit. Each is entered just
+                  before it is ordered.
+                items:
+                  description: One reset or replacement.
+                  properties:
+                    at:
+                      description: When it was entered.
+                      format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    key:
+                      description: The idempotency key of the step, which begins with the name of its `NodeRepair`.
+                      type: string
+                  required:
+                  - at
+                  - key
+                  type: object
+                type: array
               slot:
                 description: The repair that may mark a node. No timer ever frees this.
                 nullable: true
@@ -1740,11 +1810,11 @@ spec:
         properties:
           spec:
             description: >-
-              Asks for nodes to be drained or rebooted, within nodemend's limits. To cancel
-              it, run `nodemend cancel` or delete it.
+              Asks for nodes to be drained, rebooted or rebuilt, within nodemend's limits. To
+              cancel it, run `nodemend cancel` or delete it.
             properties:
               action:
-                description: "`drain` or `reboot`. A drained node stays out of service until the request is cancelled."
+                description: "`drain`, `reboot`, `powerCycle`, `reset` or `replace`. A drained node stays out of service until the request is cancelled."
                 type: string
               nodes:
                 description: The nodes, by name. Set exactly one of `nodes`, `pool` and `selector`.

@@ -8,9 +8,9 @@ use crate::backtest::coverage::{Coverage, UP};
 use crate::backtest::episode::Ending;
 use crate::backtest::history::History;
 use crate::backtest::replay::BOOT_TAKES;
-use crate::model::fault;
 use crate::model::text::{clip, clock, count, some_of};
 use crate::model::time::Period;
+use crate::model::{Step, fault};
 use crate::policy::Policy;
 
 pub fn warnings(policy: &Policy, cluster: &Cluster, history: &History) -> Vec<String> {
@@ -86,6 +86,9 @@ pub fn assumptions(policy: &Policy, history: &History) -> Vec<String> {
     ];
     if policy.all_pools().any(|pool| pool.dry_run || pool.reboot.approval) {
         assumptions.push("`dryRun` is taken to be off, and each approval to be given at once".into());
+    }
+    if policy.all_pools().any(|pool| Step::BEYOND_REBOOT.into_iter().any(|step| pool.allows(step))) {
+        assumptions.push("`powerCycle`, `reset` and `replace` are taken to be off".into());
     }
     assumptions
 }

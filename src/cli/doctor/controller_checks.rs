@@ -1,24 +1,24 @@
-//! The checks that the controller makes for `doctor`, with its own credentials and network. Nothing is rebooted.
+//! The checks that the controller makes for `doctor`, with its own credentials and network. No step is taken.
 
 use anyhow::Context;
-use futures::future::{join_all, join4};
+use futures::future::{join, join_all, join5};
 use tokio::net::TcpStream;
 
 use super::{finding, ok, problem, route, rules};
 use crate::api::{Finding, Level};
 use crate::k8s::job::{JobError, Jobs};
 use crate::model::text::some_of;
-use crate::model::{CALL_TIMEOUT, HookPoint, LookupError, Method, Target};
+use crate::model::{CALL_TIMEOUT, HookPoint, LookupError, Method, Step, Target};
 use crate::net::outbound;
 use crate::plan::Snapshot;
-use crate::policy::{Endpoint, Hook, JobTemplate, Policy, Reboot};
-use crate::providers;
+use crate::policy::{Endpoint, Hook, JobTemplate, Policy, PoolPolicy};
+use crate::{k8s, providers};
 
-/// The pools that are rebooted in the same way.
+/// The pools that take one step in the same way.
 struct Group<'a> {
-    settings: &'a Reboot,
+    policy: &'a PoolPolicy,
     pools: Vec<String>,
-    /// One of their nodes, to stand for the others.
+    /// One of their nodes, to stand for the others. Its action is the step.
     sample: Target,
     has_agent: bool,
 }
@@ -26,40 +26,53 @@ struct Group<'a> {
 pub struct ControllerChecks<'a> {
     policy: &'a Policy,
     groups: Vec<Group<'a>>,
+    /// One node of each pool that uses the `huawei` method.
+    cce_pools: Vec<(Target, &'a PoolPolicy)>,
     jobs: Jobs,
 }
 
 impl<'a> ControllerChecks<'a> {
     pub fn new(policy: &'a Policy, snapshot: &Snapshot, jobs: Jobs) -> Self {
-        let mut groups: Vec<Group> = Vec::new();
+        let (mut groups, mut cce_pools) = (Vec::<Group>::new(), Vec::<(Target, _)>::new());
         let mut nodes: Vec<_> = snapshot.nodes.iter().filter(|(_, node)| node.value.ineligible.is_none()).collect();
         nodes.sort_by_key(|(_, node)| (node.value.role.is_control_plane(), !node.value.ready));
-        for (name, node) in nodes {
-            let (pool, settings) = (&node.value.pool, &policy.pool(&node.value.pool).reboot);
-            let index = groups.iter().position(|group| group.settings == settings).unwrap_or_else(|| {
-                groups.push(Group {
-                    settings,
-                    pools: Vec::new(),
-                    sample: Target::of(name, &node.value),
-                    has_agent: false,
+        for (name, node) in nodes.into_iter().map(|(name, node)| (name, &node.value)) {
+            let (pool, policy) = (&node.pool, policy.pool(&node.pool));
+            let later_steps = Step::BEYOND_REBOOT.into_iter().filter(|step| policy.allows(*step));
+            for step in [Step::Reboot].into_iter().chain(later_steps) {
+                let is_its = |group: &Group| {
+                    group.sample.action == step
+                        && group.policy.step(step) == policy.step(step)
+                        && group.policy.providers == policy.providers
+                };
+                let index = groups.iter().position(is_its).unwrap_or_else(|| {
+                    groups.push(Group {
+                        policy,
+                        pools: Vec::new(),
+                        sample: Target::of(name, node, step),
+                        has_agent: false,
+                    });
+                    groups.len() - 1
                 });
-                groups.len() - 1
-            });
-            let group = &mut groups[index];
-            group.has_agent |= snapshot.report(name).is_some();
-            if !group.pools.iter().any(|known| *pool == **known) {
-                group.pools.push(pool.to_string());
+                let group = &mut groups[index];
+                group.has_agent |= snapshot.report(name).is_some();
+                if !group.pools.iter().any(|known| *pool == **known) {
+                    group.pools.push(pool.to_string());
+                }
+                let uses_huawei = policy.allows(step) && policy.step(step).methods.contains(&Method::Huawei);
+                if uses_huawei && cce_pools.iter().all(|(sample, _)| sample.pool != *pool) {
+                    cce_pools.push((Target::of(name, node, step), policy));
+                }
             }
         }
-        Self { policy, groups, jobs }
+        Self { policy, groups, cce_pools, jobs }
     }
 
     pub async fn run(self) -> Vec<Finding> {
         let jobs = &self.jobs;
-        let methods = self
-            .groups
-            .iter()
-            .flat_map(|group| group.settings.methods.iter().map(move |method| group.check(*method, jobs)));
+        let methods = self.groups.iter().flat_map(|group| {
+            group.policy.step(group.sample.action).methods.iter().map(move |method| group.check(*method, jobs))
+        });
         let mut hooks = Vec::new();
         for hook in self.policy.all_pools().flat_map(|pool| pool.hooks.all()) {
             if !hooks.contains(&hook) {
@@ -78,34 +91,67 @@ impl<'a> ControllerChecks<'a> {
             .map(|(endpoint, name)| route::check(endpoint, name, self.policy));
         let prometheus = Some(&self.policy.alerts.prometheus).filter(|settings| settings.is_set());
         let rules = prometheus.map(|settings| rules::check(settings, "alerts.prometheus", self.policy));
-        let (methods, hooks, routes, rules) =
-            join4(join_all(methods), join_all(hooks), join_all(routes), join_all(rules)).await;
-        methods.into_iter().chain(hooks).chain(routes.into_iter().chain(rules).flatten()).collect()
+        let volumes = join_all(self.groups.iter().map(|group| group.check_volumes(jobs)));
+        let guards = join(volumes, join_all(self.cce_pools.iter().map(check_cce)));
+        let (methods, (mut volumes, cce), hooks, routes, rules) =
+            join5(join_all(methods), guards, join_all(hooks), join_all(routes), join_all(rules)).await;
+        volumes.dedup();
+        methods
+            .into_iter()
+            .chain(volumes.into_iter().chain(cce).flatten())
+            .chain(hooks)
+            .chain(routes.into_iter().chain(rules).flatten())
+            .collect()
     }
 }
 
 impl Group<'_> {
     async fn check(&self, method: Method, jobs: &Jobs) -> Finding {
-        let node = &self.sample.node;
+        let (node, step) = (&self.sample.node, self.sample.action);
+        let settings = self.policy.step(step);
         let result = match method {
             Method::Agent if self.has_agent => Ok("agents are there to take the order".into()),
             Method::Agent => Err("no agent has reported".into()),
             Method::Webhook => {
-                let connected = check_port(&self.settings.webhook, "reboot.webhook.url").await;
-                connected.map(|()| "its port is open; only a reboot would prove its token".into())
+                let connected = check_port(settings.webhook, &format!("{step}.webhook.url")).await;
+                connected.map(|()| format!("its port is open; only a {} would prove its token", step.noun()))
             }
-            Method::Job => check_template(&self.settings.job, jobs).await,
-            Method::Huawei | Method::Aws => match providers::locate(method, &self.sample, self.settings, jobs).await {
-                Ok(instance) => Ok(format!("{node} is the running instance {instance}")),
+            Method::Job => check_template(settings.job, jobs).await,
+            _ => match providers::locate(method, &self.sample, self.policy, jobs).await {
+                Ok(instance) if step == Step::Reboot => Ok(format!("{node} is the running instance {instance}")),
+                Ok(instance) => Ok(format!("{node} is {instance}, which could be {}", step.participle())),
                 Err(LookupError::Hypernode) => Ok(format!("the keys work, and {node} is part of a hypernode")),
                 Err(LookupError::Other(why)) => Err(format!("for {node}: {why}")),
             },
         };
-        let (check, pools) = (format!("method {method}"), some_of(&self.pools));
-        let level = if self.settings.enabled { Level::Problem } else { Level::Note };
+        let check = if step == Step::Reboot { format!("method {method}") } else { format!("{step} by {method}") };
+        let (level, pools) = (if settings.enabled { Level::Problem } else { Level::Note }, some_of(&self.pools));
         match result {
             Ok(message) => ok(&check, format!("in {pools}: {message}")),
-            Err(why) => finding(level, &check, format!("in {pools}: {why}"), "fix that, or change reboot.methods"),
+            Err(why) => {
+                finding(level, &check, format!("in {pools}: {why}"), format!("fix that, or change {step}.methods"))
+            }
+        }
+    }
+
+    /// A step that may destroy data is held for as long as the volumes cannot be read.
+    async fn check_volumes(&self, jobs: &Jobs) -> Option<Finding> {
+        if !self.policy.destroys_data(self.sample.action) {
+            return None;
+        }
+        let why = k8s::find_local_volumes(&jobs.client, &self.sample.node).await.err()?;
+        Some(problem("local volumes", why, "let the controller list persistentvolumes"))
+    }
+}
+
+/// Two repairers would undo each other's work.
+async fn check_cce((sample, policy): &(Target, &PoolPolicy)) -> Option<Finding> {
+    let (check, pool) = ("CCE's self-healing", &sample.pool);
+    match providers::cce_heals_itself(sample, policy).await {
+        Ok(false) => None,
+        Ok(true) => Some(problem(check, format!("it is on in pool {pool}"), "switch it off there, or pause that pool")),
+        Err(why) => {
+            Some(finding(Level::Note, check, format!("in {pool}: {why}"), "see in CCE's console that it is off"))
         }
     }
 }

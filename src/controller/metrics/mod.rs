@@ -22,8 +22,6 @@ use crate::plan::pause::Scope;
 use crate::policy::PoolPolicy;
 
 const RESTART: &str = "restart";
-const REBOOT: &str = "reboot";
-const DRAIN: &str = "drain";
 const RESULTS: [&str; 6] = ["taken", "ignored", "truncated", "malformed", "unauthorized", "unavailable"];
 /// Each timed step, with the entries of a repair's timeline that begin and end it.
 const STEPS: [(&str, Transition, Transition); 3] = [
@@ -107,7 +105,7 @@ impl Metrics {
         let seconds = |from, to| Period::between(from, to).std().as_secs_f64();
         // A node that is left drained has not recovered, and one that was only asked for had nothing to recover from.
         let is_by_fault = ![&*REQUESTED, &*REBOOT_REQUIRED].contains(&&spec.fault);
-        if status.phase == Phase::Succeeded && action != DRAIN && is_by_fault {
+        if status.phase == Phase::Succeeded && spec.step() != Step::Drain && is_by_fault {
             self.recovery
                 .with_label_values(&[spec.fault.as_str(), action])
                 .observe(seconds(status.fault_since, ended_at));
@@ -123,8 +121,17 @@ impl Metrics {
 fn action_label(spec: &NodeRepairSpec) -> &'static str {
     match spec.action {
         Action::Restart => RESTART,
-        Action::Reboot if spec.last_action.is_empty() => REBOOT,
-        Action::Reboot => DRAIN,
+        Action::Reboot => step_label(spec.step()),
+    }
+}
+
+fn step_label(step: Step) -> &'static str {
+    match step {
+        Step::Reboot => "reboot",
+        Step::PowerCycle => "power_cycle",
+        Step::Reset => "reset",
+        Step::Replace => "replace",
+        Step::Drain => "drain",
     }
 }
 
@@ -132,10 +139,9 @@ fn action_label(spec: &NodeRepairSpec) -> &'static str {
 fn actions(policy: &PoolPolicy) -> impl Iterator<Item = (&FaultName, &'static str)> {
     policy.faults.iter().filter(|(_, fault)| fault.enabled).flat_map(|(name, fault)| {
         let restart = fault.restart_after.0.map(|_| RESTART);
-        let steps = fault.steps.iter().filter(|_| fault.reboot_after.0.is_some()).map(|step| match step {
-            Step::Reboot => REBOOT,
-            Step::Drain => DRAIN,
-        });
+        let has_series =
+            |step: &Step| fault.reboot_after.0.is_some() && (*step == Step::Reboot || policy.allows(*step));
+        let steps = fault.steps.iter().copied().filter(has_series).map(step_label);
         restart.into_iter().chain(steps).map(move |action| (name, action))
     })
 }
@@ -163,6 +169,7 @@ pub fn render(context: &Context) -> Result<String> {
             pool_gauges(&cache, &mut page);
             cluster_gauges(&cache, &mut page);
             node_gauges(&cache, &mut page);
+            repair_gauge(&cache, &mut page);
         }
     }
     TextEncoder.encode_utf8(&metrics.registry.gather(), &mut page).map(|()| page)
@@ -173,7 +180,7 @@ fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
     let mut total = Family::new(["action", "fault", "outcome", "pool"]);
     for pool in cache.snapshot.pools.values().map(|pool| &pool.value.pool) {
         for (fault, action) in actions(cache.policy.pool(pool)) {
-            if action != DRAIN {
+            if action != step_label(Step::Drain) {
                 metrics.recovery.with_label_values(&[fault.as_str(), action]);
             }
             let called_off = if action == RESTART { Phase::Skipped } else { Phase::Cancelled };
@@ -182,11 +189,11 @@ fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
             }
         }
         // The alert on a failure sees the first one only if its series was there before.
-        let reboot = &cache.policy.pool(pool).reboot;
-        for (fault, is_on) in [(&*REQUESTED, reboot.enabled), (&*REBOOT_REQUIRED, reboot.when_required.enabled)] {
-            if is_on {
-                total.add([REBOOT, fault, outcome_label(Phase::Failed), pool], 0);
-            }
+        let policy = cache.policy.pool(pool);
+        let on_request = [Step::Reboot].into_iter().chain(Step::BEYOND_REBOOT).filter(|step| policy.allows(*step));
+        let for_the_file = policy.reboot.when_required.enabled.then_some((Step::Reboot, &*REBOOT_REQUIRED));
+        for (step, fault) in on_request.map(|step| (step, &*REQUESTED)).chain(for_the_file) {
+            total.add([step_label(step), fault, outcome_label(Phase::Failed), pool], 0);
         }
     }
     for ((pool, fault, action, phase), ended) in &*outcomes {
@@ -236,13 +243,17 @@ fn pool_gauges(cache: &Cache, page: &mut String) {
         }
     }
     let repairs = cache.snapshot.healths.values().flat_map(|health| &health.value.spec.repair);
-    for repair in repairs.filter(|repair| repair.status.phase.is_active()) {
+    for repair in repairs.filter(|repair| repair.status.phase.is_active() && repair.awaited_approval().is_none()) {
         in_progress.add([repair.status.phase.into(), &repair.pool], 1);
     }
     open.write_gauge(page, "nodemend_faults_open", "Open faults.");
     waiting.write_gauge(page, "nodemend_faults_waiting", "Open faults that are not being acted on.");
     by_node.write_gauge(page, "nodemend_node_waiting", "1 for each fault that waits.");
-    in_progress.write_gauge(page, "nodemend_repairs_in_progress", "Reboot repairs under way.");
+    in_progress.write_gauge(
+        page,
+        "nodemend_repairs_in_progress",
+        "Repairs under way, other than restarts and those that wait for an approval.",
+    );
     blocked.write_gauge(page, "nodemend_pool_blocked", "1 while a failed repair blocks the pool.");
 }
 
@@ -259,6 +270,19 @@ fn node_gauges(cache: &Cache, page: &mut String) {
     }
     required.write_gauge(page, "nodemend_nodes_reboot_required", "Nodes that have the file of reboot.whenRequired.");
     cordoned.write_gauge(page, "nodemend_nodes_cordoned", "Nodes that are cordoned early or left drained.");
+}
+
+fn repair_gauge(cache: &Cache, page: &mut String) {
+    let mut gauge = Family::new(["action", "fault", "node", "phase", "pool"]);
+    for (node, health) in &cache.snapshot.healths {
+        let Some(repair) = &health.value.spec.repair else { continue };
+        let (step, phase) = match repair.awaited_approval() {
+            Some(step) => (step, "AwaitingApproval"),
+            None => (repair.action, repair.status.phase.into()),
+        };
+        gauge.add([step_label(step), &repair.fault, node, phase, &repair.pool], 1);
+    }
+    gauge.write_gauge(page, "nodemend_node_repair", "1 for each node that a repair holds.");
 }
 
 fn cluster_gauges(cache: &Cache, page: &mut String) {

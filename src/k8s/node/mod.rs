@@ -44,6 +44,7 @@ struct Status {
     allocatable: Labels,
     conditions: Vec<NodeCondition>,
     node_info: Info,
+    volumes_attached: Vec<serde::de::IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -119,6 +120,8 @@ impl Kind for NodeObject {
             ready: ready.is_some_and(|ready| ready.status == "True"),
             ready_changed_at: ready.and_then(|ready| ready.last_transition_time),
             role: signals::role(policy, &labels),
+            keeps_data: signals::keeps_data(&labels),
+            has_attached_volumes: !status.volumes_attached.is_empty(),
             ineligible: signals::ineligibility(policy, &labels),
             taken_by: being_deleted.or(signals::other_controller(policy, &annotations, &spec.taints)).map(Box::from),
             conditions: status.conditions.iter().flat_map(|it| it.as_faults(policy, pool_policy)).collect(),

@@ -6,7 +6,7 @@ use super::{Cause, Question};
 use crate::api::{NodeHealthSpec, RepairPoolSpec};
 use crate::model::text::clock;
 use crate::model::time::Period;
-use crate::model::{Likeness, Reason, Step};
+use crate::model::{Likeness, Reason, Repair, Step};
 use crate::plan::draft::Blocked;
 use crate::plan::repair::deadline;
 use crate::plan::requests::Requester;
@@ -39,9 +39,10 @@ fn records<'a>(&Question { node, spec, .. }: &Question<'a>) -> impl Iterator<Ite
     node.context.absent.iter().copied().filter(is_same).chain([spec])
 }
 
-/// A repair can fail just after its last request, and its retry must not strike the machine while that boots.
+/// A step can fail just after its last request. Neither a retry nor the next step may strike the machine while it boots.
 pub(super) fn last_request_is_over(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
-    match repair.and_then(|failed| deadline::for_the_last_request(node, failed)) {
+    let has_failed = |repair: &&Repair| repair.failure().is_some() || repair.next_step().is_some();
+    match repair.filter(has_failed).and_then(|failed| deadline::for_the_last_request(node, failed)) {
         Some(until) if !node.due(until) => {
             let message = format!("the machine may be booting; its reboot.methodTimeout ends at {}", clock(until));
             Err(Blocked::because(Reason::Cooldown, message))
@@ -118,9 +119,11 @@ pub(super) fn approved(question: &Question) -> Result<(), Blocked> {
     let covered = match question.cause {
         Cause::Fault(fault) => spec.approved_at.is_some_and(|at| at >= fault.since),
         Cause::Request(by) => spec.requests.as_ref().is_some_and(|it| it.approved == by.approval(node.facts)),
-        Cause::Cleared | Cause::NeedsNoFault => true,
+        Cause::Cleared | Cause::NeedsNoFault | Cause::NotBack => true,
     };
-    if covered || question.action != Step::Reboot || !node.policy.reboot.approval || node.policy.dry_run {
+    // A later step must not be a way round this approval either. One that asks for its own needs no other.
+    let has_its_own = question.action.is_beyond_reboot() && node.policy.step(question.action).approval;
+    if covered || has_its_own || question.action == Step::Drain || !node.policy.reboot.approval || node.policy.dry_run {
         return Ok(());
     }
     let message = format!("reboot.approval is on; `nodemend approve {}` lets it go ahead", node.name);

@@ -8,6 +8,7 @@ mod limits;
 mod node;
 mod readiness;
 mod request;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +17,7 @@ pub use self::node::{check_eligible, check_no_other_owner, check_step_allowed, s
 use self::{Checkpoint::*, IfRepairing::*};
 use super::draft::Blocked;
 use super::requests::Requester;
-use super::{NodeView, Slots};
+use super::{NodeView, Slots, methods};
 use crate::api::{NodeHealthSpec, OpenFault};
 use crate::model::{FaultName, Repair, Step};
 
@@ -34,7 +35,8 @@ pub(super) enum Checkpoint {
     Mark,
     /// Before each eviction and each call of a `beforeDrain` hook, and for as long as a `NoExecute` taint stands.
     Evict,
-    /// Before each reboot request, and for as long as the agent has an order.
+    /// Before each request to a method, and for as long as the agent has an order. Only the request that switches a
+    /// machine on again needs no check.
     Send,
     /// Before the marks go back on a machine whose Node was deleted and has registered again.
     MarkAgain,
@@ -73,6 +75,7 @@ const TABLE: &[Row] = &[
     row("The node is not bare metal or excluded",            Cancel,         node::eligible,                 &[Consider, Cordon, KeepCordon, Admit, Mark, Evict, Send, MarkAgain]),
     row("The unit behind the fault is not masked",           Cancel,         node::unit_not_masked,          &[Consider, Cordon, KeepCordon, Admit, Mark, Evict, Send]),
     row("The action is on for the pool and the fault",       Cancel,         node::action_allowed,           EVERY_REBOOT_STEP),
+    row("No control-plane node is reset or replaced",        Cancel,         steps::spares_control_plane,    EVERY_REBOOT_STEP),
     row("No other tool or person has the node",              Cancel,         node::no_other_owner,           &[Restart, Cordon, Admit, Mark, Evict, Send, MarkAgain]),
     row("Nothing is paused",                                 Cancel,         node::not_paused,               &[Restart, Cordon, KeepCordon, Admit, Mark, Evict, Send, MarkAgain]),
     row("The pool's and the cluster's objects can be read",  Hold,           node::pauses_known,             &[Restart, Cordon, Admit, Mark, Evict, Send, MarkAgain]),
@@ -83,15 +86,17 @@ const TABLE: &[Row] = &[
     row("The node has not just joined or booted",            Hold,           node::past_startup_grace,       &[Restart, Cordon, Admit]),
     row("The cluster's version is supported",                Hold,           cluster::version_supported,     EVERY_REBOOT_STEP),
     row("The control plane can spare the node",              Hold,           control_plane::can_spare_node,  &[Cordon, Admit, Mark, Evict, Send]),
-    row("A reboot method can work",                          Hold,           readiness::has_a_method,        EVERY_REBOOT_STEP),
+    row("A method for the step can work",                    Hold,           readiness::has_a_method,        EVERY_REBOOT_STEP),
     row("The breaker is closed",                             Hold,           cluster::breaker_closed,        &[Cordon, KeepCordon, Admit, Mark, Evict, Send]),
     row("The fault is not open on too many nodes",           Hold,           cluster::not_widespread,        &[Cordon, KeepCordon]),
     row("Alertmanager has just been asked for silences",     Hold,           cluster::silences_known,        &[Cordon, Admit, Mark, Evict, Send]),
-    row("The failed repair's last request has had its time", Hold,           limits::last_request_is_over,   &[Admit]),
+    row("The last request has had its time",                 Hold,           limits::last_request_is_over,   &[Admit, Send]),
     row("The machine is within its daily limit",             Hold,           limits::within_daily_limit,     &[Admit]),
     row("The machine's cooldown is over",                    Hold,           limits::cooled_down,            &[Admit]),
     row("No other node's failed repair blocks the pool",     Hold,           limits::pool_not_blocked,       EVERY_REBOOT_STEP),
     row("The pool is within its daily limit of failures",    Hold,           limits::pool_within_daily_limit, &[Admit]),
+    row("No other node of the pool waits for an approval",   Hold,           steps::no_approval_is_awaited,  &[Admit]),
+    row("The pool is within its daily limit of rebuilds",    GiveUp,         steps::within_rebuild_limit,    &[Admit, Send]),
     row("The agent does not dispute the fault",              Hold,           readiness::not_disputed,        &[Cordon, KeepCordon, Admit, Mark, Evict, Send]),
     row("A reboot window is open",                           Hold,           limits::in_window,              &[Admit]),
     row("The reboot is approved, if it has to be",           Hold,           limits::approved,               &[Admit]),
@@ -99,10 +104,15 @@ const TABLE: &[Row] = &[
     row("A pool slot and a cluster slot are free",           Hold,           limits::slots_free,             &[Admit]),
     row("The fault has had its restart and its threshold",   Hold,           readiness::past_threshold,      &[Mark, Evict, Send]),
     row("The fault has a fresh witness",                     Hold,           readiness::witnessed,           &[Cordon, Admit, Mark, Send]),
+    row("A node that has not come back is alone in that",    Hold,           steps::has_not_come_back,       &[Send]),
     row("An agent that a request relies on answers",         Hold,           request::agent_answers,         &[Admit]),
     row("No blocking pod runs on the node",                  Hold,           readiness::no_blocking_pod,     EVERY_REBOOT_STEP),
     row("A request takes down no pod that has a budget",     GiveUp,         request::breaks_no_budget,      &[Send]),
     row("Each method has looked up what it needs",           Hold,           readiness::instances_known,     EVERY_REBOOT_STEP),
+    row("No other Node names the same machine",              Hold,           steps::machine_is_its_own,      &[Send]),
+    row("A later step is approved, if it has to be",         Hold,           steps::approved,                &[Send]),
+    row("The machine and its volumes were just looked up",   Hold,           steps::looked_up_afresh,        &[Send]),
+    row("The pool has counted the rebuild",                  Hold,           steps::rebuild_is_counted,      &[Send]),
 ];
 
 const fn row(
@@ -124,6 +134,8 @@ pub(super) enum Cause<'a> {
     Cleared,
     /// No open fault is needed. An operator asked for the repair, or the node is not Ready and its alert cannot show it.
     NeedsNoFault,
+    /// This is only for a step beyond the reboot. The node is not Ready, and nothing on it can report a fault.
+    NotBack,
 }
 
 /// May this be done to this node, for this cause?
@@ -145,9 +157,9 @@ pub(super) struct Question<'a> {
 impl<'a> Question<'a> {
     pub fn new(at: Checkpoint, node: &'a NodeView<'a>, spec: &'a NodeHealthSpec, cause: Cause<'a>) -> Self {
         let action = match cause {
-            Cause::Fault(fault) => node.policy.first_step(&fault.name).unwrap_or(Step::Reboot),
+            Cause::Fault(fault) => methods::first_step(node, &fault.name),
             Cause::Request(requester) => requester.action(),
-            Cause::Cleared | Cause::NeedsNoFault => Step::Reboot,
+            Cause::Cleared | Cause::NeedsNoFault | Cause::NotBack => Step::Reboot,
         };
         Self { at, node, spec, cause, action, repair: None, slots: None }
     }
@@ -159,7 +171,8 @@ impl<'a> Question<'a> {
         cause: Cause<'a>,
         repair: &'a Repair,
     ) -> Self {
-        Self { at, node, spec, cause, action: repair.action, repair: Some(repair), slots: None }
+        let action = repair.next_step().map_or(repair.action, |next| next.action);
+        Self { at, node, spec, cause, action, repair: Some(repair), slots: None }
     }
 
     fn requester(&self) -> Option<Requester<'a>> {

@@ -49,7 +49,8 @@ pub fn check_step_allowed(policy: &Policy, pool: &PoolName, step: Step) -> Resul
         return Ok(());
     }
     let pool = policy.pool_entry(pool).map_or(pool, |(key, _)| key);
-    Err(Wait::new(Reason::RebootDisabled, format!("reboots are off; set pools.{pool}.reboot.enabled to true")))
+    let message = format!("{}s are off; set pools.{pool}.{step}.enabled to true", step.noun());
+    Err(Wait::new(Reason::RebootDisabled, message))
 }
 
 /// The node's present pool, and the one that its repair began in.
@@ -65,7 +66,7 @@ pub(super) fn action_allowed(question: &Question) -> Result<(), Blocked> {
     for pool in pools(question) {
         check_step_allowed(node.context.policy, pool, action).map_err(|wait| Blocked::from(wait).for_the_pool())?;
         if node.context.policy.pool(pool).dry_run && !is_rehearsal {
-            let message = format!("the node would have been {action}ed; set dryRun to false");
+            let message = format!("the node would have been {}; set dryRun to false", action.participle());
             return Err(Blocked::because(Reason::DryRun, message));
         }
     }

@@ -1,6 +1,8 @@
 //! Checks that the fault is real, and that all is known and in place for a reboot.
 
-use super::{Cause, Question};
+use jiff::Timestamp;
+
+use super::{Cause, Question, steps};
 use crate::model::{LookupError, Method, Pod, Reason, Stage, Step};
 use crate::plan::draft::{Blocked, Need};
 use crate::plan::repair::resolved;
@@ -17,7 +19,7 @@ pub(super) fn trouble_is_over(question: &Question) -> Result<(), Blocked> {
 pub(super) fn fault_open(question: &Question) -> Result<(), Blocked> {
     match question.cause {
         Cause::Cleared => Err(Blocked::because(Reason::BelowThreshold, "the fault cleared before the reboot")),
-        Cause::Fault(_) | Cause::Request(_) | Cause::NeedsNoFault => Ok(()),
+        Cause::Fault(_) | Cause::Request(_) | Cause::NeedsNoFault | Cause::NotBack => Ok(()),
     }
 }
 
@@ -26,7 +28,8 @@ pub(super) fn not_disputed(question: &Question) -> Result<(), Blocked> {
 }
 
 pub(super) fn witnessed(question: &Question) -> Result<(), Blocked> {
-    question.fault().map_or(Ok(()), |fault| witness::check_witnessed(question.node, &fault.name))
+    let Some(fault) = question.fault() else { return Ok(()) };
+    witness::check_witnessed(question.node, &fault.name, steps::evidence_counts_from(question))
 }
 
 /// A fault that cleared and came back during the repair starts afresh.
@@ -48,30 +51,32 @@ pub(super) fn past_threshold(question: &Question) -> Result<(), Blocked> {
 
 /// A node is not drained if it cannot be rebooted, or if its reboot could not be seen.
 pub(super) fn has_a_method(question: &Question) -> Result<(), Blocked> {
-    let Question { node, repair, .. } = question;
-    if question.action == Step::Drain {
+    let &Question { node, repair, action, .. } = question;
+    if action == Step::Drain {
         return Ok(());
     }
     if node.facts.boot_id.is_empty() {
         let message = "the node reports no boot ID, so a reboot could not be verified";
         return Err(Blocked::because(Reason::NoRebootMethod, message));
     }
-    let all = &node.policy.reboot.methods;
-    let finds_hypernode =
-        |method: &&Method| methods::lookup(node, **method).is_some_and(|it| it.instance == Err(LookupError::Hypernode));
+    let all = node.policy.step(action).methods;
+    let finds_hypernode = |method: &&Method| {
+        methods::lookup(node, action, **method).is_some_and(|it| it.instance == Err(LookupError::Hypernode))
+    };
     if let Some(method) = all.iter().find(finds_hypernode) {
         let message = format!("{method} shows it to be part of a hypernode, so a person has to fix it");
         return Err(Blocked::because(Reason::Hypernode, message));
     }
-    // Once the reboot is ordered, a method that cannot work is recorded as skipped, and the repair fails if all are.
-    if repair.is_some_and(|repair| matches!(repair.stage, Stage::Rebooting { .. })) {
+    // Once the step is ordered, a method that cannot work is recorded as skipped, and the repair fails if all are.
+    if repair.is_some_and(|repair| matches!(repair.stage, Stage::Rebooting { .. } | Stage::Operating { .. })) {
         return Ok(());
     }
     let fault = repair.map_or(question.fault_name(), |repair| &repair.fault);
-    let obstacle = |method: &Method| methods::usable(node, *method, fault).err().map(|why| format!("{method}: {why}"));
+    let obstacle =
+        |method: &Method| methods::usable(node, action, *method, fault).err().map(|why| format!("{method}: {why}"));
     let Some(obstacles) = all.iter().map(obstacle).collect::<Option<Vec<_>>>() else { return Ok(()) };
-    let message = format!("none of reboot.methods can work ({}); fix one, or add another", obstacles.join("; "));
-    Err(Blocked::because(Reason::NoRebootMethod, message).needing(methods::lookups_due(node)))
+    let message = format!("none of {action}.methods can work ({}); fix one, or add another", obstacles.join("; "));
+    Err(Blocked::because(Reason::NoRebootMethod, message).needing(methods::lookups_due(node, action)))
 }
 
 pub(super) fn no_blocking_pod(&Question { node, .. }: &Question) -> Result<(), Blocked> {
@@ -94,6 +99,6 @@ fn matches(rule: &BlockingPods, pod: &Pod) -> bool {
 
 /// The clouds are asked only when it is the node's turn, so that a storm of faults is no storm of requests.
 pub(super) fn instances_known(&Question { node, action, .. }: &Question) -> Result<(), Blocked> {
-    let missing = methods::missing_lookups(node);
-    if missing.is_empty() || action == Step::Drain { Ok(()) } else { Err(Blocked::for_a_moment().needing(missing)) }
+    let missing = methods::missing_lookups(node, action, Timestamp::MIN);
+    if missing.is_empty() { Ok(()) } else { Err(Blocked::for_a_moment().needing(missing)) }
 }

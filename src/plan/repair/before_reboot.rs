@@ -1,7 +1,7 @@
 //! The stages before the reboot. Each runs the table of checks on every pass, and can be held or cancelled.
 
 use super::hooks::{self, Hooks};
-use super::{Next, check, count_in_daily_limit, deadline, drain as draining, marks, pods, reboot};
+use super::{Next, check, count_in_daily_limit, deadline, drain as draining, marks, next_step, pods, reboot};
 use crate::model::text::clock;
 use crate::model::time::Period;
 use crate::model::{HookPoint, Pace, Repair, Stage, Step, Transition, Uid};
@@ -20,7 +20,7 @@ enum Allowed {
 pub(super) fn mark(node: &NodeView, draft: &mut Draft, repair: &mut Repair, pace: Pace) -> Next {
     if marks::have_landed(node, repair) {
         let purpose = match repair.request {
-            Some(_) => format!("a requested {}", repair.action),
+            Some(_) => format!("a requested {}", repair.action.noun()),
             None => format!("repair of {}", repair.fault),
         };
         let message = format!("marked for {purpose}; pods to evict: {}", repair.status.pods.len());
@@ -94,6 +94,9 @@ pub(super) fn order_reboot(node: &NodeView, draft: &mut Draft, repair: &mut Repa
     if repair.action == Step::Drain {
         return Next::Park("the node is left drained".into());
     }
+    if repair.action.is_beyond_reboot() {
+        return next_step::enter(node, repair.action, String::new());
+    }
     match allowed(Checkpoint::Send, node, draft, repair, pace) {
         Allowed::GoOn => {
             count_in_daily_limit(&mut draft.spec, repair, node.now());
@@ -108,7 +111,7 @@ pub(super) fn order_reboot(node: &NodeView, draft: &mut Draft, repair: &mut Repa
 fn allowed(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &mut Repair, pace: Pace) -> Allowed {
     let now = node.now();
     draft.needs.insert(Need::Pods);
-    draft.needs.extend(methods::lookups_due(node));
+    draft.needs.extend(methods::lookups_due(node, repair.action));
     let refusal = check(at, node, draft, repair).err();
     let interrupted = refusal.as_ref().is_some_and(|refusal| refusal.if_repairing == IfRepairing::Interrupt);
     if node.has_rebooted(repair) && !interrupted && repair.action == Step::Reboot {

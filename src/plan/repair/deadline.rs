@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
-use crate::model::{Attempt, HookState, Method, Pace, Repair};
+use crate::model::{Attempt, HookState, Method, NextStep, Pace, Repair, Step};
 use crate::plan::view::ANSWER_WITHIN;
 use crate::plan::{NodeView, PlanContext};
 use crate::policy::PoolPolicy;
@@ -34,6 +34,12 @@ pub fn for_a_standstill(policy: &PoolPolicy, pace: Pace) -> Option<Timestamp> {
     }
 }
 
+/// By this time a step beyond the reboot is ordered or given up.
+pub fn for_the_next_step(policy: &PoolPolicy, next: &NextStep) -> Timestamp {
+    let checks_take = policy.drain.max_timeout + policy.reboot.method_timeout;
+    next.since + if next.awaits_approval { Period::DAY } else { checks_take }
+}
+
 /// When the attempt's time is up.
 pub fn for_the_method(node: &NodeView, attempt: &Attempt) -> Timestamp {
     last_act(node, attempt) + node.policy.reboot.method_timeout
@@ -54,13 +60,13 @@ fn last_act(node: &NodeView, attempt: &Attempt) -> Timestamp {
     if announces { last_heard } else { last_heard + node.policy.reboot.method_timeout }
 }
 
-/// Until when a request of this failed repair may still be rebooting the machine.
+/// Until when a request of the step that has failed may still be rebooting the machine.
 pub fn for_the_last_request(node: &NodeView, failed: &Repair) -> Option<Timestamp> {
     // The requests of a repair that was rebuilt from its marks are not known. The last may have gone out just before.
     if failed.is_rebuilt() {
         return Some(failed.status.started_at + node.policy.reboot.method_timeout);
     }
-    let unanswered = failed.status.attempts.iter().filter(|it| it.may_have_acted() && !node.has_rebooted(failed));
+    let unanswered = failed.attempts().filter(|it| it.may_have_acted() && !node.has_rebooted(failed));
     unanswered.map(|attempt| for_the_method(node, attempt)).max()
 }
 
@@ -71,8 +77,8 @@ pub fn listening_time(context: &PlanContext, policy: &PoolPolicy) -> Period {
 
 /// By this time the node must be back and show no fault. A controller that took over meanwhile listens before it judges,
 /// because the node may have recovered while nobody could hear it.
-pub fn for_recovery(context: &PlanContext, policy: &PoolPolicy, ordered_at: Timestamp) -> Timestamp {
-    let deadline = ordered_at + policy.verify.timeout;
+pub fn for_recovery(context: &PlanContext, policy: &PoolPolicy, step: Step, ordered_at: Timestamp) -> Timestamp {
+    let deadline = ordered_at + policy.step(step).timeout;
     match context.snapshot.leading_since {
         took_over if took_over > ordered_at => deadline.max(took_over + listening_time(context, policy)),
         _ => deadline,
@@ -92,8 +98,8 @@ pub fn for_the_proof(
     context: &PlanContext,
     policy: &PoolPolicy,
     quiet_time: Period,
-    ordered_at: Timestamp,
+    recovery_deadline: Timestamp,
 ) -> Timestamp {
     let longest_wait = quiet_time.max(policy.verify.stable_for);
-    for_recovery(context, policy, ordered_at) + longest_wait + listening_time(context, policy) + ANSWER_WITHIN
+    recovery_deadline + longest_wait + listening_time(context, policy) + ANSWER_WITHIN
 }

@@ -1,4 +1,4 @@
-//! Runs the hooks of one point in their order. A hook is called only once its run is stored, and runs once in a repair.
+//! Runs the hooks of one point in their order. A hook is called only once its run is stored, and runs once for a step.
 
 use super::marks;
 use super::send::target;
@@ -73,13 +73,14 @@ fn describe_failure(run: &HookRun) -> String {
 }
 
 fn begin(point: HookPoint, hook: &Hook, node: &NodeView, repair: &mut Repair) {
+    let key = repair.action.key(&repair.id);
     let run = HookRun {
         point,
         name: hook.name.clone(),
         state: HookState::Running,
         started_at: node.now(),
         ended_at: None,
-        job: hook.job.is_set().then(|| JobName::of_hook(&hook.job.namespace, &repair.id, point, &hook.name)),
+        job: hook.job.is_set().then(|| JobName::of_hook(&hook.job.namespace, &key, point, &hook.name)),
         job_seen: false,
         message: String::new(),
     };
@@ -91,7 +92,7 @@ fn follow(index: usize, hook: &Hook, node: &NodeView, draft: &mut Draft, repair:
     let target = target(node, repair);
     let run = &mut repair.status.hooks[index];
     let is_about_it =
-        |call: &HookCall| call.target.id == target.id && call.run.point == run.point && call.run.name == run.name;
+        |call: &HookCall| call.target.key() == target.key() && call.run.point == run.point && call.run.name == run.name;
     let last = node.context.snapshot.hook_replies.get(node.name).filter(|(call, _)| is_about_it(call));
     if let Some((call, status)) = last {
         run.job_seen |= status.job_seen;

@@ -107,6 +107,7 @@ pub fn keep_in_step(node: &NodeView, draft: &mut Draft, repair: &mut Repair) {
     if marks.repair.is_none() {
         marks.holds.extend(marks.added.0.keys().filter(|hold| **hold != Hold::Cordon));
     }
+    marks.set_fence(matches!(repair.stage, Stage::Operating { fenced_until: Some(until), .. } if !node.due(until)));
     // A replica with an old view of the repair must not bring back a taint that evicts.
     write(node, draft, for_stage(marks, repair), WriteOptions::confirming(Key::Health(node.name.clone())));
 }
@@ -137,6 +138,7 @@ pub fn without_early_cordon(mut marks: Marks) -> Marks {
 fn taken_off(mut marks: Marks) -> Marks {
     give_back(&mut marks, |_| true);
     marks.taints.retain(|taint| taint.key != TAINT);
+    marks.set_fence(false);
     Marks { state: None, repair: None, ..marks }
 }
 

@@ -9,6 +9,9 @@ mod drain;
 mod failed;
 pub mod hooks;
 pub mod marks;
+mod next_step;
+mod operate;
+pub mod operation;
 mod parked;
 pub mod pods;
 mod reboot;
@@ -35,6 +38,8 @@ enum Next {
     /// The node is left drained.
     Park(String),
     Fail(String),
+    /// The step has not cured the node. The repair goes on to its next step, and fails if it has none.
+    FailStep(String),
     /// A check has called it off, and keeps the node from beginning again. A request goes on once that check passes.
     Cancel(String),
     /// It cannot go on, and the node goes back into service. A request fails, since another try would go no better.
@@ -76,6 +81,10 @@ pub fn advance(node: &NodeView, draft: &mut Draft) {
         Stage::Draining { pace, recent_pods } => before_reboot::drain(node, draft, &mut repair, pace, recent_pods),
         Stage::Drained { pace } => before_reboot::order_reboot(node, draft, &mut repair, pace),
         Stage::Rebooting { ordered_at } => reboot::await_boot(node, draft, &mut repair, ordered_at),
+        Stage::BeforeStep(next) => next_step::await_checks(node, draft, &mut repair, next),
+        Stage::Operating { ordered_at, fenced_until } => {
+            operate::await_end(node, draft, &mut repair, ordered_at, fenced_until)
+        }
         Stage::Verifying { ordered_at, clear_since } => {
             verify::verify(node, draft, &mut repair, ordered_at, clear_since)
         }
@@ -101,10 +110,7 @@ fn apply(node: &NodeView, draft: &mut Draft, repair: &mut Repair, next: Next) {
     if let (Some(served), Next::GiveUp(_) | Next::Interrupt(_)) = (&mut repair.request, &next) {
         served.given_up = true;
     }
-    let failure = |cause: &str| match repair.request {
-        Some(_) => format!("the requested {} failed: {cause}", repair.action),
-        None => format!("{}: {cause}", failure_prefix(&repair.fault)),
-    };
+    let failure = |cause: &str| describe_failure(repair, cause);
     let ending = match next {
         Next::Stay => None,
         Next::Enter(stage) => {
@@ -113,8 +119,13 @@ fn apply(node: &NodeView, draft: &mut Draft, repair: &mut Repair, next: Next) {
         }
         Next::Succeed(message) => Some((Ending::Succeeded, message)),
         Next::Park(message) => Some((Ending::Parked, message)),
+        Next::FailStep(cause) => {
+            let next = next_step::after_failure(node, repair, cause);
+            return apply(node, draft, repair, next);
+        }
         Next::Fail(cause) if parked::can_follow_reboot(node, repair) => {
-            Some((Ending::Parked, format!("the reboot did not cure it ({cause}), so the node is left drained")))
+            let step = repair.action.noun();
+            Some((Ending::Parked, format!("the {step} did not cure it ({cause}), so the node is left drained")))
         }
         Next::Fail(cause) => Some((Ending::Failed, failure(&cause))),
         // The node of a retry has failed a repair already, so it must not go back into service.
@@ -132,6 +143,13 @@ fn apply(node: &NodeView, draft: &mut Draft, repair: &mut Repair, next: Next) {
     }
     if !matches!(repair.stage, Stage::Rebooting { .. }) {
         draft.spec.reboot_order = None;
+    }
+}
+
+pub fn describe_failure(repair: &Repair, cause: &str) -> String {
+    match repair.request {
+        Some(_) => format!("the requested {} failed: {cause}", repair.action.noun()),
+        None => format!("{}: {cause}", failure_prefix(&repair.fault)),
     }
 }
 
@@ -175,7 +193,7 @@ fn count_in_daily_limit(spec: &mut NodeHealthSpec, repair: &mut Repair, now: Tim
 /// refusal is that of the fault which came furthest.
 fn check(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &Repair) -> Result<(), Refusal> {
     let mut refusals = Vec::new();
-    for cause in causes(node, &draft.spec, repair) {
+    for cause in causes(at, node, &draft.spec, repair) {
         match checks::run(&Question::of_repair(at, node, &draft.spec, cause, repair)) {
             Ok(()) => return Ok(()),
             Err(refusal) => refusals.push(refusal),
@@ -185,7 +203,10 @@ fn check(at: Checkpoint, node: &NodeView, draft: &mut Draft, repair: &Repair) ->
     Err(refusals.into_iter().rev().max_by_key(|refusal| refusal.row).expect("a repair always has a cause"))
 }
 
-fn causes<'s>(node: &NodeView, spec: &'s NodeHealthSpec, repair: &Repair) -> Vec<Cause<'s>> {
+fn causes<'s>(at: Checkpoint, node: &NodeView, spec: &'s NodeHealthSpec, repair: &Repair) -> Vec<Cause<'s>> {
+    if at == Checkpoint::Send && matches!(repair.stage, Stage::BeforeStep(_) | Stage::Operating { .. }) {
+        return next_step::causes(node, spec, repair);
+    }
     // A machine that hangs on its way down takes its exporter and its agent with it, so nothing can witness its fault.
     let hangs = repair.may_have_acted() && !node.facts.ready && !node.contradicts(&repair.fault);
     if hangs || repair.retry_of.is_some() || repair.request.is_some() || resolved::goes_on_without_alert(node, repair) {

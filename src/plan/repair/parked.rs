@@ -43,7 +43,7 @@ pub(super) fn stay_drained(
 }
 
 fn drain_follows(node: &NodeView, repair: &Repair) -> bool {
-    repair.action == Step::Reboot && repair.request.is_none() && node.policy.has_step(&repair.fault, Step::Drain)
+    repair.action != Step::Drain && repair.request.is_none() && node.policy.has_step(&repair.fault, Step::Drain)
 }
 
 /// The place is asked for from the start, so that it is stored by the time that the reboot has failed.
@@ -64,6 +64,7 @@ pub(super) fn can_follow_reboot(node: &NodeView, repair: &Repair) -> bool {
     drain_follows(node, repair)
         && repair.status.time_of(&Transition::Drained).is_some()
         && is_empty
+        && !repair.may_be_switched_off()
         && !repair.marks.lost_with_node
         && marks::are_intact(&node.facts.marks, repair)
         && node.has_stored_place()

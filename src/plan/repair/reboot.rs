@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{Next, check, deadline, send};
 use crate::model::time::Period;
-use crate::model::{Attempt, Outcome, Reason, Repair, Stage, Transition};
+use crate::model::{Attempt, Outcome, Reason, Repair, Stage, Step, Transition};
 use crate::plan::checks::{self, Cause, Checkpoint, IfRepairing, Question, Refusal};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, NodeView, methods};
@@ -28,7 +28,7 @@ pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair
         repair.log(node.now(), Transition::Rebooted, "the node has a new boot ID; verifying");
         return Next::Enter(Stage::Verifying { ordered_at, clear_since: None });
     }
-    let is_late = node.due(deadline::for_recovery(node.context, node.policy, ordered_at));
+    let is_late = node.due(deadline::for_recovery(node.context, node.policy, Step::Reboot, ordered_at));
     let due = what_is_due(node, repair);
     let may_send_more = due == Due::Repeat || due == Due::NextMethod && next_attempt(node, repair).is_some();
     if may_send_more || send::agent_has_order(repair) || none_accepted(repair).is_some() {
@@ -45,7 +45,7 @@ pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair
     }
     if is_late {
         let late = format!("node not recovered in {}", node.policy.verify.timeout);
-        return Next::Fail(none_accepted(repair).unwrap_or(late));
+        return Next::FailStep(none_accepted(repair).unwrap_or(late));
     }
     match due {
         Due::Nothing => send::renew_agents_order(node, draft, repair),
@@ -133,11 +133,11 @@ fn next_attempt(node: &NodeView, repair: &Repair) -> Option<Attempt> {
 /// The caller must have run the checks for [`Checkpoint::Send`], unless no method is left.
 pub(super) fn try_next_method(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> Next {
     while let Some(attempt) = next_attempt(node, repair) {
-        if methods::is_lookup_due(node, attempt.method) {
-            draft.needs.insert(Need::Instance(attempt.method));
+        if methods::is_lookup_due(node, Step::Reboot, attempt.method) {
+            draft.needs.insert(Need::Instance(Step::Reboot, attempt.method));
             return Next::Stay;
         }
-        match methods::usable(node, attempt.method, &repair.fault) {
+        match methods::usable(node, Step::Reboot, attempt.method, &repair.fault) {
             Err(message) => repair.status.attempts.push(Attempt { outcome: Outcome::Skipped, message, ..attempt }),
             Ok(instance) => {
                 let message = format!("reboot ordered through {}", attempt.label());
@@ -149,7 +149,7 @@ pub(super) fn try_next_method(node: &NodeView, draft: &mut Draft, repair: &mut R
     }
     // A node that went silent after a request with no answer is probably booting.
     let may_be_booting = repair.may_have_acted() && !node.facts.ready;
-    none_accepted(repair).filter(|_| !may_be_booting).map_or(Next::Stay, Next::Fail)
+    none_accepted(repair).filter(|_| !may_be_booting).map_or(Next::Stay, Next::FailStep)
 }
 
 /// Each method's cause of failure, unless one of them has accepted.

@@ -1,21 +1,20 @@
-//! One reboot request: storing the intent, sending it, and learning what came of it.
+//! One request to a method: storing the intent, sending it, and learning what came of it.
 
 use jiff::Timestamp;
 
 use crate::api::{RebootOrder, pool_object};
 use crate::model::time::Period;
-use crate::model::{Attempt, Method, OperationStatus, Outcome, ProviderRequest, Repair, Reply, Target};
+use crate::model::{Attempt, Call, Method, OperationStatus, Outcome, ProviderRequest, Repair, Reply, Target};
 use crate::plan::methods::{ASK_CLOUD_EVERY, ORDER_LIFE};
 use crate::plan::view::ANSWER_WITHIN;
 use crate::plan::{Draft, Effect, Key, NodeView, requests};
 
 /// With no reply by then, the controller that sent the request is gone.
-const REPLY_LOST: Period = Period::seconds(15);
+pub(super) const REPLY_LOST: Period = Period::seconds(15);
 
 /// The request goes out only if the write that stores this attempt succeeds.
 pub(super) fn send(node: &NodeView, draft: &mut Draft, repair: &mut Repair, attempt: Attempt) {
-    let attempt = Attempt { sent_at: node.now(), sends: attempt.sends + 1, outcome: Outcome::Sent, ..attempt };
-    repair.status.attempts.push(attempt.clone());
+    let attempt = store_intent(repair, attempt, node.now());
     confirm_afresh(node, draft, repair);
     if attempt.method == Method::Agent {
         draft.spec.reboot_order = Some(agents_order(node, repair, &attempt));
@@ -23,6 +22,13 @@ pub(super) fn send(node: &NodeView, draft: &mut Draft, repair: &mut Repair, atte
         draft.spec.reboot_order = None;
         draft.options.then = Some(Box::new(ProviderRequest { target: target(node, repair), attempt }));
     }
+}
+
+pub(super) fn store_intent(repair: &mut Repair, attempt: Attempt, now: Timestamp) -> Attempt {
+    let attempt =
+        Attempt { sent_at: now, sends: attempt.sends + 1, outcome: Outcome::Sent, finished: false, ..attempt };
+    repair.status.attempts.push(attempt.clone());
+    attempt
 }
 
 pub(super) fn repeat(node: &NodeView, draft: &mut Draft, repair: &mut Repair) {
@@ -49,8 +55,7 @@ pub(super) fn target(node: &NodeView, repair: &Repair) -> Target {
         boot_id: repair.old_boot.clone(),
         pool: repair.pool.clone(),
         fault: repair.fault.clone(),
-        action: repair.action,
-        ..Target::of(node.name, node.facts)
+        ..Target::of(node.name, node.facts, repair.action)
     }
 }
 
@@ -110,10 +115,11 @@ pub(super) fn follow_last_request(node: &NodeView, draft: &mut Draft, repair: &m
     }
 }
 
-fn is_news(reply: &Reply, attempt: &Attempt) -> bool {
-    let OperationStatus { outcome, message, progress, .. } = &reply.answer;
+pub(super) fn is_news(reply: &Reply, attempt: &Attempt) -> bool {
+    let OperationStatus { outcome, message, progress, is_final, .. } = &reply.answer;
     Some(reply.at) > attempt.replied_at
-        && (outcome, message, progress) != (&attempt.outcome, &attempt.message, &attempt.progress)
+        && (outcome, message, progress, is_final)
+            != (&attempt.outcome, &attempt.message, &attempt.progress, &attempt.finished)
 }
 
 fn follow_agent(node: &NodeView, draft: &mut Draft, repair: &mut Repair, attempt: &Attempt) {
@@ -148,7 +154,7 @@ fn poll(node: &NodeView, draft: &mut Draft, repair: &Repair, attempt: Attempt, r
     }
 }
 
-fn note_outcome(repair: &mut Repair, answer: OperationStatus, at: Timestamp) {
+pub(super) fn note_outcome(repair: &mut Repair, answer: OperationStatus, at: Timestamp) {
     let Some(attempt) = repair.status.attempts.last_mut() else { return };
     attempt.uncertain |= answer.outcome == Outcome::Unknown || answer.may_have_acted;
     attempt.outcome = answer.outcome;
@@ -157,8 +163,16 @@ fn note_outcome(repair: &mut Repair, answer: OperationStatus, at: Timestamp) {
     attempt.replied_at = Some(at);
     attempt.request_id = answer.request_id;
     attempt.job = answer.job;
+    attempt.finished = answer.is_final;
+    let (call, step) = (attempt.call, attempt.call.step());
     let said = format!("{}: {}", attempt.label(), attempt.summary());
-    repair.status.evidence.extend(answer.log.iter().map(|line| format!("reboot Job: {line}")));
+    repair.status.evidence.extend(answer.log.iter().map(|line| format!("{step} Job: {line}")));
+    let awaited = match call {
+        Call::Reboot | Call::PowerCycle | Call::PowerOn => "a new boot ID",
+        Call::PowerOff => "the machine to be off",
+        Call::Reset => "the machine to join again",
+        Call::Replace => "a new node to take its place",
+    };
     repair.status.message =
-        if answer.outcome == Outcome::Accepted { format!("waiting for a new boot ID ({said})") } else { said };
+        if answer.outcome == Outcome::Accepted { format!("waiting for {awaited} ({said})") } else { said };
 }

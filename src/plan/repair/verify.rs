@@ -17,24 +17,21 @@ pub(super) fn verify(
     clear_since: Option<Timestamp>,
 ) -> Next {
     draft.set_all_waits(None);
-    let verify = &node.policy.verify;
-    let deadline = deadline::for_recovery(node.context, node.policy, ordered_at);
+    let timeout = node.policy.step(repair.action).timeout;
+    let deadline = deadline::for_recovery(node.context, node.policy, repair.action, ordered_at);
     let clear_since = recovery::clear_since(node, &draft.spec, repair, clear_since);
     // The wait for the node to prove stable may end after the deadline, but it cannot begin again after it.
     let Some(since) = clear_since.filter(|since| *since <= deadline) else {
         if node.due(deadline) {
             let missing = resources::missing(node, &draft.spec).map(|missing| format!("; {missing}"));
-            return Next::Fail(format!("node not recovered in {}{}", verify.timeout, missing.unwrap_or_default()));
+            return Next::FailStep(format!("node not recovered in {timeout}{}", missing.unwrap_or_default()));
         }
         return Next::Enter(Stage::Verifying { ordered_at, clear_since: None });
     };
     let quiet_time = deadline::quiet_time(node.policy, &draft.spec, repair);
-    match recovery::prove(node, draft, repair, since) {
-        Some(recovery) => {
-            repair.status.inferred = matches!(recovery, Recovery::Inferred);
-            run_hooks(node, draft, repair)
-        }
-        None if node.due(deadline::for_the_proof(node.context, node.policy, quiet_time, ordered_at)) => {
+    match finish_if_proven(node, draft, repair, since) {
+        Some(next) => next,
+        None if node.due(deadline::for_the_proof(node.context, node.policy, quiet_time, deadline)) => {
             let (since, obstacle) = (clock(since), recovery::obstacle(node, repair));
             Next::Fail(format!("the node has looked well since {since}, but that cannot be confirmed while {obstacle}"))
         }
@@ -42,12 +39,23 @@ pub(super) fn verify(
     }
 }
 
+/// For a node that has shown no fault since then. `None` while that does not prove its recovery.
+pub(super) fn finish_if_proven(
+    node: &NodeView,
+    draft: &mut Draft,
+    repair: &mut Repair,
+    since: Timestamp,
+) -> Option<Next> {
+    repair.status.inferred = matches!(recovery::prove(node, draft, repair, since)?, Recovery::Inferred);
+    Some(run_hooks(node, draft, repair))
+}
+
 pub(super) fn run_hooks(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> Next {
     draft.set_all_waits(None);
     // Bringing a fault out is what a burn-in is for.
     if recovery::clear_since(node, &draft.spec, repair, None).is_none() {
         draft.options.confirm.insert(Key::Node(node.name.clone()));
-        return Next::Fail("the node became faulty or not Ready during its beforeReturn hooks".into());
+        return Next::FailStep("the node became faulty or not Ready during its beforeReturn hooks".into());
     }
     match hooks::run_before_return(node, draft, repair) {
         Hooks::Running => Next::Enter(Stage::BeforeReturn),

@@ -30,7 +30,12 @@ pub fn selector_of(spec: &RepairRequestSpec) -> Result<Option<String>, String> {
 }
 
 fn action_of(spec: &RepairRequestSpec) -> Result<Step, String> {
-    let unknown = |_| format!("this release has no action `{}`; write `drain` or `reboot`", clip(&spec.action, 40));
+    let unknown = |_| {
+        format!(
+            "this release has no action `{}`; write `drain`, `reboot`, `powerCycle`, `reset` or `replace`",
+            clip(&spec.action, 40)
+        )
+    };
     spec.action.parse().map_err(unknown)
 }
 
@@ -46,7 +51,7 @@ pub fn choose_nodes(
     let mut choice = Choice { targets: Vec::new(), left_out: Vec::new() };
     let mut per_pool = BTreeMap::<&PoolName, usize>::new();
     for (name, node) in named_nodes(snapshot, index, spec, selected)? {
-        match check_may_be_requested(policy, node) {
+        match check_may_be_requested(policy, node, action) {
             Ok(()) => {
                 choice.targets.push(Pin::of(name, node));
                 *per_pool.entry(&node.pool).or_default() += 1;
@@ -100,8 +105,11 @@ fn named_nodes<'a>(
 }
 
 /// These would hold the node for good, and the request would never end.
-fn check_may_be_requested(policy: &Policy, node: &Node) -> Result<(), String> {
+fn check_may_be_requested(policy: &Policy, node: &Node, action: Step) -> Result<(), String> {
     checks::check_eligible(node).map_err(|wait| wait.message)?;
+    if node.role.is_control_plane() && action.is_rebuild() {
+        return Err(format!("a control-plane node is never {}", action.participle()));
+    }
     if node.role.is_control_plane() && !policy.limits.control_plane {
         return Err("control-plane nodes are left alone; set limits.controlPlane to true".into());
     }

@@ -63,8 +63,8 @@ impl NodeRequest {
         let done = health.and_then(|health| health.spec.requests.as_ref()).map_or(&[][..], |requests| &requests.done);
         !done.contains(&self.uid)
             && match self.action() {
-                Some(Step::Reboot) => self.targets[index].is_same_boot(node),
                 Some(Step::Drain) => self.targets[index].is_same_node(node),
+                Some(_) => self.targets[index].is_same_boot(node),
                 None => false,
             }
     }

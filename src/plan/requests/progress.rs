@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{NodeRequest, Queue, choose_nodes, selector_of};
-use crate::api::{RequestPhase, RequestStatus};
+use crate::api::{Pin, RequestPhase, RequestStatus};
 use crate::model::text::{clip, clock, count, some_of};
 use crate::model::time::Period;
 use crate::model::{NodeName, Repair, RequestName, Stage, Step, Wait};
@@ -138,14 +138,18 @@ fn progress(
     if !under_way.is_empty() {
         status.phase = RequestPhase::Running;
         status.started_at.get_or_insert(context.now);
+    }
+    let is_milestone = status.phase != stored.phase || done.abs_diff(stored.done) >= stored.total / PARTS;
+    let is_old = || stored.updated_at.is_none_or(|at| context.due(at + LARGE_REQUEST_WRITTEN_EVERY));
+    if stored.total > PARTS && !is_milestone && !is_old() {
+        return None;
+    }
+    if !under_way.is_empty() {
         status.message = some_of(under_way.into_iter().map(|(node, repair)| describe(context, node, repair)));
     } else if let Some((node, wait)) = waits.get(&Queue::Request(name.clone())) {
         status.message = clip(&format!("{node} is waiting: {}: {}", wait.reason, wait.message), 1000);
     }
-    let is_large = stored.total > PARTS;
-    let is_milestone = status.phase != stored.phase || done.abs_diff(stored.done) >= stored.total / PARTS;
-    let is_old = || stored.updated_at.is_none_or(|at| context.due(at + LARGE_REQUEST_WRITTEN_EVERY));
-    (status != *stored && (!is_large || is_milestone || is_old())).then_some(status)
+    (status != *stored).then_some(status)
 }
 
 /// It changes only with the stage, so that it causes few writes.
@@ -157,7 +161,14 @@ fn describe(context: &PlanContext, node: &NodeName, repair: &Repair) -> String {
             ("draining", Some(repair.drain_deadline))
         }
         Stage::Rebooting { ordered_at } => ("rebooting", Some(ordered_at + policy.verify.timeout)),
-        Stage::Verifying { ordered_at, .. } => ("being verified", Some(ordered_at + policy.verify.timeout)),
+        Stage::BeforeStep(_) => return format!("{node} is drained; {}", repair.status.message),
+        Stage::Operating { ordered_at, .. } => {
+            let until = clock(ordered_at + policy.step(repair.action).timeout);
+            return format!("{node} is being {} (its time is up at {until})", repair.action.participle());
+        }
+        Stage::Verifying { ordered_at, .. } => {
+            ("being verified", Some(ordered_at + policy.step(repair.action).timeout))
+        }
         Stage::Parked { .. } | Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => ("finishing", None),
     };
     match (repair.is_held(), until) {
@@ -169,14 +180,21 @@ fn describe(context: &PlanContext, node: &NodeName, repair: &Repair) -> String {
 
 /// Says what became of the nodes, since a node may also be done because it is gone or was passed over.
 fn summary(context: &PlanContext, name: &RequestName, request: &NodeRequest) -> String {
-    let (snapshot, is_drain) = (context.snapshot, request.action() == Some(Step::Drain));
+    let (snapshot, action) = (context.snapshot, request.action().unwrap_or_default());
+    let is_drain = action == Step::Drain;
     let acted_on = if is_drain {
         repairs_of(context, request).filter(|(_, repair)| repair.is_parked()).count()
     } else {
-        let nodes = request.targets.iter().filter_map(|pin| Some((pin, &snapshot.nodes.get(pin.node())?.value)));
-        nodes.filter(|(pin, node)| !pin.is_same_boot(node)).count()
+        let has_changed = |pin: &&Pin| match snapshot.nodes.get(pin.node()) {
+            Some(node) => !pin.is_same_boot(&node.value),
+            None => action == Step::Replace,
+        };
+        request.targets.iter().filter(has_changed).count()
     };
-    let mut message = format!("{} {}", count(acted_on, "node"), if is_drain { "drained" } else { "rebooted" });
+    let mut message = format!("{} {}", count(acted_on, "node"), action.participle());
+    if action.is_beyond_reboot() && acted_on > 0 {
+        message += ", counting any that had rebooted or gone before its turn";
+    }
     if is_drain && acted_on > 0 {
         message += &format!(", and out of service until `nodemend cancel {name}`");
     }

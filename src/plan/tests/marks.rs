@@ -133,8 +133,9 @@ fn adopted() -> Bench {
 fn the_retry_of_adopted_marks_gets_a_name_and_a_record_of_its_own() {
     let mut bench = adopted();
     assert_eq!(bench.spec("a1").sequence, 1);
+    bench.policy.base.reboot.method_timeout = Period::seconds(5);
     bench.until(10).store.health("a1").spec.retry = true;
-    assert_eq!(bench.until(320).records("a1", Action::Reboot).len(), 2);
+    assert_eq!(bench.until(20).records("a1", Action::Reboot).len(), 2);
 }
 
 #[test]

@@ -8,12 +8,14 @@ mod cordons;
 mod deadlines;
 mod doubts;
 mod drain;
+mod escalation;
 mod explain;
 mod hooks;
 mod limits;
 mod machines;
 mod marks;
 mod onsets;
+mod operations;
 mod other_releases;
 mod own_alerts;
 mod people;
@@ -73,6 +75,10 @@ struct Bench {
     cloud_asked: Vec<u64>,
     /// Seconds and node.
     reboots: Vec<(u64, NodeName)>,
+    /// Seconds, and each call for a step beyond the reboot.
+    calls: Vec<(u64, Call)>,
+    /// What is found of any node's local volumes.
+    volumes: Result<Vec<String>, String>,
     /// Seconds and pod.
     evicted: Vec<(u64, Uid)>,
     /// What each hook answers, by its name. Any other is still running.
@@ -100,6 +106,8 @@ impl Bench {
             progress: None,
             cloud_asked: Vec::new(),
             reboots: Vec::new(),
+            calls: Vec::new(),
+            volumes: Ok(Vec::new()),
             evicted: Vec::new(),
             hooks: BTreeMap::new(),
             hook_calls: Vec::new(),
@@ -226,6 +234,13 @@ impl Bench {
     /// As `nodemend cancel --node` does.
     fn cancel(&mut self, node: &str) {
         let write = commands::cancel(&self.store.snapshot, node, "ada", self.now).unwrap();
+        self.take(Effect::Write(Box::new(write)));
+    }
+
+    /// As `nodemend approve` does.
+    fn approve(&mut self, node: &str) {
+        let step = commands::step_to_approve(&self.store.snapshot, node);
+        let write = commands::approve(&self.store.snapshot, node, step, self.now).unwrap();
         self.take(Effect::Write(Box::new(write)));
     }
 
@@ -413,8 +428,11 @@ impl Outside for Bench {
         &mut self.store
     }
 
-    fn reboot(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
-        self.reboots.push((self.seconds(), request.target.node.clone()));
+    fn act(&mut self, request: &ProviderRequest) -> Option<OperationStatus> {
+        match request.attempt.call {
+            Call::Reboot => self.reboots.push((self.seconds(), request.target.node.clone())),
+            call => self.calls.push((self.seconds(), call)),
+        }
         Some(OperationStatus { job: self.job.clone(), ..OperationStatus::new(self.reply?, "its reply") })
     }
 
@@ -427,6 +445,10 @@ impl Outside for Bench {
         self.cloud_asked.push(self.seconds());
         let no_news = OperationStatus::new(request.attempt.outcome, &request.attempt.message);
         OperationStatus { job: self.job.clone(), ..self.progress.clone().unwrap_or(no_news) }
+    }
+
+    fn find_local_volumes(&mut self, _: &NodeName) -> Result<Vec<String>, String> {
+        self.volumes.clone()
     }
 
     fn call_hook(&mut self, call: &HookCall) -> HookStatus {

@@ -54,7 +54,7 @@ fn an_eviction_and_a_reboot_each_wait_for_a_fresh_read() {
         let requests = order.requests();
         assert!(matches!(
             requests[..],
-            [Request::Confirm(_), Request::Write { .. }, Request::Reboot(_), Request::Publish(_)]
+            [Request::Confirm(_), Request::Write { .. }, Request::Act(_), Request::Publish(_)]
         ));
     }
 }

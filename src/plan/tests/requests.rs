@@ -40,7 +40,7 @@ fn a_request_that_cannot_be_carried_out_is_refused_with_the_reason() {
         ("{action: reboot, selector: pool=z}", "its selector matches no node"),
         ("{action: reboot, selector: '=='}", "is not a label selector"),
         ("{action: reboot, selector: {}}", "is not a label selector"),
-        ("{action: reset, pool: a}", "no action `reset`"),
+        ("{action: melt, pool: a}", "no action `melt`"),
         ("{action: reboot, nodes: [a1, b1]}", "set pools.b.reboot.enabled to true"),
         ("{action: reboot, nodes: [a3]}", "a3: the node has opted out"),
         ("{action: drain, nodes: [a1, a2]}", "limits.cordonedPerPool allows 1"),
@@ -131,7 +131,7 @@ fn now_skips_the_window_and_the_cooldown_and_nothing_else() {
 fn a_request_is_no_way_round_an_approval() {
     let mut bench = requested("pools: {a: {reboot: {approval: true}}}", POOL_A);
     assert_eq!(bench.until(100).spec("a2").requests.as_ref().unwrap().reason, Some(Reason::AwaitingApproval));
-    let write = commands::approve(&bench.store.snapshot, "a2", bench.now).unwrap();
+    let write = commands::approve(&bench.store.snapshot, "a2", Step::Reboot, bench.now).unwrap();
     bench.take(Effect::Write(Box::new(write)));
     assert_eq!(rebooted(bench.with_boots_until(2000)), ["a2"]);
 }

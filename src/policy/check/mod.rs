@@ -1,11 +1,13 @@
 //! Refuses a policy that is well formed but cannot be what its author meant.
 
+mod methods;
+
 use super::yaml::{Mistake, nearest};
-use super::{ConditionStatus, FaultCondition, Hook, JobTemplate, Policy, PoolPolicy, Prometheus, Reboot};
+use super::{ConditionStatus, FaultCondition, Hook, JobTemplate, Policy, PoolPolicy, Prometheus};
 use crate::model::fault::{self, BUILT_IN};
-use crate::model::ids::{is_id, is_label_name, is_node_name};
+use crate::model::ids::{is_label_name, is_node_name};
 use crate::model::time::Period;
-use crate::model::{HookPoint, Method, Step};
+use crate::model::{HookPoint, Step};
 
 type Checked = Result<(), Mistake>;
 
@@ -96,6 +98,8 @@ fn pool(pool: &PoolPolicy) -> Checked {
 
     let fix = "cannot be 0; write 1 or more, or set reboot.enabled to false";
     require(pool.limits.failures_per_pool_per_day > 0, &["limits", "failuresPerPoolPerDay"], fix)?;
+    let fix = "cannot be 0; write 1 or more, or switch reset and replace off";
+    require(pool.limits.rebuilds_per_pool_per_day > 0, &["limits", "rebuildsPerPoolPerDay"], fix)?;
     let fix = "is a relative path; start it with `/`";
     require(reboot.when_required.file.is_absolute(), &["reboot", "whenRequired", "file"], fix)?;
     for name in &pool.verify.resources {
@@ -108,7 +112,7 @@ fn pool(pool: &PoolPolicy) -> Checked {
             under(&["hooks", &point.to_string(), &index.to_string()], hook(one, &hooks[..index]))?;
         }
     }
-    under(&["reboot"], methods(reboot))
+    methods::check(pool)
 }
 
 fn hook(Hook { name, webhook, job, timeout, .. }: &Hook, earlier: &[Hook]) -> Checked {
@@ -140,41 +144,6 @@ fn job_template(JobTemplate { namespace, cron_job, .. }: &JobTemplate) -> Checke
         require(is_name, &[key], "is not an object's name; use small letters, digits, `-` and `.`")?;
     }
     Ok(())
-}
-
-fn methods(Reboot { methods, webhook, huawei, aws, job, .. }: &Reboot) -> Checked {
-    require(!methods.is_empty(), &["methods"], "is empty; list a method, such as `agent`")?;
-    for (index, method) in methods.iter().enumerate() {
-        require(!methods[..index].contains(method), &["methods"], format!("lists `{method}` twice; remove one"))?;
-    }
-    for (text, path) in [
-        (&webhook.url, ["webhook", "url"]),
-        (&huawei.endpoint, ["huawei", "endpoint"]),
-        (&huawei.cce_endpoint, ["huawei", "cceEndpoint"]),
-        (&aws.endpoint, ["aws", "endpoint"]),
-    ] {
-        if !text.is_empty() {
-            url(text, &path)?;
-        }
-    }
-    for (text, path) in [
-        (&huawei.region, ["huawei", "region"]),
-        (&huawei.project_id, ["huawei", "projectId"]),
-        (&huawei.cluster_id, ["huawei", "clusterId"]),
-        (&aws.region, ["aws", "region"]),
-    ] {
-        require(text.is_empty() || is_id(text), &path, "is not an ID; write it with letters, digits and `-` only")?;
-    }
-    let needs = |method, set: bool, key| {
-        require(set || !methods.contains(&method), &["methods"], format!("lists `{method}`; set reboot.{key} too"))
-    };
-    needs(Method::Job, job.is_set(), "job")?;
-    if job.is_set() {
-        under(&["job"], job_template(job))?;
-    }
-    needs(Method::Webhook, !webhook.url.is_empty(), "webhook.url")?;
-    let endpoints = !huawei.endpoint.is_empty() && (huawei.cluster_id.is_empty() || !huawei.cce_endpoint.is_empty());
-    needs(Method::Huawei, endpoints || !huawei.region.is_empty(), "huawei.region")
 }
 
 fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
@@ -224,8 +193,8 @@ fn one_fault(pool: &PoolPolicy, name: &str) -> Checked {
     for (index, listed) in policy.conditions.iter().enumerate() {
         under(&["conditions", &index.to_string()], condition(listed))?;
     }
-    let is_in_order = matches!(policy.steps[..], [Step::Reboot] | [Step::Drain] | [Step::Reboot, Step::Drain]);
-    require(is_in_order, &["steps"], "must be `[reboot]`, `[drain]` or `[reboot, drain]`")?;
+    let is_in_order = !policy.steps.is_empty() && policy.steps.is_sorted_by(|earlier, later| earlier < later);
+    require(is_in_order, &["steps"], "must be some of `[reboot, powerCycle, reset, replace, drain]`, in that order")?;
     let is_due = policy.reboot_after.0.is_some() || !policy.steps.contains(&Step::Drain) || !policy.enabled;
     require(is_due, &["steps"], "would never be taken; set rebootAfter, at which the first step is due")?;
     let is_as_built = policy.unreachable || name != fault::UNREACHABLE;

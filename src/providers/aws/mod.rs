@@ -1,30 +1,22 @@
-//! The `aws` method: reboots an EC2 instance. EC2 forces the reboot by itself after a few minutes, and has no job to follow.
+//! The `aws` method: reboots an EC2 instance, stops and starts it, or has its Auto Scaling group replace it.
+//!
+//! None of these calls has an idempotency key or a job to follow, so each is followed through the instance's state.
 
+mod api;
 mod credentials;
+mod group;
 mod signer;
 mod xml;
 
-use axum::http::Request;
 use futures::future::BoxFuture;
-use sha2::{Digest, Sha256};
 
-use super::Provider;
-use super::exchange::{self, Exchange, unsent};
+use self::api::Service;
+use super::exchange::Exchange;
+use super::{Progress, Provider};
 use crate::api::INSTANCE_ANNOTATION;
 use crate::model::ids::is_id;
-use crate::model::text::clip;
-use crate::model::{LookupError, OperationStatus, Outcome, ProviderRequest, Target};
-use crate::net::outbound;
+use crate::model::{Call, LookupError, OperationStatus, Outcome, ProviderRequest, Step, Target};
 use crate::policy::Aws;
-
-const REBOOT: &str = "RebootInstances";
-
-/// `us-east-1` for the zone `us-east-1a`, and for the local zone `us-east-1-bos-1a`.
-fn region_of(provider_id: &str) -> Option<&str> {
-    let zone = provider_id.strip_prefix("aws:///")?.split('/').next().filter(|zone| is_id(zone))?;
-    let number = zone.find(|c: char| c.is_ascii_digit())?;
-    Some(&zone[..number + zone[number..].bytes().take_while(u8::is_ascii_digit).count()])
-}
 
 fn instance_of(target: &Target) -> Result<&str, LookupError> {
     let from_provider = || target.provider_id.strip_prefix("aws://")?.rsplit('/').next();
@@ -33,9 +25,11 @@ fn instance_of(target: &Target) -> Result<&str, LookupError> {
         id => (&target.instance_id, Some(id)),
     };
     id.filter(|id| id.starts_with("i-") && is_id(id)).ok_or_else(|| {
-        LookupError::Other(format!(
-            "`{named}` names no EC2 instance; set the annotation {INSTANCE_ANNOTATION} to its ID"
-        ))
+        let fix = match target.action {
+            Step::Reboot => format!("set the annotation {INSTANCE_ANNOTATION} to its ID"),
+            _ => "only the provider ID counts for this step".into(),
+        };
+        LookupError::Other(format!("`{named}` names no EC2 instance; {fix}"))
     })
 }
 
@@ -45,91 +39,150 @@ impl Provider for Aws {
     }
 
     fn start<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<OperationStatus, OperationStatus>> {
-        Box::pin(async {
-            let exchange = self.call(&request.target, REBOOT, &request.attempt.instance, false).await?;
-            Ok(exchange.answer("EC2 has queued the reboot"))
-        })
+        Box::pin(self.order(request))
+    }
+
+    fn poll<'a>(&'a self, request: &'a ProviderRequest) -> BoxFuture<'a, Result<Option<Progress>, OperationStatus>> {
+        Box::pin(self.progress(request))
     }
 }
 
-impl Aws {
-    async fn find_instance(&self, target: &Target) -> Result<String, LookupError> {
-        let instance = instance_of(target)?;
-        // EC2 accepts the reboot of a terminated instance, and does nothing.
-        let described = self.call(target, "DescribeInstances", instance, false).await?;
-        let state = xml::text(&described.body, &["instanceState", "name"]);
-        let state = state.as_deref().unwrap_or("unknown in this region");
-        if state != "running" {
-            return Err(LookupError::Other(format!(
-                "instance {instance} is {state}, and only a running one is rebooted"
-            )));
-        }
-        self.call(target, REBOOT, instance, true).await?;
-        Ok(instance.into())
-    }
+fn state_of(described: &Exchange) -> String {
+    xml::text(&described.body, &["instanceState", "name"]).unwrap_or("unknown in this region".into())
+}
 
-    async fn call(
+/// A node chooses its own provider ID, so EC2's account of the instance must name the node too.
+fn is_the_node(described: &Exchange, instance: &str, target: &Target) -> bool {
+    let is_its_name = |name: String| !name.is_empty() && (*target.node == name || target.addresses.contains(&name));
+    let mut names =
+        ["privateDnsName", "privateIpAddress"].into_iter().filter_map(|key| xml::text(&described.body, &[key]));
+    target.node.split('.').next() == Some(instance) || names.any(is_its_name)
+}
+
+fn refuse<T>(why: String) -> Result<T, LookupError> {
+    Err(LookupError::Other(why))
+}
+
+impl Aws {
+    async fn ec2(
         &self,
         target: &Target,
         action: &str,
         instance: &str,
-        dry_run: bool,
+        more: &str,
     ) -> Result<Exchange, OperationStatus> {
-        let from_env = std::env::var("AWS_REGION").unwrap_or_default();
-        let regions = [&self.region, region_of(&target.provider_id).unwrap_or_default(), &from_env];
-        let region = regions.into_iter().find(|region| is_id(region));
-        let region = region.ok_or_else(|| unsent("the region is not known; set reboot.aws.region"))?;
-        let usual = format!("https://ec2.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" });
-        let url =
-            reqwest::Url::parse(if self.endpoint.is_empty() { &usual } else { &self.endpoint }).map_err(unsent)?;
-
-        let dry_run = if dry_run { "&DryRun=true" } else { "" };
-        let body = format!("Action={action}&Version=2016-11-15&InstanceId.1={instance}{dry_run}");
-        let request = Request::post(url.as_str())
-            .header("content-type", "application/x-www-form-urlencoded")
-            .header("x-amz-content-sha256", hex::encode(Sha256::digest(&body)));
-        let (mut head, ()) = request.body(()).map_err(unsent)?.into_parts();
-        let keys = exchange::credentials(signer::sign(&mut head, region)).await?;
-        let request = outbound::client().map_err(unsent)?.post(url).headers(head.headers).body(body);
-        let mut exchange = Exchange::make(request, &keys.each_ref().map(String::as_str)).await?;
-
-        let id =
-            ["requestId", "RequestID", "RequestId"].into_iter().find_map(|name| xml::text(&exchange.body, &[name]));
-        exchange.request_id = id.unwrap_or_default();
-        let is_confirmed = xml::has_element(&exchange.body, &format!("{action}Response"));
-        match xml::text(&exchange.body, &["Code"]).as_deref() {
-            Some("DryRunOperation") => Ok(exchange),
-            _ if exchange.status.is_success() && is_confirmed => Ok(exchange),
-            Some(code) if !exchange.status.is_success() => Err(refusal(code, &exchange, action)),
-            _ => Err(exchange.unreadable("EC2's XML")),
-        }
+        self.call(target, Service::Ec2, action, &format!("InstanceId.1={instance}{more}")).await
     }
-}
 
-fn refusal(code: &str, exchange: &Exchange, action: &str) -> OperationStatus {
-    let throttled = ["RequestLimitExceeded", "Throttling"].contains(&code);
-    let cause = match code {
-        _ if throttled => "the account is being throttled".into(),
-        "AuthFailure" | "InvalidClientTokenId" | "SignatureDoesNotMatch" | "RequestExpired" | "ExpiredToken" => {
-            "the keys are wrong or have expired, or the clock is off".into()
+    async fn find_instance(&self, target: &Target) -> Result<String, LookupError> {
+        let instance = instance_of(target)?;
+        // EC2 accepts the reboot of a terminated instance, and does nothing.
+        let described = self.ec2(target, "DescribeInstances", instance, "").await?;
+        let state = state_of(&described);
+        if state != "running" {
+            return refuse(format!(
+                "instance {instance} is {state}, and only a running one is {}",
+                target.action.participle()
+            ));
         }
-        "UnauthorizedOperation" | "AccessDenied" => format!("the account lacks the permission ec2:{action}"),
-        _ if code.starts_with("InvalidInstanceID") => {
-            format!("the instance is unknown in this region; check reboot.aws.region and {INSTANCE_ANNOTATION}")
+        if target.action.is_beyond_reboot() && !is_the_node(&described, instance, target) {
+            return refuse(format!(
+                "instance {instance} has neither the node's name nor its address, so it is another machine"
+            ));
         }
-        _ if exchange.status.is_server_error() => "EC2 has an error of its own".into(),
-        _ => "the request was refused".to_owned(),
-    };
-    let message = xml::text(&exchange.body, &["Message"]).unwrap_or_default();
-    // Later lines quote the request that could not be verified.
-    let said = message.lines().next().unwrap_or_default();
-    let answer = exchange.answer(format!("{cause} ({code}: {})", clip(said, 120)));
-    // Throttling comes as a 503, yet proves that nothing happened.
-    if throttled { OperationStatus { outcome: Outcome::Deferred, ..answer } } else { answer }
+        match target.action {
+            Step::PowerCycle => self.check_can_be_stopped(target, instance, &described).await?,
+            Step::Replace => self.check_would_be_replaced(target, instance).await?,
+            _ => drop(self.ec2(target, "RebootInstances", instance, "&DryRun=true").await?),
+        }
+        Ok(instance.into())
+    }
+
+    async fn check_can_be_stopped(
+        &self,
+        target: &Target,
+        instance: &str,
+        described: &Exchange,
+    ) -> Result<(), LookupError> {
+        if xml::text(&described.body, &["instanceLifecycle"]).is_some_and(|kind| kind == "spot") {
+            return refuse(format!("instance {instance} is a Spot Instance, which may not start again"));
+        }
+        if let Some(group) = self.group_that_terminates(target, instance).await? {
+            return refuse(format!("the Auto Scaling group {group} would terminate the instance if it were stopped"));
+        }
+        for action in ["StopInstances", "StartInstances"] {
+            self.ec2(target, action, instance, "&DryRun=true").await?;
+        }
+        Ok(())
+    }
+
+    async fn check_would_be_replaced(&self, target: &Target, instance: &str) -> Result<(), LookupError> {
+        let Some(group::Membership { group, state }) = self.membership(target, instance).await? else {
+            return refuse(format!("instance {instance} is in no Auto Scaling group, so nothing would replace it"));
+        };
+        if state != "InService" {
+            return refuse(format!("instance {instance} is {state} in its Auto Scaling group {group}"));
+        }
+        if self.suspended_processes(target, &group).await?.iter().any(|process| process == "Launch") {
+            return refuse(format!("the Auto Scaling group {group} has suspended Launch, so it would add no instance"));
+        }
+        Ok(())
+    }
+
+    async fn order(
+        &self,
+        ProviderRequest { target, attempt }: &ProviderRequest,
+    ) -> Result<OperationStatus, OperationStatus> {
+        let instance = &attempt.instance;
+        Ok(match attempt.call {
+            // EC2 forces the reboot by itself after a few minutes.
+            Call::Reboot => {
+                self.ec2(target, "RebootInstances", instance, "").await?.answer("EC2 has queued the reboot")
+            }
+            Call::PowerOff => {
+                self.ec2(target, "StopInstances", instance, "&Force=true").await?.answer("EC2 is stopping it")
+            }
+            Call::PowerOn => self.ec2(target, "StartInstances", instance, "").await?.answer("EC2 is starting it"),
+            Call::Replace => {
+                let parameters = format!("InstanceId={instance}&ShouldDecrementDesiredCapacity=false");
+                let reply = self.call(target, Service::AutoScaling, "TerminateInstanceInAutoScalingGroup", &parameters);
+                reply.await?.answer("its Auto Scaling group is terminating it")
+            }
+            Call::PowerCycle | Call::Reset => OperationStatus::new(Outcome::Refused, "EC2 has no such call"),
+        })
+    }
+
+    async fn progress(
+        &self,
+        ProviderRequest { target, attempt }: &ProviderRequest,
+    ) -> Result<Option<Progress>, OperationStatus> {
+        if attempt.call == Call::Reboot {
+            return Ok(None);
+        }
+        let state = state_of(&self.ec2(target, "DescribeInstances", &attempt.instance, "").await?);
+        let news = format!("the instance is {state}");
+        Ok(Some(match (attempt.call, state.as_str()) {
+            (Call::PowerOff, "stopped") | (Call::PowerOn, "running") | (Call::Replace, "terminated") => {
+                Progress::done(news)
+            }
+            (Call::PowerOff, "stopping") | (Call::PowerOn, "pending") | (Call::Replace, "shutting-down") => {
+                Progress::running(news)
+            }
+            (Call::PowerOff, "shutting-down" | "terminated") => Progress::failed(news),
+            // A lifecycle hook can keep the instance running for a long time.
+            (Call::Replace, _) => match self.membership(target, &attempt.instance).await? {
+                Some(member) if member.state == "InService" => Progress::unchanged(attempt, news),
+                Some(member) => Progress::running(format!("the instance is {} in its group", member.state)),
+                None => Progress::running("the instance has left its group"),
+            },
+            _ => Progress::unchanged(attempt, news),
+        }))
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::api::region_of;
     use super::*;
 
     #[test]

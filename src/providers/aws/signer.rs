@@ -11,10 +11,10 @@ use super::credentials;
 use crate::net::outbound;
 
 /// Returns the keys that were used, for a reply to be cleared of. They are loaded each time, so they can be rotated.
-pub async fn sign(request: &mut Parts, region: &str) -> anyhow::Result<[String; 3]> {
+pub async fn sign(request: &mut Parts, service: &str, region: &str) -> anyhow::Result<[String; 3]> {
     let context = Context::new().with_env(OsEnv).with_file_read(Means).with_http_send(Means).with_crypto(Means);
     let keys = credentials::load(&context).await?;
-    let signer = reqsign::aws::default_signer(context, "ec2", region);
+    let signer = reqsign::aws::default_signer(context, service, region);
     signer.sign_with_credential(request, &keys, None).await.context("the credentials cannot be used")?;
     Ok([keys.access_key_id, keys.secret_access_key, keys.session_token.unwrap_or_default()])
 }

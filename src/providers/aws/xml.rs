@@ -38,6 +38,16 @@ pub fn text(xml: &str, path: &[&str]) -> Option<String> {
     text(&content.into_inner(), rest)
 }
 
+/// The text of every element of that name.
+pub fn all_texts(xml: &str, name: &str) -> Vec<String> {
+    let mut reader = reader(xml);
+    let next = || {
+        let tag = seek(&mut reader, name)?;
+        text(&reader.read_text(tag.name()).ok()?.into_inner(), &[])
+    };
+    std::iter::from_fn(next).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -38,7 +38,7 @@ impl Keys {
             "there are no keys; give {ACCESS} and {SECRET} as files in {}, or else as variables",
             named.display()
         );
-        ensure!(is_id(&keys.project), "the project is not known; set reboot.huawei.projectId");
+        ensure!(is_id(&keys.project), "the project is not known; set providers.huawei.projectId");
         Ok(keys)
     }
 }

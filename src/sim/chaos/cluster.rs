@@ -14,6 +14,9 @@ use crate::sim::pods::{BUDGETED, GUARDED, PINNED};
 /// A pool in which reboots are never on. Nodes are only moved there.
 pub const POOL_WITHOUT_REBOOTS: &str = "frozen";
 
+/// From this seed on, the steps beyond the reboot are switched on.
+pub const FIRST_SEED_WITH_STEPS: u64 = 1_000_000;
+
 pub fn of_seed(seed: u64) -> Sim {
     let mut sim = Sim::new(Policy::default(), START);
     sim.random = seed;
@@ -24,7 +27,9 @@ pub fn of_seed(seed: u64) -> Sim {
     sim.monitoring.skips_cordoned = sim.below(6) == 0;
     // The other seeds keep to faults alone, so that those get no rarer.
     let has_requests = sim.below(2) == 0;
-    sim.policy = sim.pick_policy(["aws", "huawei", "webhook", "webhook", "job"][seed as usize % 5], has_requests);
+    let (outside, has_steps) =
+        (["aws", "huawei", "webhook", "webhook", "job"][seed as usize % 5], seed >= FIRST_SEED_WITH_STEPS);
+    sim.policy = sim.pick_policy(outside, has_requests, has_steps);
     let mut roles = sim.pick_roles().into_iter();
     let mut names: Vec<NodeName> = Vec::new();
     for pool in &["a", "b", "c"][..=sim.below(3) as usize] {
@@ -35,6 +40,9 @@ pub fn of_seed(seed: u64) -> Sim {
         }
     }
     (0..2).for_each(|replica| sim.start_replica(replica));
+    if has_steps {
+        sim.prepare_for_steps(&names);
+    }
     type Trouble = fn(&mut Sim, &NodeName);
     let mut troubles = vec![(14, Sim::afflict as Trouble), (5, Sim::confuse), (6, Sim::meddle)];
     if has_requests {
@@ -79,7 +87,7 @@ impl Sim {
         }
     }
 
-    fn pick_policy(&mut self, outside: &str, has_requests: bool) -> Policy {
+    fn pick_policy(&mut self, outside: &str, has_requests: bool, has_steps: bool) -> Policy {
         let off = json!({"enabled": false});
         let methods = self.pick(&[vec![outside], vec!["agent"], vec!["agent", outside]]);
         // An alert with a `for` needs one of the two remedies.
@@ -122,6 +130,9 @@ impl Sim {
         });
         if has_requests {
             self.add_options(&mut policy);
+        }
+        if has_steps {
+            self.add_steps(&mut policy);
         }
         Policy::parse(policy.to_string().as_bytes()).unwrap()
     }

@@ -7,6 +7,7 @@ pub(crate) mod first_release;
 mod people;
 mod requests;
 mod rules;
+mod steps;
 mod trouble;
 
 use std::collections::BTreeMap;
@@ -25,14 +26,14 @@ const TROUBLE_LASTS: u64 = 3600;
 /// Longer than any one piece of trouble lasts.
 const RECOVER_FOR: Period = Period::minutes(31);
 /// Long enough for every node to fail its repair in turn.
-const GIVE_UP_AFTER: Period = Period::minutes(12 * 60);
+const GIVE_UP_AFTER: Period = Period::minutes(23 * 60);
 
 /// Below this seed, each write is also encoded, and decoded with today's types and the first release's. That is slow.
 const ENCODED_SEEDS: u64 = 600;
 
 fn run(seed: u64) -> Rules {
     let mut sim = cluster::of_seed(seed);
-    sim.store.through_json = seed < ENCODED_SEEDS;
+    sim.store.through_json = seed % cluster::FIRST_SEED_WITH_STEPS < ENCODED_SEEDS;
     let mut rules = Rules::new(&sim);
     let trace = std::env::var_os("NODEMEND_TRACE").is_some();
     let mut observer = |sim: &Sim, seen: Seen| {
@@ -68,9 +69,14 @@ fn print(sim: &Sim, seen: &Seen) {
 
 #[test]
 fn the_rules_hold_whatever_goes_wrong() {
-    let seeds = std::env::var("NODEMEND_SEEDS").unwrap_or("0..600".into());
-    let (from, to) = seeds.split_once("..").expect("NODEMEND_SEEDS is FROM..TO");
-    let (from, to): (u64, u64) = (from.parse().unwrap(), to.parse().unwrap());
+    let seeds = std::env::var("NODEMEND_SEEDS").unwrap_or("0..450,1000000..1000150".into());
+    for range in seeds.split(',') {
+        let (from, to) = range.split_once("..").expect("NODEMEND_SEEDS is FROM..TO");
+        run_seeds(from.parse().unwrap(), to.parse().unwrap());
+    }
+}
+
+fn run_seeds(from: u64, to: u64) {
     let (next, endings, failed) =
         (AtomicU64::new(from), Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
     let work = || {
@@ -94,5 +100,5 @@ fn the_rules_hold_whatever_goes_wrong() {
     let (endings, failed) = (endings.into_inner().unwrap(), failed.into_inner().unwrap());
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     println!("{} seeds held, with these endings: {endings:#?}", to - from);
-    assert!(to - from < 600 || endings.len() >= rules::KINDS_OF_ENDING, "the seeds do not reach every ending");
+    assert!(to - from < 450 || endings.len() >= rules::KINDS_OF_ENDING, "the seeds do not reach every ending");
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Rules;
+use super::{Rules, Since};
 use crate::api::Slot;
 use crate::model::Stage;
 use crate::model::fault::READONLY;
@@ -12,6 +12,8 @@ use crate::sim::Sim;
 /// The bounds of the default policy, as the architecture page states them.
 const ORDER_WITHIN: Period = Period::minutes(65);
 const RECOVERY_WITHIN: Period = Period::minutes(15);
+const REBUILD_WITHIN: Period = Period::minutes(30);
+const NEXT_STEP_WITHIN: Period = Period::minutes(35);
 const LISTENS_FOR: Period = Period::seconds(90);
 /// On top of the longest quiet time, which is that of the one alert that may have a `for`.
 const PROOF_WITHIN: Period = Period::minutes(2);
@@ -34,9 +36,14 @@ impl Rules {
                         .fold(repair.status.started_at + ORDER_WITHIN, |at, hook| at + hook.timeout)
                 }
                 Stage::BeforeReturn => repair.status.hooks.last().unwrap().started_at + hooks.before_return[0].timeout,
-                Stage::Rebooting { ordered_at } | Stage::Verifying { ordered_at, .. } => {
+                Stage::BeforeStep(ref next) if next.awaits_approval => next.since + Period::DAY,
+                Stage::BeforeStep(ref next) => next.since + NEXT_STEP_WITHIN,
+                Stage::Rebooting { ordered_at }
+                | Stage::Operating { ordered_at, .. }
+                | Stage::Verifying { ordered_at, .. } => {
+                    let recovery_within = if repair.action.is_rebuild() { REBUILD_WITHIN } else { RECOVERY_WITHIN };
                     let quiet_for = sim.policy.base.quiet_for(READONLY);
-                    (ordered_at + RECOVERY_WITHIN).max(led_since + LISTENS_FOR) + quiet_for + PROOF_WITHIN
+                    (ordered_at + recovery_within).max(led_since + LISTENS_FOR) + quiet_for + PROOF_WITHIN
                 }
                 Stage::Parked { .. } | Stage::Failed(_) | Stage::Releasing | Stage::Unknown(_) => continue,
             };
@@ -58,6 +65,7 @@ impl Rules {
                 (history.releasing, "has not been released"),
                 (history.marks_without_owner, "has a mark that no repair owns"),
                 (history.needless_early_cordon, "is cordoned early, and has no fault"),
+                (Since(history.fenced.0.map(|since| since + Period::minutes(3))), "is still marked out of service"),
                 (history.taint_evicts_after_drain, "has a taint that still evicts"),
             ] {
                 assert!(!since.0.is_some_and(is_overdue), "{name} {what}");

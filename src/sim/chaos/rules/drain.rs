@@ -15,7 +15,12 @@ impl Rules {
         let may_leave = pod.tolerations.is_empty() || on_request || was_ever_requested && !self.calm;
         assert!(!pod.stays && may_leave, "{uid} should stay, and was evicted");
         if self.calm {
-            self.check_hooks_passed(sim, name, &latest, HookPoint::BeforeDrain);
+            self.check_hooks_passed(
+                sim,
+                name,
+                &[self.repairs[&latest].first_action.key(&latest)],
+                HookPoint::BeforeDrain,
+            );
         }
         let repair = repair_of(sim, name);
         let history = self.history(sim, name);
@@ -35,7 +40,7 @@ impl Rules {
     pub(super) fn check_drain(&mut self, sim: &Sim, name: &NodeName, repair: &Repair) {
         let (now, slack) = (sim.now, self.slack);
         let marked_at = self.repairs[&repair.id].marked_at.expect("the mark comes before the drain");
-        self.check_hooks_passed(sim, name, &repair.id, HookPoint::BeforeDrain);
+        self.check_hooks_passed(sim, name, &[repair.action.key(&repair.id)], HookPoint::BeforeDrain);
         let Some(pods) = sim.store.snapshot.pods.get(name) else { return };
         let must_leave = |pod: &Pod| !pod.stays && (pod.tolerations.is_empty() || repair.request.is_some());
         let left = || pods.iter().filter(|pod| must_leave(pod) && pod.created_at < marked_at);

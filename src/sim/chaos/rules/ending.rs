@@ -27,6 +27,14 @@ pub fn is_settled(sim: &Sim) -> Result<(), String> {
         let is_restart = sim.store.records.iter().any(|(id, spec, _)| id == name && spec.action == Action::Restart);
         require(record.value.ended_at.is_some() || is_restart, name, "the record has no end")?;
     }
+    for (name, _) in sim.machines.iter().filter(|(_, machine)| machine.kept_down) {
+        // An order to switch it off may be carried out after its repair has given up, or has been forgotten.
+        let records = || sim.store.records.iter().filter(|(_, spec, _)| spec.node == *name);
+        let is_told = records().any(|(.., status)| {
+            ["may be off", "may still be running", "was deleted"].iter().any(|it| status.message.contains(it))
+        });
+        require(is_told, name, "the machine is left off, and nobody is told")?;
+    }
     for (name, node) in &snapshot.nodes {
         let (machine, marks, failed) = (&sim.machines[name], &node.value.marks, has_failed(sim, name));
         let meddling = &machine.meddling;

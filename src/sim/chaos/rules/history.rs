@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::model::fault::CNI;
 use crate::model::time::Period;
-use crate::model::{BootId, FaultName, Node, NodeName, RepairId, Role, Stage, TAINT, Uid};
+use crate::model::{BootId, FaultName, Node, NodeName, PoolName, RepairId, Role, Stage, TAINT, Uid};
 use crate::sim::Sim;
 use crate::sim::machine::Machine;
 
@@ -63,11 +63,14 @@ pub struct History {
     pub marked: Since,
     pub unmarked: Since,
     pub fully_marked: Since,
+    pub keeps_data: Since,
+    pub fenced: Since,
     pub lacks_file: Since,
     pub needless_early_cordon: Since,
     pub silenced: Since,
     pub paused: Since,
-    pub reboots_off: Since,
+    /// Since when its Node has been in this pool.
+    pub pool: (PoolName, Timestamp),
     pub taken_by_another_tool: Since,
     pub needed_by_the_control_plane: Since,
     pub marks_without_owner: Since,
@@ -115,6 +118,7 @@ impl History {
         self.marked.set(shows(&|node| node.marks.has_taint()), now);
         self.unmarked.set(!shows(&|node| node.marks.has_taint() && node.marks.is_cordoned()), now);
         self.fully_marked.set(self.unmarked.0.is_none(), now);
+        self.keeps_data.set(shows(&|node| node.keeps_data), now);
         self.lacks_file.set(machine.required_file.is_none(), now);
         self.rebooted_for_file.take_if(|_| machine.required_file.is_none());
         let has_no_fault = spec.is_none_or(|spec| spec.faults.is_empty() && spec.repair.is_none());
@@ -122,7 +126,9 @@ impl History {
         self.silenced.set(sim.silenced.contains(name), now);
         let pause = spec.and_then(|spec| spec.pause.as_ref());
         self.paused.set(pause.is_some_and(|pause| pause.until.is_none_or(|until| now < until)), now);
-        self.reboots_off.set(shows(&|node| !sim.policy.pool(&node.pool).reboot.enabled), now);
+        if let Some(node) = node.filter(|node| node.pool != self.pool.0) {
+            self.pool = (node.pool.clone(), now);
+        }
         self.taken_by_another_tool.set(shows(&|node| node.taken_by.is_some()), now);
         self.needed_by_the_control_plane.set(shows(&|node| is_needed(sim, name, node.role)), now);
 

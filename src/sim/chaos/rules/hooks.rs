@@ -1,7 +1,7 @@
 //! Each hook runs once, on a node that is marked, and nothing goes past one that has not passed.
 
 use super::Rules;
-use crate::model::{HookPoint, NodeName, RepairId};
+use crate::model::{HookPoint, NodeName};
 use crate::plan::HookCall;
 use crate::policy::OnFailure;
 use crate::sim::Sim;
@@ -23,11 +23,12 @@ impl Rules {
         );
     }
 
-    /// By what the hooks really did, and not by what is stored of them.
-    pub(super) fn check_hooks_passed(&self, sim: &Sim, name: &NodeName, id: &RepairId, point: HookPoint) {
+    /// By what the hooks really did, and not by what is stored of them. `keys` are those of the steps that they may belong to.
+    pub(super) fn check_hooks_passed(&self, sim: &Sim, name: &NodeName, keys: &[String], point: HookPoint) {
         for hook in sim.policy.base.hooks.at(point).iter().filter(|hook| hook.on_failure == OnFailure::Fail) {
-            let run = sim.hooks.runs.get(&(id.clone(), point, hook.name.clone()));
-            let has_passed = run.is_some_and(|run| run.ends_at <= sim.now && !run.fails);
+            let mut runs =
+                keys.iter().filter_map(|key| sim.hooks.runs.get(&(key.as_str().into(), point, hook.name.clone())));
+            let has_passed = runs.any(|run| run.ends_at <= sim.now && !run.fails);
             assert!(has_passed, "{name} goes on, and its {point} hook {} has not passed", hook.name);
         }
     }

@@ -17,11 +17,10 @@ impl Rules {
     pub(super) fn check_start(&mut self, sim: &Sim, name: &NodeName, repair: &Repair) {
         let (snapshot, now, limits) = (&sim.store.snapshot, sim.now, &sim.policy.limits);
         let (machine, policy) = (&sim.machines[name], sim.policy.pool(&repair.pool));
-        let is_drain = repair.action == Step::Drain;
-        assert!((policy.reboot.enabled || is_drain) && !policy.dry_run, "reboots are off for {name}");
+        assert!(policy.allows(repair.action) && !policy.dry_run, "reboots are off for {name}");
         assert!(machine.registration.ineligible.is_none(), "{name} is bare metal");
         assert!(limits.control_plane || machine.registration.role == Role::Worker, "{name} is in the control plane");
-        let agent_says_no = machine.agents_policy.is_some() && !machine.agent_is_old && !is_drain;
+        let agent_says_no = machine.agents_policy.is_some() && !machine.agent_is_old && repair.action == Step::Reboot;
         assert!(!agent_says_no || policy.reboot.methods != [Method::Agent], "{name}'s agent would refuse the order");
         assert!(!self.breaker_should_be_open.has_lasted(self.slack, now), "{name} starts with the breaker open");
         // In a wider pool another node may fail just as this one begins.

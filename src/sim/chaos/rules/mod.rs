@@ -11,6 +11,7 @@ mod hooks;
 mod limits;
 mod reboot;
 mod requests;
+mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,6 +37,7 @@ struct Progress {
     /// The UID of its request, which is empty for the file.
     request: Option<Uid>,
     action: Step,
+    first_action: Step,
     has_returned: bool,
     marked_at: Option<Timestamp>,
     evicted: BTreeSet<String>,
@@ -62,6 +64,10 @@ pub struct Rules {
     /// Since when each of the cluster's slots has been held for a repair that is not stored.
     unused_slots: BTreeMap<RepairId, Timestamp>,
     requests: BTreeMap<Uid, requests::Asked>,
+    /// The keys of the steps beyond the reboot that a provider has carried out.
+    steps_taken: BTreeSet<String>,
+    /// By the name of the pool's object: when each reset or replacement began.
+    rebuilds: BTreeMap<String, Vec<Timestamp>>,
     early_cordons: usize,
     too_many_out: Since,
     prometheus_up: Since,
@@ -118,7 +124,10 @@ impl Rules {
             Seen::RebootAsked { request, outcome, acts, was_down } => {
                 self.check_reboot(sim, request, *outcome, *acts, *was_down);
             }
-            Seen::WentDown { node } => self.look_at(sim, node).into_iter().for_each(|it| it.restarts.clear()),
+            Seen::StepAsked { request, acts } => self.check_step(sim, request, *acts),
+            Seen::WentDown { node } | Seen::StepTaken { node, .. } => {
+                self.look_at(sim, node).into_iter().for_each(|it| it.restarts.clear())
+            }
             Seen::Broke { node, fault } => drop(self.look_at(sim, node).map(|it| it.restarts.remove(fault))),
             Seen::Fixed { node, fault } => drop(self.look_at(sim, node).map(|it| it.uncured.take_if(|it| it == fault))),
             Seen::MachineChanged { node } => drop(self.look_at(sim, node)),
@@ -145,6 +154,7 @@ impl Rules {
                     self.look_at(sim, peer);
                 }
                 self.check_marks(sim, name);
+                self.check_fence(sim, name);
                 self.check_early_cordon(sim, name);
                 self.watch_cordons(sim);
             }
@@ -154,7 +164,10 @@ impl Rules {
             }
             Key::Request(name) => self.request_changed(sim, name),
             // Deleting the object is documented to forget the count.
-            Key::Pool(pool) if !sim.store.snapshot.pools.contains_key(pool) => drop(self.failures.remove(pool)),
+            Key::Pool(pool) if !sim.store.snapshot.pools.contains_key(pool) => {
+                self.failures.remove(pool);
+                self.rebuilds.remove(pool);
+            }
             Key::Pool(_) | Key::Cluster | Key::Record(_) => {}
         }
     }
@@ -180,6 +193,7 @@ impl Rules {
             let progress = Progress {
                 old_boot: repair.old_boot.clone(),
                 is_retry: repair.retry_of.is_some(),
+                first_action: repair.action,
                 request: repair.request.as_ref().map(|served| served.uid.clone()),
                 ..Progress::default()
             };
@@ -188,7 +202,7 @@ impl Rules {
         let progress = self.repairs.get_mut(&repair.id).unwrap();
         progress.action = repair.action;
         let has_step = |transition| repair.status.time_of(&transition).is_some();
-        let has_succeeded = repair.status.phase == Phase::Succeeded && repair.action == Step::Reboot;
+        let has_succeeded = repair.status.phase == Phase::Succeeded && repair.action != Step::Drain;
         let returns = has_succeeded || has_step(Transition::Recovered) && progress.drained;
         let newly_returns = returns && !std::mem::replace(&mut progress.has_returned, true);
         let is_drained = matches!(repair.stage, Stage::Drained { .. });
@@ -207,7 +221,9 @@ impl Rules {
             history.uncured = None;
         }
         if newly_returns && history.fully_marked.has_lasted(slack, sim.now) {
-            self.check_hooks_passed(sim, name, &repair.id, HookPoint::BeforeReturn);
+            let last_step = repair.status.attempts.last().map_or(Step::Reboot, |attempt| attempt.call.step());
+            let keys = [repair.action, last_step].map(|step| step.key(&repair.id));
+            self.check_hooks_passed(sim, name, &keys, HookPoint::BeforeReturn);
         }
         if newly_ordered {
             self.check_send(sim, name, &repair.id);

@@ -1,6 +1,6 @@
 //! The rules that matter most: when a reboot may be sent, and what may be said of it afterwards.
 
-use super::{Rules, repair_of};
+use super::{Rules, Since, repair_of};
 use crate::api::{Pause, pool_object};
 use crate::model::fault::{CNI, READONLY};
 use crate::model::time::Period;
@@ -21,26 +21,13 @@ impl Rules {
         let progress = &self.repairs[id];
         assert!(progress.drained, "{name} is rebooted before its drain");
         let (is_retry, may_hang) = (progress.is_retry, repair_of(sim, name).is_some_and(has_earlier_request));
-        assert_eq!(progress.action, Step::Reboot, "{name} was only to be drained, and is rebooted");
+        assert_eq!(progress.first_action, Step::Reboot, "{name} was not to be rebooted");
         let request = progress.request.clone();
         if let Some(uid) = &request {
             self.check_requested_send(sim, name, uid, may_hang);
         }
-        // The history is not brought up to date here, because the machine may already be going down for this request.
+        self.check_nothing_holds(sim, name, Step::Reboot);
         let history = self.history(sim, name);
-        let is_paused = |pause: &Pause| pause.until.is_none_or(|until| now < until);
-        let pause = sim.store.snapshot.healths.get(name).and_then(|health| health.value.spec.pause.as_deref());
-        history.paused.0.take_if(|_| !pause.is_some_and(is_paused));
-        for (since, extra, what) in [
-            (history.unmarked, Period::ZERO, "is not marked"),
-            (history.silenced, SILENCES_KNOWN_FOR, "is silenced"),
-            (history.paused, Period::ZERO, "is paused"),
-            (history.reboots_off, Period::ZERO, "is in a pool without reboots"),
-            (history.taken_by_another_tool, Period::ZERO, "has been taken by another tool"),
-            (history.needed_by_the_control_plane, Period::ZERO, "is needed by the control plane"),
-        ] {
-            assert!(!since.has_lasted(slack + extra, now), "a reboot is sent for {name}, which {what}");
-        }
         if is_retry || request.is_some() || may_hang && !history.ready.has_lasted(slack, now) {
             return;
         }
@@ -56,6 +43,26 @@ impl Rules {
         assert!(!known_to_be_healthy, "a reboot is sent for {name}, which is known to be healthy");
         let is_disputed = [history.sound, history.agent_in_touch].iter().all(|it| it.has_lasted(AGENT_NOTICES_IN, now));
         assert!(!(calm && is_disputed), "a reboot is sent for {name}, whose agent finds it healthy");
+    }
+
+    pub(super) fn check_nothing_holds(&mut self, sim: &Sim, name: &NodeName, step: Step) {
+        let (now, slack) = (sim.now, self.slack);
+        // The history is not brought up to date here, because the machine may already be going down for this request.
+        let history = self.history(sim, name);
+        let is_paused = |pause: &Pause| pause.until.is_none_or(|until| now < until);
+        let pause = sim.store.snapshot.healths.get(name).and_then(|health| health.value.spec.pause.as_deref());
+        history.paused.0.take_if(|_| !pause.is_some_and(is_paused));
+        let is_off = Since(Some(history.pool.1).filter(|_| !sim.policy.pool(&history.pool.0).allows(step)));
+        for (since, extra, what) in [
+            (history.unmarked, Period::ZERO, "is not marked"),
+            (history.silenced, SILENCES_KNOWN_FOR, "is silenced"),
+            (history.paused, Period::ZERO, "is paused"),
+            (is_off, Period::ZERO, "is in a pool where that is off"),
+            (history.taken_by_another_tool, Period::ZERO, "has been taken by another tool"),
+            (history.needed_by_the_control_plane, Period::ZERO, "is needed by the control plane"),
+        ] {
+            assert!(!since.has_lasted(slack + extra, now), "a {} is sent for {name}, which {what}", step.noun());
+        }
     }
 
     /// A request has reached an outside method, or an agent has acted on its order.
@@ -126,7 +133,7 @@ impl Rules {
         };
         let mut uncured =
             uncured.map(|(fault, _)| fault).filter(|fault| **fault == repair.fault || !may_be_unseen(fault));
-        if status.phase == Phase::Succeeded && repair.action == Step::Reboot {
+        if status.phase == Phase::Succeeded && repair.action != Step::Drain {
             assert!(has_rebooted, "{name} succeeded without a reboot");
             // A probe's last false pass stands until the agent has probed again.
             let probe_lies =
@@ -162,8 +169,8 @@ impl Rules {
         if repair.status.hooks.iter().any(|run| run.point == HookPoint::BeforeReturn) {
             return;
         }
-        let deadline = ordered_at + sim.policy.base.verify.timeout;
-        let in_time = |since: &super::Since| since.has_lasted(AGENT_NOTICES_IN, deadline.min(now));
+        let deadline = ordered_at + sim.policy.base.step(repair.action).timeout;
+        let in_time = |since: &Since| since.has_lasted(AGENT_NOTICES_IN, deadline.min(now));
         let has_recovered = [history.quiet, history.ready, prometheus_up].iter().all(in_time)
             && (!sim.machines[name].has_agent || in_time(&history.agent_in_touch));
         assert!(!(calm && has_recovered), "{name} recovered in time, and its repair failed");

@@ -1,0 +1,117 @@
+//! Follows a power cycle, a reset or a replacement that has been ordered. Nothing here needs the machine's Node, which
+//! such a step may well delete.
+
+use jiff::Timestamp;
+
+use super::{deadline, send};
+use crate::model::time::Period;
+use crate::model::{Attempt, Call, OperationStatus, Outcome, ProviderRequest, Repair, Stage, Target, Transition};
+use crate::plan::methods::ASK_CLOUD_EVERY;
+use crate::plan::{Effect, PlanContext};
+
+/// A provider may take this long to show a request that it has received. Only then can it show that none arrived.
+pub(super) const SHOWS_WITHIN: Period = Period::seconds(20);
+/// Switching on a machine that is on does no harm, so that is asked for until the machine is seen on.
+const POWER_ON_EVERY: Period = Period::seconds(30);
+
+/// Enters in the last attempt whatever has been heard of it, and asks its provider if there may be more to learn.
+pub fn follow(context: &PlanContext, target: &Target, repair: &mut Repair, effects: &mut Vec<Effect>) {
+    let Some(attempt) = repair.attempts().next_back().cloned() else { return };
+    let reply = context.snapshot.replies.get(&target.node).filter(|reply| reply.sent_at == attempt.sent_at);
+    match reply {
+        _ if attempt.finished => {}
+        Some(reply) if attempt.outcome == Outcome::Sent || send::is_news(reply, &attempt) => {
+            send::note_outcome(repair, reply.answer.clone(), reply.at);
+        }
+        None if attempt.outcome == Outcome::Sent => {
+            if context.due(attempt.sent_at + send::REPLY_LOST) {
+                send::note_outcome(repair, OperationStatus::new(Outcome::Unknown, "the reply was lost"), context.now);
+            }
+        }
+        _ if attempt.method.needs_lookup() && (attempt.may_have_acted() || attempt.call == Call::PowerOn) => {
+            let patience = if attempt.outcome == Outcome::Accepted { Period::ZERO } else { SHOWS_WITHIN };
+            let last_heard = reply.map_or(attempt.sent_at, |reply| reply.at);
+            if context.due((last_heard + ASK_CLOUD_EVERY).max(attempt.sent_at + patience)) {
+                effects.push(Effect::AskCloud(Box::new(ProviderRequest { target: target.clone(), attempt })));
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The last attempt at the present step, if it may have had an effect. No other method is tried after such a one.
+pub fn acting(repair: &Repair) -> Option<&Attempt> {
+    repair.attempts().next_back().filter(|last| last.may_have_acted() || last.call == Call::PowerOn)
+}
+
+/// Whether the provider has nothing left to do. A webhook cannot be asked, so there the machine has to show it.
+pub fn is_over(attempt: &Attempt) -> bool {
+    attempt.call != Call::PowerOff && (attempt.finished || !attempt.method.needs_lookup())
+}
+
+/// Why the step has failed, if its provider says that it has.
+pub fn failure(repair: &Repair) -> Option<String> {
+    let failed = acting(repair).filter(|last| last.outcome == Outcome::Failed && last.call != Call::PowerOn);
+    failed.map(|last| format!("{}: {}", last.label(), last.summary()))
+}
+
+/// When the provider showed the machine to be off, while it has not been asked to switch it on.
+pub fn seen_off_at(repair: &Repair) -> Option<Timestamp> {
+    let last = acting(repair).filter(|last| last.call == Call::PowerOff && last.finished);
+    last.filter(|last| last.outcome == Outcome::Accepted)?.replied_at
+}
+
+/// For a machine that has been seen off. No check holds this: whatever has happened since, it must not stay off.
+pub fn power_on(context: &PlanContext, target: &Target, repair: &mut Repair) -> Option<Box<ProviderRequest>> {
+    let (last, now) = (acting(repair)?.clone(), context.now);
+    let attempt = if seen_off_at(repair).is_some() {
+        // The machine has its whole time to recover, however long it took to go off.
+        repair.enter(Stage::Operating { ordered_at: now, fenced_until: None });
+        Attempt { method: last.method, call: Call::PowerOn, instance: last.instance, at: now, ..Attempt::default() }
+    } else if last.call == Call::PowerOn && !last.finished && context.due(last.sent_at + POWER_ON_EVERY) {
+        repair.status.attempts.pop()?
+    } else {
+        return None;
+    };
+    Some(Box::new(ProviderRequest { target: target.clone(), attempt: send::store_intent(repair, attempt, now) }))
+}
+
+/// Whether the step's time is up. A controller that has just taken over first asks the provider how things stand.
+pub fn is_late(context: &PlanContext, repair: &Repair, ordered_at: Timestamp) -> bool {
+    let deadline = deadline::for_recovery(context, context.policy.pool(&repair.pool), repair.action, ordered_at);
+    let took_over = context.snapshot.leading_since;
+    context.due(if took_over > ordered_at { deadline.max(took_over + POWER_ON_EVERY) } else { deadline })
+}
+
+/// Why a step whose time is up has failed.
+pub fn describe_timeout(context: &PlanContext, repair: &Repair) -> String {
+    let (step, timeout) = (repair.action.noun(), context.policy.pool(&repair.pool).step(repair.action).timeout);
+    let Some(last) = acting(repair) else { return format!("no method accepted the {step} ({})", refusals(repair)) };
+    let said = format!("{}: {}", last.label(), last.summary());
+    if repair.may_be_switched_off() {
+        format!("the power cycle has not finished in {timeout}, and the machine may be off ({said})")
+    } else if !last.finished {
+        format!("the {step} has not finished in {timeout}, and may still be running ({said})")
+    } else if last.call == Call::Replace {
+        format!("no new node has taken its place in {timeout} ({said})")
+    } else {
+        format!("node not recovered in {timeout}")
+    }
+}
+
+pub(super) fn refusals(repair: &Repair) -> String {
+    let each = repair.attempts().map(|attempt| format!("{}: {}", attempt.method, attempt.summary()));
+    each.collect::<Vec<_>>().join("; ")
+}
+
+/// For a replacement whose old Node is gone. Says how it has succeeded, if it has.
+pub fn replacement(context: &PlanContext, repair: &Repair) -> Option<String> {
+    let last = acting(repair).filter(|last| last.call == Call::Replace && is_over(last))?;
+    // A Node's creation time is cut to the second.
+    let since = repair.status.time_of(&Transition::ReplaceOrdered)? - Period::seconds(1);
+    let mut nodes = context.snapshot.nodes.iter().map(|(name, node)| (name, &node.value));
+    match nodes.find(|(_, node)| node.pool == repair.pool && node.ready && node.created_at > since) {
+        Some((name, _)) => Some(format!("the machine is gone, and {name} has joined its pool and is Ready")),
+        None => last.method.abilities().may_not_refill.then(|| "the machine is gone".into()),
+    }
+}
