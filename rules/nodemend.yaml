@@ -4,10 +4,10 @@ groups:
     interval: 30s
     rules:
       - alert: NodemendRepairFailed
-        expr: sum by (pool, fault) (increase(nodemend_repairs_total{action="reboot", outcome="failed"}[30m])) > 0
+        expr: sum by (pool, fault) (increase(nodemend_repairs_total{action=~"reboot|power_cycle|reset|replace", outcome="failed"}[30m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: A reboot did not cure {{ $labels.fault }} in pool {{ $labels.pool }}
+          summary: A repair did not cure {{ $labels.fault }} in pool {{ $labels.pool }}
           runbook_url: docs/runbook.md#a-repair-failed
 
       - alert: NodemendPoolBlocked
@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: A failed repair stops every reboot in pool {{ $labels.pool }}
           runbook_url: docs/runbook.md#a-pool-is-blocked
+
+      - alert: NodemendApprovalNeeded
+        expr: max by (node, pool, fault, action) (nodemend_node_repair{phase="AwaitingApproval"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.node }} waits for `nodemend approve {{ $labels.node }}` to go on to {{ $labels.action }}'
+          runbook_url: docs/runbook.md#an-approval-is-needed
 
       - alert: NodemendRestartsSpent
         expr: max by (node, fault) (nodemend_node_waiting{reason="RestartsSpent"}) == 1

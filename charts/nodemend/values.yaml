@@ -22,14 +22,15 @@ tls:
   # A Secret with tls.crt, tls.key and ca.crt, for the name nodemend.NAMESPACE.svc. The controller then serves only HTTPS.
   existingSecret: ""
 
-# Secrets of yours for the cloud reboot methods; docs/clouds.md has their keys. A change needs no restart.
+# Secrets of yours for the clouds and the BMCs; docs/clouds.md and docs/steps.md have their keys. A change needs no restart.
 credentials:
   huaweiSecret: ""
   # Prefer a role, by Pod Identity or through controller.serviceAccountAnnotations.
   awsSecret: ""
+  redfishSecret: ""
 
 jobs:
-  # Where the controller may make the Jobs of hooks and of the `job` reboot method. It can then run a pod as any service
+  # Where the controller may make the Jobs of hooks and of the `job` method. It can then run a pod as any service
   # account there, so give each a namespace of its own. Neither this release's nor kube-system is allowed.
   namespaces: []
 

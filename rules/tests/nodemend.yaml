@@ -17,7 +17,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pool: a, fault: F}
             exp_annotations:
-              summary: "A reboot did not cure F in pool a"
+              summary: "A repair did not cure F in pool a"
               runbook_url: docs/runbook.md#a-repair-failed
 
   - name: a blocked pool
@@ -34,6 +34,21 @@ tests:
             exp_annotations:
               summary: "A failed repair stops every reboot in pool a"
               runbook_url: docs/runbook.md#a-pool-is-blocked
+
+  - name: a step that waits for an approval, and not one that runs
+    interval: 1m
+    input_series:
+      - {values: _ _ 1x5, series: 'nodemend_node_repair{node="n1", pool="a", fault="F", action="reset", phase="AwaitingApproval"}'}
+      - {values: 1x7, series: 'nodemend_node_repair{node="n2", pool="b", fault="F", action="reset", phase="Rebooting"}'}
+    alert_rule_test:
+      - {alertname: NodemendApprovalNeeded, eval_time: 1m, exp_alerts: []}
+      - alertname: NodemendApprovalNeeded
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, pool: a, fault: F, action: reset}
+            exp_annotations:
+              summary: "n1 waits for `nodemend approve n1` to go on to reset"
+              runbook_url: docs/runbook.md#an-approval-is-needed
 
   - name: spent restarts
     interval: 1m

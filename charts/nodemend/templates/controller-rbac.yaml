@@ -1,5 +1,13 @@
 {{- $name := include "nodemend.name" . }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson }}
+{{- /* The methods of the steps beyond the reboot, for the cluster and for any pool. */}}
+{{- $methods := list }}
+{{- $policy := .Values.policy | default dict }}
+{{- range $section := append ($policy.pools | default dict | values) $policy }}
+{{- range $step := list "powerCycle" "reset" "replace" }}
+{{- $methods = concat $methods ((get ($section | default dict) $step | default dict).methods | default list) }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "nodemend.metadata" (list . "") }}
@@ -35,6 +43,21 @@ rules:
   - apiGroups: [nodemend.io]
     resources: [repairrequests/status]
     verbs: [patch]
+  {{- if $methods }}
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
+  {{- end }}
+  {{- if has "karpenter" $methods }}
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [get, delete]
+  {{- end }}
+  {{- if has "clusterApi" $methods }}
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [get, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

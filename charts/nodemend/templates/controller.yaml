@@ -2,7 +2,7 @@
 {{- $values := .Values.controller }}
 {{- $selector := include "nodemend.selector" . | fromYaml | merge (dict "app.kubernetes.io/component" "controller") | toJson }}
 {{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) | toJson }}
-{{- $secrets := dict "huawei" .Values.credentials.huaweiSecret "aws" .Values.credentials.awsSecret "tls" .Values.tls.existingSecret }}
+{{- $secrets := dict "huawei" .Values.credentials.huaweiSecret "aws" .Values.credentials.awsSecret "redfish" .Values.credentials.redfishSecret "tls" .Values.tls.existingSecret }}
 {{- $scheme := include "nodemend.scheme" . | upper }}
 apiVersion: apps/v1
 kind: Deployment
