@@ -33,7 +33,7 @@ endif
 # Most tests wait more than they compute, so more of them run at once than a small machine has cores.
 TEST_THREADS ?= 4
 test: tools
-	@scripts/tools.sh moto_server chromedriver
+	@scripts/tools.sh moto_server sushy-emulator chromedriver
 	tests/rules.sh
 	tests/tools.sh
 	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked --workspace
@@ -46,8 +46,8 @@ upgrade-test: tools
 	test -x $(OLD_BINARY) || scripts/build-commit.sh $(OLD_COMMIT) $(OLD_BINARY)
 	cargo run --locked --example upgrade -- $(OLD_BINARY)
 
-# SEEDS=7..8 replays one seed.
-SEEDS ?= 0..100000
+# SEEDS=7..8 replays one seed. Those from a million on have the steps beyond the reboot.
+SEEDS ?= 0..100000,1000000..1020000
 soak:
 	NODEMEND_SEEDS=$(SEEDS) cargo test --locked --profile soak --lib chaos -- --nocapture
 

@@ -3,10 +3,10 @@
 set -euo pipefail
 
 readonly KUBERNETES_VERSION=1.34.3 ETCD_VERSION=3.5.21 HELM_VERSION=3.19.0
-readonly PROMETHEUS_VERSION=3.5.0 ALERTMANAGER_VERSION=0.28.1 MOTO_VERSION=5.2.7
+readonly PROMETHEUS_VERSION=3.5.0 ALERTMANAGER_VERSION=0.28.1 MOTO_VERSION=5.2.7 SUSHY_VERSION=2.2.0
 readonly DEFAULT_TOOLS=(etcd kube-apiserver kube-controller-manager kube-scheduler kubectl
   prometheus promtool alertmanager amtool helm)
-readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy moto_server chromedriver
+readonly OTHER_TOOLS=(shellcheck kubelet kube-proxy moto_server sushy-emulator chromedriver
   buildah qemu-system-x86_64 mmdebstrap mkfs.ext4 ip prometheus-with-discovery)
 readonly POLICY=/usr/sbin/policy-rc.d
 
@@ -105,7 +105,7 @@ runs() {
   case $1 in
     kubectl) KUBECONFIG=/dev/null "$2" version --client ;;
     helm) KUBECONFIG=/dev/null "$2" version ;;
-    moto_server) "$2" --help ;;
+    moto_server | sushy-emulator) "$2" --help ;;
     mkfs.ext4 | ip) "$2" -V ;;
     prometheus-with-discovery) "$2" --version && grep -q discovery/kubernetes "$2" ;;
     *) "$2" --version ;;
@@ -186,11 +186,16 @@ from_conda() {
 }
 
 from_python() {
-  local venv=$cache/python/moto-$MOTO_VERSION
-  [[ $1 == moto_server ]] && have python3 || return 1
+  local venv package
+  case $1 in
+    moto_server) venv=$cache/python/moto-$MOTO_VERSION package="moto[server]==$MOTO_VERSION" ;;
+    sushy-emulator) venv=$cache/python/sushy-tools-$SUSHY_VERSION package="sushy-tools==$SUSHY_VERSION" ;;
+    *) return 1 ;;
+  esac
+  have python3 || return 1
   adopt "$1" "$venv/bin/$1" && return
-  say "installing moto $MOTO_VERSION with pip"
-  { python3 -m venv --clear "$venv" && "$venv/bin/pip" install --no-compile "moto[server]==$MOTO_VERSION"; } >"$work/log" 2>&1 ||
+  say "installing $package with pip"
+  { python3 -m venv --clear "$venv" && "$venv/bin/pip" install --no-compile "$package"; } >"$work/log" 2>&1 ||
     { tail -n 5 "$work/log" >&2; return 1; }
   adopt "$1" "$venv/bin/$1"
 }

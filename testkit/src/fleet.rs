@@ -16,7 +16,7 @@ use axum::{
 };
 
 use super::{
-    api::Api,
+    api::{Api, NODES, text},
     kubelet::Kubelet,
     machine::{Condition, Machine},
     net::{self, Task},
@@ -30,6 +30,22 @@ impl Machines {
         Some(self.0.lock().unwrap().get(node)?.0.clone())
     }
 
+    async fn add(&self, api: &Api, node: &str, pool: &str, provider_id: &str) -> Machine {
+        let machine = Machine::new();
+        let kubelet = Kubelet::start(api, node, pool, provider_id, &machine).await;
+        self.0.lock().unwrap().insert(node.into(), (machine.clone(), kubelet));
+        machine
+    }
+
+    /// Takes the machine and its Node away, and adds `NODE-new` to its pool.
+    pub async fn replace(&self, api: &Api, node: &str) {
+        self.0.lock().unwrap().remove(node);
+        let old = api.get(NODES, node).await;
+        api.delete(NODES, node).await;
+        let (new, pool) = (format!("{node}-new"), text(&old["metadata"]["labels"]["nodemend.io/pool"]));
+        self.add(api, &new, pool, &format!("lab://{new}")).await;
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.0.lock().unwrap().keys().cloned().collect()
     }
@@ -38,7 +54,7 @@ impl Machines {
 pub struct Fleet {
     pub addr: SocketAddr,
     pub machines: Machines,
-    api: Api,
+    pub(super) api: Api,
     _server: Task,
 }
 
@@ -64,11 +80,7 @@ impl Fleet {
     }
 
     pub async fn add_instance(&self, node: &str, pool: &str, provider_id: &str) -> Machine {
-        let machine = Machine::new();
-        let kubelet = Kubelet::start(&self.api, node, pool, provider_id, &machine).await;
-        let mut machines = self.machines.0.lock().unwrap();
-        machines.insert(node.into(), (machine.clone(), kubelet));
-        machine
+        self.machines.add(&self.api, node, pool, provider_id).await
     }
 }
 

@@ -32,6 +32,7 @@ struct State {
     up_at: Instant,
     /// It stays down once it has had more reboots than this.
     held_after: Option<usize>,
+    is_off: bool,
     reboots: usize,
     jobs: Vec<Value>,
 }
@@ -45,6 +46,7 @@ impl Machine {
             up_at: Instant::now(),
             held_after: None,
             jobs: Vec::new(),
+            is_off: false,
             reboots: 0,
         })))
     }
@@ -70,6 +72,23 @@ impl Machine {
         if state.condition != Condition::BadDisk {
             state.condition = Condition::Healthy;
         }
+    }
+
+    pub fn power_off(&self) {
+        self.state().is_off = true;
+    }
+
+    /// Counts as a reboot, if the machine was off.
+    pub fn power_on(&self) {
+        if std::mem::take(&mut self.state().is_off) {
+            self.reboot();
+        }
+    }
+
+    /// Installs it afresh, which cures even a bad disk. Counts as a reboot.
+    pub fn reset(&self) {
+        self.set(Condition::Healthy);
+        self.reboot();
     }
 
     /// Keeps the machine down after its first reboot until [`Self::finish_boot`], so that a test
@@ -104,7 +123,9 @@ impl Machine {
     /// The condition and boot ID, unless the machine is down.
     pub fn running(&self) -> Option<(Condition, String)> {
         let state = self.state();
-        let down = Instant::now() < state.up_at || state.held_after.is_some_and(|reboots| state.reboots > reboots);
+        let down = state.is_off
+            || Instant::now() < state.up_at
+            || state.held_after.is_some_and(|reboots| state.reboots > reboots);
         (!down).then(|| (state.condition, state.boot_id.clone()))
     }
 

@@ -1,4 +1,4 @@
-//! The far end of the reboot webhook. It reboots emulated machines, once per `Idempotency-Key`.
+//! The far end of the `webhook` method. It takes each step on an emulated machine, once per `Idempotency-Key`.
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -14,7 +14,7 @@ use axum::{
 use serde_json::Value;
 
 use super::{
-    api::text,
+    api::{Api, text},
     fleet::{Fleet, Machines},
     net::{self, Task},
 };
@@ -50,7 +50,11 @@ pub struct Rebooter {
 impl Rebooter {
     pub async fn start(fleet: &Fleet) -> Self {
         let book = Arc::<Mutex<Book>>::default();
-        let routes = Router::new().route("/reboot", post(reboot)).with_state((book.clone(), fleet.machines.clone()));
+        let routes = Router::new().route("/reboot", post(reboot)).with_state((
+            book.clone(),
+            fleet.machines.clone(),
+            fleet.api.clone(),
+        ));
         let (addr, _server) = net::serve(routes).await;
         Self { url: format!("http://{addr}/reboot"), token: net::random_id(), book, _server }
     }
@@ -77,13 +81,14 @@ impl Rebooter {
 }
 
 async fn reboot(
-    State((book, machines)): State<(Arc<Mutex<Book>>, Machines)>,
+    State((book, machines, api)): State<(Arc<Mutex<Book>>, Machines, Api)>,
     headers: HeaderMap,
     Json(body): Json<Value>,
 ) -> StatusCode {
     let header = |name| Some(headers.get(name)?.to_str().ok()?.to_owned());
     let key = header("idempotency-key");
-    let machine = machines.get(text(&body["node"]));
+    let (node, action) = (text(&body["node"]).to_owned(), body["action"].as_str().map(String::from));
+    let machine = machines.get(&node);
     let mut book = book.lock().unwrap();
     book.calls.push(Call { key: key.clone(), authorization: header("authorization"), body });
     let Some(machine) = machine else {
@@ -91,7 +96,11 @@ async fn reboot(
     };
     let reply = book.script.pop_front().unwrap_or(Reply { status: 202, reboots: true });
     if reply.reboots && key.is_none_or(|key| book.done.insert(key)) {
-        machine.reboot();
+        match action.as_deref() {
+            Some("reset") => machine.reset(),
+            Some("replace") => drop(tokio::spawn(async move { machines.replace(&api, &node).await })),
+            _ => machine.reboot(),
+        }
     }
     StatusCode::from_u16(reply.status).unwrap()
 }

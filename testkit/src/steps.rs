@@ -1,6 +1,6 @@
 //! The steps that take a node through a repair.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Lab, READ_ONLY,
@@ -50,6 +50,11 @@ impl Lab {
             phases == ["Cancelled"]
         })
         .await;
+    }
+
+    /// The policy of a step beyond the reboot that the rebooter takes, with no approval.
+    pub fn by_webhook(&self) -> Value {
+        json!({"enabled": true, "methods": ["webhook"], "webhook": {"url": self.rebooter.url}, "approval": false})
     }
 
     pub fn machine(&self, node: &str) -> Machine {

@@ -64,8 +64,18 @@ async fn repair_with_a_kill(
 
 #[tokio::test]
 async fn a_kill_after_any_write_still_ends_in_one_reboot_and_a_clean_node() {
-    let mut lab =
-        Lab::start(json!({"faults": {READ_ONLY: {"rebootAfter": "100ms"}}, "verify": {"quietFor": "100ms"}})).await;
+    kill_after_each_write("reboot").await;
+}
+
+#[tokio::test]
+async fn a_kill_after_any_write_still_ends_in_one_request_for_a_reset() {
+    kill_after_each_write("reset").await;
+}
+
+async fn kill_after_each_write(step: &str) {
+    let mut lab = Lab::start(json!({"verify": {"quietFor": "100ms"}, "limits": {"rebuildsPerPoolPerDay": 100}})).await;
+    lab.policy
+        .change(json!({"faults": {READ_ONLY: {"rebootAfter": "100ms", "steps": [step]}}, "reset": lab.by_webhook()}));
     let proxy = lab.insert_proxy().await;
     lab.fleet.add("bystander", "a").await;
     let mut last = 1;

@@ -29,6 +29,7 @@ mod retry;
 mod rights;
 mod simulate;
 mod stale;
+mod steps;
 mod stored;
 mod unreadable;
 

@@ -7,16 +7,14 @@ use testkit::{
 
 #[tokio::test]
 async fn each_shipped_scenario_gives_its_timeline() {
-    for scenario in ["bad-disk", "recurring-fault", "storage-outage", "stuck-kubelet"] {
+    let plain = ["bad-disk", "recurring-fault", "storage-outage", "stuck-kubelet"].map(|name| (name, "policy.yaml"));
+    let others = [("kernel-patch", "gpu-policy.yaml"), ("broken-hardware", "steps-policy.yaml")];
+    for (scenario, policy) in plain.into_iter().chain(others) {
         let mut command = nodemend();
         command.current_dir(repo_file("examples/scenarios"));
-        command.args(["simulate", "--config", "policy.yaml", &format!("{scenario}.yaml")]);
+        command.args(["simulate", "--config", policy, &format!("{scenario}.yaml")]);
         assert_golden(&format!("simulate-{scenario}.txt"), &stdout_of(command, "").await);
     }
-    let mut command = nodemend();
-    command.current_dir(repo_file("examples/scenarios"));
-    command.args(["simulate", "--config", "gpu-policy.yaml", "kernel-patch.yaml"]);
-    assert_golden("simulate-kernel-patch.txt", &stdout_of(command, "").await);
 }
 
 #[tokio::test]

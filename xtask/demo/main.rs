@@ -5,7 +5,7 @@
 use std::process::ExitCode;
 
 use nodemend::service::stop_signal;
-use testkit::demo::{stage::Stage, story};
+use testkit::demo::{replacement, stage::Stage, story};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
@@ -19,8 +19,9 @@ async fn main() -> ExitCode {
     };
     let mut told = false;
     let demo = async {
-        let stage = Stage::start().await;
+        let mut stage = Stage::start().await;
         story::tell(&stage).await;
+        replacement::tell(&mut stage).await;
         told = true;
         if keep {
             stage.invite();

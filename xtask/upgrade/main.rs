@@ -1,6 +1,7 @@
 //! `make upgrade-test`: an old controller and today's take over each other's repairs, on today's CRDs.
 
 mod stage;
+mod steps;
 
 use std::path::{Path, PathBuf};
 
@@ -27,6 +28,7 @@ async fn main() {
         println!("{}:", names.join(" -> "));
         hand_over(&binaries).await;
     }
+    steps::roll_back_during_each(&old_binary, &new_binary).await;
 }
 
 /// The first binary takes one repair to each stage, the others take over in turn, and the last ends the repairs.

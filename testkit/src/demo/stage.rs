@@ -112,11 +112,11 @@ The cluster stays up until you press Ctrl-C.
   Log           {log}
   Policy        {policy} (edits apply within seconds)
 
-Cure green-1, which lifts the block and lets green-2 be repaired:
+Break a node. It has been rebooted lately, so `nodemend retry blue-1` is needed to skip its cooldown:
 
-  curl -X POST http://{fleet}/green-1/healthy
+  curl -X POST http://{fleet}/blue-1/read-only
 
-In place of `healthy`, break a node with `read-only`, `kubelet-down` or `bad-disk` (which outlasts a reboot).
+In place of `read-only`, write `kubelet-down`, `bad-disk` (which outlasts a reboot) or `healthy`.
 The emulated nodes run no agent and no NPD pod, which `doctor` will tell you.",
             kubeconfig = lab.cluster.kubeconfig.display(),
             binaries = binary.parent().unwrap().display(),

@@ -30,7 +30,7 @@ pub struct Ec2 {
     _servers: (Process, Task),
 }
 
-fn element(xml: &str, name: &str) -> String {
+pub fn element(xml: &str, name: &str) -> String {
     let pattern = regex::Regex::new(&format!("<{name}>([^<]*)")).unwrap();
     pattern.captures(xml).unwrap_or_else(|| panic!("no {name} in {xml}"))[1].into()
 }
@@ -47,7 +47,7 @@ impl Ec2 {
     }
 
     /// Unsigned, so it works only before [`Self::enforce`].
-    async fn ask(&self, service: &str, form: &[(&str, &str)]) -> String {
+    pub async fn ask(&self, service: &str, form: &[(&str, &str)]) -> String {
         let mut url = reqwest::Url::parse(&self.moto.url()).unwrap();
         let body = url.query_pairs_mut().extend_pairs(form).finish().query().unwrap().to_owned();
         let scope = format!("AWS4-HMAC-SHA256 Credential=a/20260101/eu-west-1/{service}/aws4_request, Signature=0");

@@ -24,6 +24,7 @@ use super::Canned;
 pub struct Server {
     pub machine: Option<Machine>,
     pub status: &'static str,
+    pub address: String,
     /// The answers to its next reboot requests.
     pub canned: VecDeque<Canned>,
     pub job_fails: bool,
@@ -43,13 +44,15 @@ pub struct Account {
     pub servers: BTreeMap<String, Server>,
     /// By CCE's node ID.
     pub nodes: BTreeMap<String, Value>,
+    /// Whether CCE's own self-healing is on in every pool.
+    pub heals_itself: bool,
     pub unverified: usize,
     requests: usize,
 }
 
 pub struct Ecs {
     pub url: String,
-    account: Arc<Mutex<Account>>,
+    pub account: Arc<Mutex<Account>>,
     _server: Task,
 }
 
@@ -79,7 +82,9 @@ fn is_signed([access, secret, token]: [&str; 3], method: &Method, uri: &Uri, hea
     names.extend((!token.is_empty()).then_some("x-security-token"));
     let block: String = names.iter().map(|name| format!("{name}:{}\n", header(name))).collect();
     let (date, names) = (header("x-sdk-date"), names.join(";"));
-    let request = [method.as_str(), &format!("{}/", uri.path()), "", &block, &names, &sha256(body)].join("\n");
+    let request =
+        [method.as_str(), &format!("{}/", uri.path()), uri.query().unwrap_or_default(), &block, &names, &sha256(body)]
+            .join("\n");
     let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
     let signature = hex(hmac::sign(&key, format!("SDK-HMAC-SHA256\n{date}\n{}", sha256(&request)).as_bytes()).as_ref());
     let sent = jiff::Timestamp::strptime("%Y%m%dT%H%M%SZ%z", format!("{date}+0000"));
@@ -100,8 +105,9 @@ async fn serve(
     let signed_with = |keys| is_signed(keys, &method, &uri, &headers, &body);
     let is_allowed = signed_with(account.keys) || method == Method::GET && account.old_keys.is_some_and(signed_with);
     let (status, reply) = if is_allowed {
-        let missing = || (404, json!({"error": {"code": "Ecs.0114", "message": "not found"}}).to_string());
-        answer(account, uri.path(), &body).unwrap_or_else(missing)
+        let code = if uri.path().starts_with("/api/") { "CCE.01404001" } else { "Ecs.0114" };
+        let missing = || (404, json!({"error": {"code": code, "message": "not found"}}).to_string());
+        answer(account, &method, uri.path(), &body).unwrap_or_else(missing)
     } else {
         account.unverified += 1;
         // Like the real gateway, it repeats what it was sent.
@@ -111,11 +117,18 @@ async fn serve(
     (StatusCode::from_u16(status).unwrap(), [("x-request-id", format!("request-{}", account.requests))], reply)
 }
 
-fn answer(account: &mut Account, path: &str, body: &str) -> Option<(u16, String)> {
+fn answer(account: &mut Account, method: &Method, path: &str, body: &str) -> Option<(u16, String)> {
     let reply = match path.split('/').skip(1).collect::<Vec<_>>()[..] {
-        ["api", "v3", "projects", "project", "clusters", "cluster", "nodes", id] => account.nodes.get(id)?.clone(),
+        ["api", "v3", "projects", "project", ref rest @ ..] => answer_for_cce(account, method, rest, body)?,
         ["v1", "project", "cloudservers", "action"] => {
-            let reboot = &serde_json::from_str::<Value>(body).unwrap()["reboot"];
+            let order = serde_json::from_str::<Value>(body).unwrap();
+            for (key, status) in [("os-stop", "SHUTOFF"), ("os-start", "ACTIVE")] {
+                if let Some(id) = order[key]["servers"][0]["id"].as_str() {
+                    account.servers.get_mut(id)?.status = status;
+                    return Some((200, json!({"job_id": id}).to_string()));
+                }
+            }
+            let reboot = &order["reboot"];
             let (id, kind) = (reboot["servers"][0]["id"].as_str()?, reboot["type"].as_str()?);
             let server = account.servers.get_mut(id)?;
             server.asked.push(kind.into());
@@ -127,7 +140,10 @@ fn answer(account: &mut Account, path: &str, body: &str) -> Option<(u16, String)
             }
             json!({"job_id": id})
         }
-        ["v1", "project", "cloudservers", id] => json!({"server": {"status": account.servers.get(id)?.status}}),
+        ["v1", "project", "cloudservers", id] => {
+            let server = account.servers.get(id)?;
+            json!({"server": {"status": server.status, "addresses": {"vpc": [{"addr": server.address}]}}})
+        }
         ["v1", "project", "jobs", id] if account.servers.get(id)?.job_fails => {
             let part = json!({"error_code": "Ecs.0021", "fail_reason": "the host is down"});
             json!({"status": "FAIL", "error_code": null, "fail_reason": null, "entities": {"sub_jobs": [part]}})
@@ -136,4 +152,26 @@ fn answer(account: &mut Account, path: &str, body: &str) -> Option<(u16, String)
         _ => return None,
     };
     Some((200, reply.to_string()))
+}
+
+/// A job has the ID of its node, and succeeds once the test has set the node's phase back to `Active`.
+fn answer_for_cce(account: &mut Account, method: &Method, path: &[&str], body: &str) -> Option<Value> {
+    Some(match *path {
+        ["clusters", "cluster", "nodes", "reset"] => {
+            let id = serde_json::from_str::<Value>(body).unwrap()["nodeList"][0]["nodeID"].take();
+            account.nodes.get_mut(id.as_str()?)?["status"]["phase"] = json!("Installing");
+            json!({"jobid": id})
+        }
+        ["clusters", "cluster", "nodes", id] if method == Method::DELETE => {
+            account.nodes.get_mut(id)?["status"]["phase"] = json!("Deleting");
+            json!({"status": {"jobID": id}})
+        }
+        ["clusters", "cluster", "nodes", id] => account.nodes.get(id)?.clone(),
+        ["clusters", "cluster", "nodepools", _] => json!({"spec": {"repairPolicy": {"enable": account.heals_itself}}}),
+        ["jobs", id] => {
+            let is_done = account.nodes.get(id).is_none_or(|node| node["status"]["phase"] == "Active");
+            json!({"status": {"phase": if is_done { "Success" } else { "Running" }}})
+        }
+        _ => return None,
+    })
 }

@@ -15,16 +15,16 @@ use super::{
 use crate::READ_ONLY;
 
 const VARIABLES: [&str; 3] = ["HUAWEICLOUD_SDK_AK", "HUAWEICLOUD_SDK_SK", "HUAWEICLOUD_SDK_SECURITY_TOKEN"];
-const KEYS: [&str; 3] = ["FIRSTACCESSKEY", "first-secret-key", "first-security-token"];
+pub const KEYS: [&str; 3] = ["FIRSTACCESSKEY", "first-secret-key", "first-security-token"];
 const ROTATED: [&str; 3] = ["SECONDACCESSKEY", "second-secret-key", ""];
 
-fn uuid() -> String {
+pub fn uuid() -> String {
     let id = net::random_id();
     [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-")
 }
 
 /// Updates a directory as the kubelet does a Secret's volume.
-fn mount(dir: &Path, keys: [&str; 3]) {
+pub fn mount(dir: &Path, keys: [&str; 3]) {
     let version = dir.join(net::random_id());
     fs::create_dir_all(&version).unwrap();
     VARIABLES.iter().zip(keys).for_each(|(name, key)| fs::write(version.join(name), format!("{key}\n")).unwrap());

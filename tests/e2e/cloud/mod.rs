@@ -1,9 +1,9 @@
 //! The cloud methods, against stand-ins on loopback.
 
 mod aws;
-mod ec2;
-mod ecs;
-mod huawei;
+pub mod ec2;
+pub mod ecs;
+pub mod huawei;
 
 /// A scripted reply to a reboot request, which has no effect.
-type Canned = (u16, &'static str);
+pub type Canned = (u16, &'static str);

@@ -9,19 +9,20 @@ use regex::Regex;
 use serde_json::{Value, json};
 use testkit::{
     api::{items, text},
-    demo::{stage::Stage, story},
+    demo::{replacement, stage::Stage, story},
     process::repo_file,
     wait::wait_until,
 };
 
 #[tokio::test]
 async fn the_demo_plays_and_its_repairs_show_on_the_dashboard_and_the_page() {
-    let stage = Stage::start().await;
+    let mut stage = Stage::start().await;
     story::tell(&stage).await;
     the_backtest_agrees_with_the_controller(&stage).await;
     every_dashboard_query_returns_numbers(&stage).await;
     the_reference_has_every_metric_and_label(&stage).await;
     page::check(&stage.lab).await;
+    replacement::tell(&mut stage).await;
 }
 
 async fn the_backtest_agrees_with_the_controller(stage: &Stage) {

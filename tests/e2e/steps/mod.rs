@@ -1,0 +1,7 @@
+//! The steps beyond the reboot.
+
+mod conformance;
+mod front;
+mod guards;
+mod objects;
+mod providers;
