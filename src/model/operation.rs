@@ -107,6 +107,8 @@ pub struct Reply {
 #[derive(Clone, Debug, PartialEq)]
 pub enum LookupError {
     Hypernode,
+    /// The machine is of a kind for which the method can never take this step.
+    Impossible(String),
     Other(String),
 }
 

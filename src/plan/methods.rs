@@ -31,7 +31,8 @@ pub fn missing_lookups(node: &NodeView, step: Step, floor: Timestamp) -> Vec<Nee
 pub fn is_lookup_due(node: &NodeView, step: Step, method: Method) -> bool {
     lookup(node, step, method).is_some_and(|lookup| {
         let pause = Period::between(lookup.first_at, lookup.at).clamp(ASK_CLOUD_EVERY, ASK_AT_LEAST_EVERY);
-        matches!(lookup.instance, Err(LookupError::Other(_))) && node.due(lookup.at + pause)
+        matches!(lookup.instance, Err(LookupError::Other(_) | LookupError::Impossible(_)))
+            && node.due(lookup.at + pause)
     })
 }
 
@@ -49,10 +50,18 @@ pub fn usable(node: &NodeView, step: Step, method: Method, fault: &FaultName) ->
     }
     match lookup(node, step, method).map(|lookup| lookup.instance.clone()) {
         Some(Err(LookupError::Hypernode)) => Err("the node is part of a hypernode".into()),
-        Some(Err(LookupError::Other(why))) => Err(why),
+        Some(Err(LookupError::Other(why) | LookupError::Impossible(why))) => Err(why),
         Some(Ok(instance)) => Ok(instance),
         None => Ok(String::new()),
     }
+}
+
+/// Whether every method has said that it can never take the step. A wrong key or a provider's error is not that.
+pub fn is_impossible(node: &NodeView, step: Step) -> bool {
+    let says_so = |method: &Method| {
+        lookup(node, step, *method).is_some_and(|it| matches!(it.instance, Err(LookupError::Impossible(_))))
+    };
+    node.policy.step(step).methods.iter().all(says_so)
 }
 
 /// The step that a fault's repair begins with. A machine that only its agent could reboot, and whose agent is gone, goes

@@ -67,6 +67,12 @@ impl<'a> NodeView<'a> {
         self.stored_repair().filter(|repair| repair.failure().is_none()).map_or(&self.facts.pool, |repair| &repair.pool)
     }
 
+    /// A Node that has registered again may have lost the label, which its repair's slot remembers.
+    pub fn is_in_the_control_plane(&self) -> bool {
+        self.facts.role.is_control_plane()
+            || self.context.claims.iter().any(|slot| slot.node == *self.name && slot.control_plane)
+    }
+
     /// How many nodes of its pool may be cordoned early or left drained.
     pub fn cordon_limit(&self) -> usize {
         self.context.policy.pool(self.pool()).limits.cordoned_per_pool.of(self.context.pool_size(self.pool()))

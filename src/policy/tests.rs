@@ -71,7 +71,7 @@ fn a_mistake_is_named_with_its_line_its_key_and_the_fix() {
         ("reboot: {methods: [job]}", "line 1: reboot.methods: lists `job`; set reboot.job too"),
         (
             "faults: {CRIProblem: {steps: [drain, reboot]}}",
-            "line 1: faults.CRIProblem.steps: must be `[reboot]`, `[drain]` or `[reboot, drain]`",
+            "line 1: faults.CRIProblem.steps: must be some of `[reboot, powerCycle, reset, replace, drain]`, in that order",
         ),
         (
             "faults: {Hot: {steps: [drain]}}",

@@ -135,6 +135,7 @@ pub async fn locate(method: Method, target: &Target, policy: &PoolPolicy, jobs: 
     let found = in_time(provider.locate(target)).await;
     found.map_err(|obstacle| match obstacle {
         LookupError::Other(why) => LookupError::Other(clip(&why, MAX_MESSAGE)),
+        LookupError::Impossible(why) => LookupError::Impossible(clip(&why, MAX_MESSAGE)),
         LookupError::Hypernode => obstacle,
     })
 }

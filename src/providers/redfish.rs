@@ -23,7 +23,7 @@ impl Provider for Redfish {
             let (path, system) = self.bmc(target).await?.find_system(&target.system_uuid).await?;
             let needed: &[&str] = if target.action == Step::Reboot { &["ForceRestart"] } else { &["ForceOff", "On"] };
             if let Some(lacking) = needed.iter().find(|kind| !allows(&system, kind)) {
-                return Err(LookupError::Other(format!("the BMC does not offer the reset type {lacking}")));
+                return Err(LookupError::Impossible(format!("the BMC does not offer the reset type {lacking}")));
             }
             match text(&system["PowerState"]) {
                 "On" => Ok(path),

@@ -23,6 +23,8 @@ const CONTROL_PLANE: [&str; 6] = [
     // MicroK8s.
     "node.kubernetes.io/microk8s-controlplane",
 ];
+/// A cloud's controller puts this taint on the Node of a machine that is stopped.
+pub const SHUT_DOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 /// Taints and annotations by which other tools show that they are working on a node.
 const OTHER_CONTROLLERS: [&str; 13] = [
     "ToBeDeletedByClusterAutoscaler",
@@ -30,7 +32,7 @@ const OTHER_CONTROLLERS: [&str; 13] = [
     "karpenter.sh/disruption",
     "karpenter.sh/rebooting",
     "node.kubernetes.io/out-of-service",
-    "node.cloudprovider.kubernetes.io/shutdown",
+    SHUT_DOWN,
     "aws-node-termination-handler/*",
     "cloud.google.com/impending-node-termination",
     // EKS, while it upgrades a managed node group.
@@ -93,8 +95,9 @@ pub fn other_controller<'a>(policy: &Policy, annotations: &'a Labels, taints: &'
     let taints = taints.iter().filter(|taint| !taint.is_fence());
     let taints = taints.map(|taint| (taint.key.as_str(), taint.value.as_deref().unwrap_or_default()));
     let annotations = annotations.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-    let found = taints.chain(annotations).find(|(key, value)| signs().any(|sign| is_sign(sign, key, value)));
-    found.map(|(key, _)| key)
+    let found = taints.chain(annotations).filter(|(key, value)| signs().any(|sign| is_sign(sign, key, value)));
+    // nodemend's own power cycle can be the cause of that one, so it must not hide another.
+    found.map(|(key, _)| key).min_by_key(|key| *key == SHUT_DOWN)
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -102,6 +102,8 @@ impl Sim {
     }
 
     pub(super) fn remove_node(&mut self, node: &NodeName) {
+        #[cfg(test)]
+        self.machine(node).meddling.forget_the_node();
         if self.store.snapshot.pods.remove(node).is_some() {
             self.store.force_delete(&Key::Node(node.clone()));
         }

@@ -121,7 +121,7 @@ impl Group<'_> {
                 Ok(instance) if step == Step::Reboot => Ok(format!("{node} is the running instance {instance}")),
                 Ok(instance) => Ok(format!("{node} is {instance}, which could be {}", step.participle())),
                 Err(LookupError::Hypernode) => Ok(format!("the keys work, and {node} is part of a hypernode")),
-                Err(LookupError::Other(why)) => Err(format!("for {node}: {why}")),
+                Err(LookupError::Other(why) | LookupError::Impossible(why)) => Err(format!("for {node}: {why}")),
             },
         };
         let check = if step == Step::Reboot { format!("method {method}") } else { format!("{step} by {method}") };

@@ -5,16 +5,19 @@ use jiff::Timestamp;
 use super::Question;
 use crate::api::{EXCLUDE_LABEL, pool_object};
 use crate::model::text::clock;
-use crate::model::{Additions, Node, PoolName, Reason, Step, Wait};
+use crate::model::{Additions, Node, PoolName, Reason, Repair, Step, Transition, Wait};
 use crate::plan::draft::Blocked;
-use crate::plan::repair::marks;
+use crate::plan::repair::{marks, pods};
 use crate::plan::{Key, pause};
 use crate::policy::Policy;
+use crate::signals::node::SHUT_DOWN;
 
-pub(super) fn marks_intact(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
+pub(super) fn marks_intact(&Question { node, repair, action, .. }: &Question) -> Result<(), Blocked> {
     let Some(repair) = repair else { return Ok(()) };
     let marks = &node.facts.marks;
-    if repair.marks.lost_with_node {
+    // A reset makes its machine register again, and the next step may follow if no pod has landed on it.
+    let is_empty = |on_node| pods::to_evict(on_node, pods::Tolerations::of(repair)).next().is_none();
+    if repair.marks.lost_with_node && !(action.is_beyond_reboot() && node.pods().is_some_and(is_empty)) {
         return Err(Blocked::because(Reason::Paused, "the Node has registered again, and has not been drained since"));
     }
     if marks::are_intact(marks, repair) {
@@ -87,6 +90,10 @@ pub fn check_no_other_owner(policy: &Policy, node: &Node, added: &Additions) -> 
         );
         return Err(Wait::new(Reason::OtherController, message));
     }
+    check_no_other_cordon(policy, node, added)
+}
+
+fn check_no_other_cordon(policy: &Policy, node: &Node, added: &Additions) -> Result<(), Wait> {
     let is_own_cordon = added.has_cordon() || node.marks.early_cordon;
     if node.marks.is_cordoned() && !is_own_cordon && !policy.limits.cordoned_nodes {
         return Err(Wait::new(Reason::Cordoned, "someone cordoned the node; uncordon it, or set limits.cordonedNodes"));
@@ -96,6 +103,15 @@ pub fn check_no_other_owner(policy: &Policy, node: &Node, added: &Additions) -> 
 
 pub(super) fn no_other_owner(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
     let added = repair.map(|repair| marks::additions(&node.facts.marks, repair)).unwrap_or_default();
+    // The cloud's controller taints a machine that a power cycle has stopped, and leaves that until it is Ready again.
+    let was_switched_off =
+        |repair: &Repair| repair.status.time_of(&Transition::PoweredOff).is_some() || repair.retry_of.is_some();
+    if node.facts.taken_by.as_deref() == Some(SHUT_DOWN)
+        && node.policy.power_cycle.enabled
+        && repair.is_some_and(was_switched_off)
+    {
+        return Ok(check_no_other_cordon(node.context.policy, node.facts, &added)?);
+    }
     Ok(check_no_other_owner(node.context.policy, node.facts, &added)?)
 }
 

@@ -2,18 +2,22 @@
 
 use super::Question;
 use crate::model::text::clock;
-use crate::model::{Method, Reason, Step};
+use crate::model::{Method, Reason, Repair, Step};
 use crate::plan::draft::{Blocked, Need};
 use crate::plan::repair::pods;
 use crate::plan::requests::{self, Requester, Standing};
-use crate::plan::witness;
+use crate::plan::{NodeView, witness};
+
+fn hangs_in_its_reboot(node: &NodeView, repair: &Repair) -> bool {
+    repair.action == Step::Reboot && repair.may_have_acted() && !node.facts.ready
+}
 
 pub(super) fn stands(question: &Question) -> Result<(), Blocked> {
     let Question { node, spec, repair, .. } = question;
     let served = match (question.requester(), repair) {
         (Some(requester), _) => Some(requester.served()),
         // A retry is a person's own order, and a machine that hangs on its way down must be brought back.
-        (None, Some(it)) if it.failure().is_some() || it.may_have_acted() && !node.facts.ready => None,
+        (None, Some(it)) if it.failure().is_some() || hangs_in_its_reboot(node, it) => None,
         (None, _) => repair.and_then(|repair| repair.request.clone()),
     };
     let Some(served) = served else { return Ok(()) };
@@ -47,7 +51,7 @@ pub(super) fn agent_answers(question: &Question) -> Result<(), Blocked> {
 
 /// A pod that tolerates the cordon can come back after its eviction, and its budget then counts on it again.
 pub(super) fn breaks_no_budget(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
-    if repair.is_none_or(|repair| repair.request.is_none() || repair.may_have_acted() && !node.facts.ready) {
+    if repair.is_none_or(|repair| repair.request.is_none() || hangs_in_its_reboot(node, repair)) {
         return Ok(());
     }
     for pod in pods::still_running(node) {

@@ -6,7 +6,7 @@ use super::{Cause, Question};
 use crate::api::KEEP_DATA_LABEL;
 use crate::model::text::{clock, some_of};
 use crate::model::time::Period;
-use crate::model::{Reason, Transition};
+use crate::model::{Reason, Repair, Transition};
 use crate::plan::draft::{Blocked, Need};
 use crate::plan::slots::rebuilds;
 use crate::plan::{breaker, methods, witness};
@@ -19,7 +19,7 @@ const VOLUMES_KNOWN_FOR: Period = Period::minutes(5);
 const SHORTEST_INSTANCE_ID: usize = 10;
 
 pub(super) fn spares_control_plane(&Question { node, action, .. }: &Question) -> Result<(), Blocked> {
-    if action.is_rebuild() && node.facts.role.is_control_plane() {
+    if action.is_rebuild() && node.is_in_the_control_plane() {
         let message = format!("a control-plane node is never {}", action.participle());
         return Err(Blocked::because(Reason::ControlPlane, message));
     }
@@ -75,15 +75,22 @@ pub(super) fn has_not_come_back(question: &Question) -> Result<(), Blocked> {
         Cause::Fault(fault) => node.policy.means_unreachable(&fault.name),
         Cause::Request(_) | Cause::Cleared | Cause::NeedsNoFault => false,
     };
-    if !action.is_beyond_reboot() || !rests_on_silence {
+    // Without a new boot ID, only its silence shows that a gentler step has reached the machine at all.
+    let has_happened = |transition| question.repair.is_some_and(|repair| repair.status.time_of(&transition).is_some());
+    let never_booted =
+        action.is_rebuild() && has_happened(Transition::StepFailed) && !has_happened(Transition::Rebooted);
+    if !action.is_beyond_reboot() || !(rests_on_silence || never_booted) {
         return Ok(());
+    }
+    if node.facts.ready {
+        return Err(Blocked::because(Reason::Disputed, "the node is Ready, and no earlier step has made it boot"));
     }
     if node.facts.ready_changed_at.is_some_and(|at| !node.due(at + node.policy.verify.stable_for)) {
         return Err(Blocked::because(Reason::Unconfirmed, "the node has only just stopped being Ready"));
     }
     witness::check_agent_has_answered(node)?;
     if node.agent().is_some() {
-        let message = "the node is not Ready, but its agent answers and reports no fault; check the kubelet's log";
+        let message = "the node is not Ready, but its agent answers, so the machine is up; check the kubelet's log";
         return Err(Blocked::because(Reason::Disputed, message));
     }
     let not_ready = node.context.snapshot.nodes.values().filter(|other| !other.value.ready).count();
@@ -129,6 +136,13 @@ fn volumes_at_risk<'a>(
     }
 }
 
+/// After a reset, there is no data left to hide.
+fn may_hide_data(repair: &Repair) -> bool {
+    let reset_at = repair.status.time_of(&Transition::ResetOrdered);
+    let was_reset = reset_at.is_some() && reset_at < repair.status.last_time_of(&Transition::Rebooted);
+    repair.marks.lost_with_node && !was_reset
+}
+
 pub(super) fn approved(question: &Question) -> Result<(), Blocked> {
     let &Question { node, action, repair, .. } = question;
     let Some(repair) = repair.filter(|_| action.is_beyond_reboot()) else { return Ok(()) };
@@ -142,6 +156,8 @@ pub(super) fn approved(question: &Question) -> Result<(), Blocked> {
         format!("it would destroy the local volumes {}", some_of(volumes))
     } else if node.facts.keeps_data && node.policy.destroys_data(action) {
         format!("the node has the label {KEEP_DATA_LABEL}")
+    } else if may_hide_data(repair) && node.policy.destroys_data(action) {
+        "its Node has registered again, and may have lost the labels that show its data".into()
     } else if node.policy.step(action).approval {
         format!("{action}.approval is on")
     } else if is_unjustified && action.is_rebuild() {

@@ -1,11 +1,11 @@
 //! The `BeforeStep` stage: which step follows one that has failed, and the wait until its checks pass.
 
-use super::{Next, check, deadline, marks, open_faults, operate, pods, recovery, resolved, verify};
+use super::{Next, check, deadline, open_faults, operate, recovery, resolved, verify};
 use crate::api::NodeHealthSpec;
 use crate::model::{NextStep, Outcome, Reason, Repair, Stage, Step, Transition, Wait};
 use crate::plan::checks::{Cause, Checkpoint, IfRepairing, Refusal};
 use crate::plan::draft::Need;
-use crate::plan::{Draft, NodeView};
+use crate::plan::{Draft, NodeView, methods};
 
 pub(super) fn enter(node: &NodeView, action: Step, follows: String) -> Next {
     Next::Enter(Stage::BeforeStep(NextStep { action, since: node.now(), follows, ..NextStep::default() }))
@@ -30,7 +30,7 @@ fn step_after(node: &NodeView, repair: &Repair, last: Step) -> Option<Step> {
     // A wrong key or a broken webhook must not be the reason why a machine is destroyed.
     let was_accepted = repair.status.attempts.iter().any(|attempt| attempt.outcome == Outcome::Accepted);
     let gentler_step_was_tried = has_happened(Transition::Rebooted) || was_accepted && !node.facts.ready;
-    let may_rebuild = gentler_step_was_tried && !node.facts.role.is_control_plane();
+    let may_rebuild = gentler_step_was_tried && !node.is_in_the_control_plane();
     let mut later = node.policy.steps_of(&repair.fault).filter(|step| *step > last && step.is_beyond_reboot());
     later.find(|step| may_rebuild || !step.is_rebuild())
 }
@@ -71,15 +71,13 @@ pub(super) fn await_checks(node: &NodeView, draft: &mut Draft, repair: &mut Repa
             };
         }
     }
-    if repair.marks.lost_with_node {
-        match node.pods() {
-            Some(on_node) if marks::are_intact(&node.facts.marks, repair) => {
-                let has_taken_pods = pods::to_evict(on_node, pods::Tolerations::of(repair)).next().is_some();
-                repair.marks.lost_with_node = has_taken_pods;
-            }
-            _ if is_late => return give_up(&next, "its Node has registered again, and could not be marked"),
-            _ => return Next::Stay,
-        }
+    // The checks must wait until a Node that has registered again is marked, and its pods have been read.
+    if repair.marks.lost_with_node && (repair.marks.seen_at.is_none() || node.pods().is_none()) {
+        return if is_late {
+            give_up(&next, "its Node has registered again, and could not be marked")
+        } else {
+            Next::Stay
+        };
     }
     match check(Checkpoint::Send, node, draft, repair) {
         Ok(()) => operate::begin(node, draft, repair, next.action),
@@ -130,13 +128,10 @@ fn after_refusal(
     Next::Enter(Stage::BeforeStep(next))
 }
 
-/// Passes over a step that no method can take for this machine, such as a power cycle in an Auto Scaling group.
+/// Passes over a step that no method can ever take for this machine, such as a power cycle in an Auto Scaling group.
 fn skip_unless_possible(node: &NodeView, repair: &mut Repair, next: &NextStep, wait: &Wait) -> Option<Next> {
-    let is_impossible = wait.reason == Reason::NoRebootMethod
-        && !next.is_first()
-        && !next.awaits_approval
-        && repair.approved != Some(next.action)
-        && node.due(next.since + node.policy.reboot.method_timeout);
+    let is_impossible =
+        wait.reason == Reason::NoRebootMethod && !next.is_first() && methods::is_impossible(node, next.action);
     let step = step_after(node, repair, next.action).filter(|_| is_impossible)?;
     let message = format!("the {} is left out ({}); a {} is next", next.action.noun(), wait.message, step.noun());
     repair.log(node.now(), Transition::StepFailed, message);

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Next, hooks, marks, recovery};
+use super::{Next, hooks, marks, operation, recovery};
 use crate::model::{Reason, Repair, Stage, Step, Transition, Wait};
 use crate::plan::draft::{Need, PlaceFor};
 use crate::plan::requests::{self, Standing};
@@ -61,10 +61,12 @@ pub(super) fn can_follow_reboot(node: &NodeView, repair: &Repair) -> bool {
         || node
             .pods()
             .is_some_and(|pods| pods.iter().all(|pod| pod.deleted_by.is_some() || !was_left(pod.full_name())));
+    let may_be_running =
+        matches!(repair.stage, Stage::Operating { .. }) && operation::acting(repair).is_some_and(|last| !last.finished);
     drain_follows(node, repair)
         && repair.status.time_of(&Transition::Drained).is_some()
         && is_empty
-        && !repair.may_be_switched_off()
+        && !may_be_running
         && !repair.marks.lost_with_node
         && marks::are_intact(&node.facts.marks, repair)
         && node.has_stored_place()

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::deadline;
 use super::hooks::{self, Hooks};
+use super::{deadline, operation};
 use crate::api::{Alert, NodeHealthSpec, OpenFault, Probe, ProbeState};
 use crate::model::Repair;
 use crate::model::Transition;
@@ -24,7 +24,11 @@ pub(super) fn clear_since(
 ) -> Option<Timestamp> {
     // If every reboot request was refused or never sent, a person can fix a failed node in place.
     let needs_new_boot = repair.may_have_acted() || repair.status.phase.is_active();
-    let is_clear = (node.has_rebooted(repair) || !needs_new_boot)
+    // A later step that every method has refused leaves the machine in the boot that an earlier step gave it.
+    let had_its_boot = repair.action.is_beyond_reboot()
+        && operation::acting(repair).is_none()
+        && repair.status.time_of(&Transition::Rebooted).is_some();
+    let is_clear = (node.has_rebooted(repair) || had_its_boot || !needs_new_boot)
         && node.facts.ready
         && faults::reboot_worthy(node, spec).all(|fault| can_be_ignored(node, repair, fault))
         && sign_of_fault(node, repair).is_none()

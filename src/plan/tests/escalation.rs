@@ -172,11 +172,49 @@ fn a_pause_or_an_uncordon_before_a_later_step_fails_the_repair_as_if_it_had_none
 }
 
 #[test]
-fn a_step_that_no_method_can_take_is_left_out() {
-    let mut bench =
-        uncured(&format!("powerCycle: {{enabled: true, methods: [aws]}}\nreplace: {{{BY_WEBHOOK}, approval: false}}"));
-    bench.instance = Err(LookupError::Other("its group would terminate it".into()));
-    assert_eq!(bench.until(1500).calls, [(1380, Call::Replace)]);
+fn a_step_is_left_out_only_if_no_method_can_ever_take_it() {
+    for (error, calls) in
+        [(LookupError::Impossible as fn(_) -> _, &[(1080, Call::Replace)][..]), (LookupError::Other, &[])]
+    {
+        let mut bench = uncured(&format!(
+            "powerCycle: {{enabled: true, methods: [aws]}}\nreplace: {{{BY_WEBHOOK}, approval: false}}"
+        ));
+        bench.instance = Err(error("no".into()));
+        assert_eq!(bench.until(9000).calls, calls);
+    }
+}
+
+#[test]
+fn a_node_that_has_registered_again_may_have_lost_its_labels_and_is_not_rebuilt_unasked() {
+    for was_control_plane in [false, true] {
+        let mut bench = readonly(&format!("reset: {{{BY_WEBHOOK}, approval: false}}\nlimits: {{controlPlane: true}}"));
+        bench.identify("a1", "i-1", "uuid-1");
+        if was_control_plane {
+            bench.make_control_plane(&["a1", "b1", "b2"]);
+        }
+        bench.until(200).store.force_delete(&Key::Node("a1".into()));
+        bench.join("a1");
+        bench.boot("a1");
+        bench.identify("a1", "i-1", "uuid-1");
+        let want = if was_control_plane { Reason::RepairFailed } else { Reason::AwaitingApproval };
+        assert_eq!((bench.until(3000).reason("a1"), bench.calls.len()), (Some(want), 0));
+    }
+}
+
+#[test]
+fn a_reboot_that_was_accepted_and_has_not_happened_leads_to_no_reset_while_the_agent_answers() {
+    let mut bench = readonly(&format!("reset: {{{BY_WEBHOOK}, approval: false}}"));
+    bench.probe("a1", READONLY, ProbeState::Faulty);
+    bench.node("a1").ready = false;
+    assert_eq!((bench.until(9000).repair("a1").phase, bench.calls.len()), (Phase::Failed, 0));
+}
+
+#[test]
+fn a_node_that_recovers_after_a_refused_step_needs_no_further_boot() {
+    let mut bench = uncured(&format!("powerCycle: {{{BY_WEBHOOK}}}\nreset: {{{BY_WEBHOOK}}}"));
+    bench.reply = Some(Outcome::Refused);
+    bench.until(1200).resolve("a1", READONLY);
+    assert_eq!((bench.until(1600).repair("a1").phase, bench.marks("a1")), (Phase::Succeeded, &Marks::default()));
 }
 
 #[test]

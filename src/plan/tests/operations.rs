@@ -159,3 +159,27 @@ fn a_step_uses_no_annotation_and_no_old_lookup_and_has_a_key_of_its_own() {
     assert_eq!((target.instance_id.as_str(), attempt.instance.as_str()), ("", "found-later"));
     assert_eq!((target.key(), &target.body()["action"]), (format!("{}-reset", target.id), &"reset".into()));
 }
+
+#[test]
+fn the_taint_of_a_machine_that_its_power_cycle_stopped_does_not_hold_its_replacement() {
+    let mut bench = uncured(&format!("{POWER_CYCLE}\nreplace: {{{BY_WEBHOOK}, approval: false}}"));
+    bench.until(1081).progress = finished(Outcome::Accepted);
+    bench.node("a1").taken_by = Some(crate::signals::node::SHUT_DOWN.into());
+    assert_eq!(bench.until(3000).calls.last().unwrap().1, Call::Replace);
+}
+
+#[test]
+fn a_withdrawn_request_is_not_sent_again_although_its_node_is_away() {
+    let mut bench = Bench::rebooting(RESET);
+    (bench.reply, bench.progress) = (Some(Outcome::Unknown), Some(OperationStatus::new(Outcome::Deferred, "")));
+    bench.node("a1").ready = false;
+    bench.request("wipe", "{action: reset, nodes: [a1]}");
+    bench.until(5).store.request("wipe").cancelled_by = Some("ada".into());
+    assert_eq!(bench.until(9000).calls.len(), 1);
+}
+
+#[test]
+fn a_reset_that_may_still_be_running_blocks_its_pool_even_if_a_drain_is_the_last_step() {
+    let mut bench = uncured(&format!("{RESET}\nfaults: {{{READONLY}: {{steps: [reboot, reset, drain]}}}}"));
+    assert_eq!(bench.until(9000).repair("a1").phase, Phase::Failed);
+}

@@ -105,10 +105,14 @@ impl Aws {
         described: &Exchange,
     ) -> Result<(), LookupError> {
         if xml::text(&described.body, &["instanceLifecycle"]).is_some_and(|kind| kind == "spot") {
-            return refuse(format!("instance {instance} is a Spot Instance, which may not start again"));
+            return Err(LookupError::Impossible(format!(
+                "instance {instance} is a Spot Instance, which may not start again"
+            )));
         }
         if let Some(group) = self.group_that_terminates(target, instance).await? {
-            return refuse(format!("the Auto Scaling group {group} would terminate the instance if it were stopped"));
+            return Err(LookupError::Impossible(format!(
+                "the Auto Scaling group {group} would terminate the instance if it were stopped"
+            )));
         }
         for action in ["StopInstances", "StartInstances"] {
             self.ec2(target, action, instance, "&DryRun=true").await?;

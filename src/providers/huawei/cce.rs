@@ -51,7 +51,8 @@ impl Huawei {
         } else if !names_node(text(&node["status"]["privateIP"]), target) {
             format!("CCE's node {id} has neither the node's name nor its address, so it is another machine")
         } else if pool_of(&node).is_none() {
-            "the node is in CCE's default pool, which has no settings to rebuild it from".into()
+            let why = "the node is in CCE's default pool, which has no settings to rebuild it from";
+            return Err(LookupError::Impossible(why.into()));
         } else if !IDLE_PHASES.contains(&phase) {
             format!("the node is {phase} in CCE, so something else is at work on it")
         } else if target.action == Step::Replace && node["spec"]["billingMode"] == PREPAID {

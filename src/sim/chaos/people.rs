@@ -24,6 +24,12 @@ pub struct Meddling {
     pub deleted_health: Uid,
 }
 
+impl Meddling {
+    pub fn forget_the_node(&mut self) {
+        *self = Self { deleted_health: self.deleted_health.clone(), ..Self::default() };
+    }
+}
+
 impl Sim {
     pub(super) fn meddle(&mut self, node: &NodeName) {
         let health = self.store.snapshot.healths.get(node).map(|health| health.value.clone());
@@ -112,11 +118,8 @@ impl Sim {
 
     /// The machine stays, and registers again as soon as its kubelet can.
     fn delete_node(&mut self, node: &NodeName) {
-        let machine = self.machine(node);
-        machine.agent = None;
-        machine.meddling = Meddling { deleted_health: machine.meddling.deleted_health.clone(), ..Meddling::default() };
-        self.store.snapshot.pods.remove(node);
-        self.store.force_delete(&Key::Node(node.clone()));
+        self.machine(node).agent = None;
+        self.remove_node(node);
         let at = self.now + self.pick(&[1, 20, 200].map(Period::seconds));
         self.later_on(node, at, Self::changed);
     }

@@ -41,10 +41,8 @@ impl Sim {
         for name in names {
             match self.below(6) {
                 0 => self.machine(name).local_volumes = vec![format!("{name}-data")],
-                1 => {
-                    self.machine(name).registration.keeps_data = true;
-                    self.store.node(name).keeps_data = true;
-                }
+                // The label is lost if the Node registers again.
+                1 => self.store.node(name).keeps_data = true,
                 _ => {}
             }
         }

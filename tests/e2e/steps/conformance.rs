@@ -5,7 +5,7 @@ use testkit::{
     Lab,
     api::{REQUESTS, text},
     objects::{Marks, request},
-    proxy::Fate,
+    proxy::{Fate, Proxy},
     wait::wait_until,
 };
 
@@ -27,7 +27,8 @@ pub struct Subject<'a> {
     pub secrets: &'a [&'a str],
 }
 
-pub async fn run(lab: &mut Lab, front: &Front, Subject { step, method, policy, nodes, secrets }: Subject<'_>) {
+/// The controller needs the returned proxy from then on.
+pub async fn run(lab: &mut Lab, front: &Front, Subject { step, method, policy, nodes, secrets }: Subject<'_>) -> Proxy {
     for ((node, id), trouble) in nodes.iter().cloned().zip(TROUBLES) {
         front.shared.nodes.lock().unwrap().insert(node, Known { id, trouble, orders: 0 });
     }
@@ -65,4 +66,5 @@ pub async fn run(lab: &mut Lab, front: &Front, Subject { step, method, policy, n
         assert_eq!((lab.marks(node).await, front.orders(node)), (Marks::default(), 0));
     }
     lab.assert_kept_secret(secrets).await;
+    proxy
 }

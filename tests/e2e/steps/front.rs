@@ -18,7 +18,7 @@ use testkit::{
     net::{self, Task},
 };
 
-const SLOW: Duration = Duration::from_secs(25);
+const SLOW: Duration = Duration::from_secs(30);
 
 /// What happens to a node's first order.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -116,7 +116,9 @@ async fn relay(
     let reply = forward.send().await.unwrap();
     let reply = (reply.status(), reply.text().await.unwrap());
     let Some((order, node, id, trouble)) = order.filter(|_| reply.0.is_success()) else { return reply };
-    tokio::spawn(carry_out(shared.clone(), order, node, id, trouble == Trouble::Slow));
+    // Only a reset leaves no trace once it is over, and no real one is over before its provider is asked.
+    let is_slow = trouble == Trouble::Slow || trouble == Trouble::ReplyLost && order == Order::Reset;
+    tokio::spawn(carry_out(shared.clone(), order, node, id, is_slow));
     if trouble == Trouble::ReplyLost { (StatusCode::BAD_GATEWAY, error) } else { reply }
 }
 

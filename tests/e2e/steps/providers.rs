@@ -8,6 +8,7 @@ use testkit::{
     Lab,
     net::{self, Port},
     process::{Process, run, tool},
+    proxy::Proxy,
     wait::wait_until,
 };
 
@@ -153,8 +154,12 @@ async fn on_aws(step: &str) {
     };
     let front = Front::start(&lab, backend).await;
     let policy = json!({"providers": {"aws": {"endpoint": front.url, "autoScalingEndpoint": front.url}}});
-    conformance::run(&mut lab, &front, Subject { step, method: "aws", policy, nodes, secrets: &[&access, &secret] })
-        .await;
+    let _proxy = conformance::run(
+        &mut lab,
+        &front,
+        Subject { step, method: "aws", policy, nodes, secrets: &[&access, &secret] },
+    )
+    .await;
 
     lab.nodemend(&format!("request {step} {misplaced}")).await;
     let why = if step == "replace" { "is in no Auto Scaling group" } else { "would terminate the instance" };
@@ -172,7 +177,7 @@ async fn aws_replaces_an_instance_through_its_group_on_moto() {
     on_aws("replace").await;
 }
 
-async fn on_huawei(step: &str) -> (Lab, Ecs, Front) {
+async fn on_huawei(step: &str) -> (Lab, Ecs, Front, Proxy) {
     let (mut lab, ecs, mut nodes) = (Lab::start(json!({})).await, Ecs::start(huawei::KEYS).await, Vec::new());
     huawei::mount(&lab.cluster.dir().join("keys"), huawei::KEYS);
     for (index, pool) in POOLS.into_iter().enumerate() {
@@ -214,9 +219,11 @@ async fn on_huawei(step: &str) -> (Lab, Ecs, Front) {
         "projectId": "project", "clusterId": "cluster", "endpoint": front.url, "cceEndpoint": front.url,
         "credentialsDir": lab.cluster.dir().join("keys"),
     }}});
-    conformance::run(&mut lab, &front, Subject { step, method: "huawei", policy, nodes, secrets: &huawei::KEYS }).await;
+    let proxy =
+        conformance::run(&mut lab, &front, Subject { step, method: "huawei", policy, nodes, secrets: &huawei::KEYS })
+            .await;
     assert_eq!(ecs.account().unverified, 0);
-    (lab, ecs, front)
+    (lab, ecs, front, proxy)
 }
 
 #[tokio::test]
@@ -231,7 +238,7 @@ async fn huawei_replaces_a_node() {
 
 #[tokio::test]
 async fn huawei_resets_a_node_and_doctor_checks_that_without_an_order_and_sees_cces_own_healing() {
-    let (lab, ecs, front) = on_huawei("reset").await;
+    let (lab, ecs, front, _proxy) = on_huawei("reset").await;
     ecs.account().heals_itself = true;
     let printed = String::from_utf8(run(lab.command("doctor"), "").await.stdout).unwrap();
     for want in ["reset by huawei", "which could be reset", "CCE's self-healing", "it is on in pool slow"] {

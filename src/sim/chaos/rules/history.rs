@@ -63,7 +63,6 @@ pub struct History {
     pub marked: Since,
     pub unmarked: Since,
     pub fully_marked: Since,
-    pub keeps_data: Since,
     pub fenced: Since,
     pub lacks_file: Since,
     pub needless_early_cordon: Since,
@@ -118,7 +117,6 @@ impl History {
         self.marked.set(shows(&|node| node.marks.has_taint()), now);
         self.unmarked.set(!shows(&|node| node.marks.has_taint() && node.marks.is_cordoned()), now);
         self.fully_marked.set(self.unmarked.0.is_none(), now);
-        self.keeps_data.set(shows(&|node| node.keeps_data), now);
         self.lacks_file.set(machine.required_file.is_none(), now);
         self.rebooted_for_file.take_if(|_| machine.required_file.is_none());
         let has_no_fault = spec.is_none_or(|spec| spec.faults.is_empty() && spec.repair.is_none());

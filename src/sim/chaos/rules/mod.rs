@@ -38,6 +38,8 @@ struct Progress {
     request: Option<Uid>,
     action: Step,
     first_action: Step,
+    /// Its Node had the label `keep-data` at the start, and the machine has not been reset since.
+    keeps_data: bool,
     has_returned: bool,
     marked_at: Option<Timestamp>,
     evicted: BTreeSet<String>,
@@ -194,6 +196,7 @@ impl Rules {
                 old_boot: repair.old_boot.clone(),
                 is_retry: repair.retry_of.is_some(),
                 first_action: repair.action,
+                keeps_data: sim.store.snapshot.nodes.get(name).is_some_and(|node| node.value.keeps_data),
                 request: repair.request.as_ref().map(|served| served.uid.clone()),
                 ..Progress::default()
             };

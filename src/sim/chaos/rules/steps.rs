@@ -27,7 +27,7 @@ impl Rules {
         let is_approved = sim.steps.approved.contains(&key);
         assert!(is_approved || !policy.step(step).approval, "{name} is {done} with no approval");
         if step.is_rebuild() || attempt.method == Method::Aws {
-            let has_data = !machine.local_volumes.is_empty() || self.history(sim, name).keeps_data.0.is_some();
+            let has_data = !machine.local_volumes.is_empty() || self.repairs[&target.id].keeps_data;
             assert!(is_approved || !has_data, "{name}'s data is destroyed with no approval");
         }
         assert!(!step.is_rebuild() || machine.registration.role == Role::Worker, "{name} is in the control plane");
@@ -43,6 +43,7 @@ impl Rules {
         assert!(self.steps_taken.insert(key) || attempt.call == Call::PowerOff, "{name} is {done} twice");
         self.history(sim, name).disruptions.insert(target.id.clone());
         if step.is_rebuild() {
+            self.repairs.get_mut(&target.id).unwrap().keeps_data = false;
             let times = self.rebuilds.entry(pool_object(&target.pool)).or_default();
             times.push(now);
             let in_a_day = times.iter().filter(|at| now < **at + Period::minutes(23 * 60)).count();
