@@ -48,7 +48,7 @@ pub(super) fn await_end(
         if !was_known_off {
             return note_off(node, repair, ordered_at, off_at);
         }
-        if !is_fence_over(node, draft, repair, ordered_at, fenced_until, off_at) {
+        if !is_fence_over(node, draft, repair, ordered_at, fenced_until) {
             return Next::Stay;
         }
         draft.options.then = operation::power_on(node.context, &target, repair);
@@ -91,11 +91,12 @@ fn is_fence_over(
     repair: &mut Repair,
     ordered_at: Timestamp,
     fenced_until: Option<Timestamp>,
-    off_at: Timestamp,
 ) -> bool {
     let Some(until) = fenced_until else {
         draft.options.confirm.insert(Key::Node(node.name.clone()));
-        return !node.facts.marks.has_fence() || node.due(off_at + FENCE_FOR + UNFENCE_WITHIN);
+        let trying_since =
+            repair.status.last_time_of(&Transition::Fenced).max(Some(node.context.snapshot.leading_since));
+        return !node.facts.marks.has_fence() || trying_since.is_some_and(|since| node.due(since + UNFENCE_WITHIN));
     };
     draft.needs.insert(Need::Pods);
     let have_left = |on_node| pods::to_evict(on_node, pods::Tolerations::Honoured).next().is_none();
@@ -133,9 +134,6 @@ fn send_more_if_due(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> 
     };
     if !is_due {
         return Next::Stay;
-    }
-    if repeat_at.is_none() && untried_method(node, repair).is_none() {
-        return none_accepted(repair);
     }
     draft.needs.insert(Need::Pods);
     if let Err(refusal) = check(Checkpoint::Send, node, draft, repair) {
@@ -187,9 +185,5 @@ fn try_next_method(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> N
             }
         }
     }
-    none_accepted(repair)
-}
-
-fn none_accepted(repair: &Repair) -> Next {
-    Next::FailStep(format!("no method accepted the {} ({})", repair.action.noun(), operation::refusals(repair)))
+    Next::FailStep(operation::describe_refusals(repair))
 }

@@ -23,10 +23,9 @@ pub fn follow(context: &PlanContext, target: &Target, repair: &mut Repair, effec
         Some(reply) if attempt.outcome == Outcome::Sent || send::is_news(reply, &attempt) => {
             send::note_outcome(repair, reply.answer.clone(), reply.at);
         }
+        None if attempt.outcome == Outcome::Sent && !context.due(attempt.sent_at + send::REPLY_LOST) => {}
         None if attempt.outcome == Outcome::Sent => {
-            if context.due(attempt.sent_at + send::REPLY_LOST) {
-                send::note_outcome(repair, OperationStatus::new(Outcome::Unknown, "the reply was lost"), context.now);
-            }
+            send::note_outcome(repair, OperationStatus::new(Outcome::Unknown, "the reply was lost"), context.now);
         }
         _ if attempt.method.needs_lookup() && (attempt.may_have_acted() || attempt.call == Call::PowerOn) => {
             let patience = if attempt.outcome == Outcome::Accepted { Period::ZERO } else { SHOWS_WITHIN };
@@ -86,7 +85,7 @@ pub fn is_late(context: &PlanContext, repair: &Repair, ordered_at: Timestamp) ->
 /// Why a step whose time is up has failed.
 pub fn describe_timeout(context: &PlanContext, repair: &Repair) -> String {
     let (step, timeout) = (repair.action.noun(), context.policy.pool(&repair.pool).step(repair.action).timeout);
-    let Some(last) = acting(repair) else { return format!("no method accepted the {step} ({})", refusals(repair)) };
+    let Some(last) = acting(repair) else { return describe_refusals(repair) };
     let said = format!("{}: {}", last.label(), last.summary());
     if repair.may_be_switched_off() {
         format!("the power cycle has not finished in {timeout}, and the machine may be off ({said})")
@@ -99,9 +98,9 @@ pub fn describe_timeout(context: &PlanContext, repair: &Repair) -> String {
     }
 }
 
-pub(super) fn refusals(repair: &Repair) -> String {
+pub(super) fn describe_refusals(repair: &Repair) -> String {
     let each = repair.attempts().map(|attempt| format!("{}: {}", attempt.method, attempt.summary()));
-    each.collect::<Vec<_>>().join("; ")
+    format!("no method accepted the {} ({})", repair.action.noun(), each.collect::<Vec<_>>().join("; "))
 }
 
 /// For a replacement whose old Node is gone. Says how it has succeeded, if it has.

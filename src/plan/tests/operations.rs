@@ -183,3 +183,19 @@ fn a_reset_that_may_still_be_running_blocks_its_pool_even_if_a_drain_is_the_last
     let mut bench = uncured(&format!("{RESET}\nfaults: {{{READONLY}: {{steps: [reboot, reset, drain]}}}}"));
     assert_eq!(bench.until(9000).repair("a1").phase, Phase::Failed);
 }
+
+#[test]
+fn a_controller_that_was_away_for_long_still_takes_the_fence_off_first() {
+    let mut bench = uncured(POWER_CYCLE);
+    bench.node("a1").has_attached_volumes = true;
+    bench.until(1081).progress = finished(Outcome::Accepted);
+    assert!(bench.until(1100).marks("a1").has_fence());
+    bench.restart_controller_at(3000);
+    let is_of_health = |step: &Effect| matches!(step, Effect::Write(write) if write.key == Key::Health("a1".into()));
+    for _ in 0..3 {
+        let steps = plan(&bench.policy, &bench.store.snapshot, bench.now).effects;
+        steps.into_iter().filter(is_of_health).for_each(|step| bench.take(step));
+    }
+    assert_eq!((bench.marks("a1").has_fence(), bench.calls.len()), (true, 1));
+    assert_eq!(bench.until(3001).calls[1], (3000, Call::PowerOn));
+}

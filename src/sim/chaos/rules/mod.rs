@@ -161,6 +161,7 @@ impl Rules {
                 self.watch_cordons(sim);
             }
             Key::Health(name) => {
+                self.check_replacement(sim, name);
                 self.health_changed(sim, name);
                 self.watch_cordons(sim);
             }

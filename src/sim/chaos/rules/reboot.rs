@@ -4,7 +4,9 @@ use super::{Rules, Since, repair_of};
 use crate::api::{Pause, pool_object};
 use crate::model::fault::{CNI, READONLY};
 use crate::model::time::Period;
-use crate::model::{FaultName, HookPoint, Method, NodeName, Outcome, Phase, ProviderRequest, Repair, RepairId, Step};
+use crate::model::{
+    FaultName, HookPoint, Method, NodeName, Outcome, Phase, ProviderRequest, Repair, RepairId, Step, Transition,
+};
 use crate::sim::Sim;
 
 /// An agent reports that a fault is over after two passes, and its probes run every twenty seconds.
@@ -164,6 +166,8 @@ impl Rules {
         let prometheus_up = self.prometheus_up;
         let history = self.history(sim, name);
         let nothing_happened = !repair.may_have_acted() && !has_rebooted && repair.retry_of.is_none();
+        // After a step that has failed, the repair would have failed with no pause too.
+        let nothing_happened = nothing_happened && repair.status.time_of(&Transition::StepFailed).is_none();
         assert!(!(nothing_happened && history.paused.has_lasted(slack, now)), "a pause made {name}'s repair fail");
         let Some(ordered_at) = repair.earlier.ordered_at.filter(|_| has_rebooted) else { return };
         if repair.status.hooks.iter().any(|run| run.point == HookPoint::BeforeReturn) {

@@ -4,7 +4,7 @@ use super::reboot::AGENT_NOTICES_IN;
 use super::{Rules, repair_of};
 use crate::api::pool_object;
 use crate::model::time::Period;
-use crate::model::{Call, Method, NodeName, ProviderRequest, Role};
+use crate::model::{Call, Method, NodeName, Phase, ProviderRequest, Role, Step};
 use crate::sim::Sim;
 
 impl Rules {
@@ -61,14 +61,33 @@ impl Rules {
         assert!(!(calm && is_disputed), "{name}'s agent finds it healthy, and it is {done}");
     }
 
+    /// The other rules lose sight of a repair once its machine is gone.
+    pub(super) fn check_replacement(&mut self, sim: &Sim, name: &NodeName) {
+        let Some(spec) = sim.store.snapshot.healths.get(name).map(|health| &health.value.spec) else { return };
+        let Some(repair) = spec.repair.as_ref().filter(|repair| repair.action == Step::Replace) else { return };
+        let Some(progress) = self.repairs.get_mut(&repair.id).filter(|_| repair.status.phase == Phase::Succeeded)
+        else {
+            return;
+        };
+        progress.action = Step::Replace;
+        if progress.ended.replace(Phase::Succeeded).is_none() {
+            let is_there = sim.machines.get(name).is_some_and(|machine| spec.machine.as_deref() == Some(&machine.id));
+            let was_terminated = sim.steps.operations.contains_key(&(Step::Replace.key(&repair.id), Call::Replace));
+            let method = repair.status.attempts.last().expect("a replacement was ordered").method;
+            // A webhook cannot be asked, so a Node that someone deletes looks like a machine that has gone.
+            assert!(method == Method::Webhook || was_terminated && !is_there, "{name} counts as replaced, and was not");
+        }
+    }
+
     /// The `out-of-service` taint lets a volume move, so a machine that still writes to it must never be given one.
     pub(super) fn check_fence(&mut self, sim: &Sim, name: &NodeName) {
-        let (Some(machine), Some(node)) = (sim.machines.get(name), sim.store.snapshot.nodes.get(name)) else { return };
+        let Some(machine) = sim.machines.get(name) else { return };
+        let is_fenced = sim.store.snapshot.nodes.get(name).is_some_and(|node| node.value.marks.has_fence());
         let was_fenced = self.history(sim, name).fenced.0.is_some();
-        if node.value.marks.has_fence() && !was_fenced {
+        if is_fenced && !was_fenced {
             assert!(machine.kept_down && machine.down, "{name} is marked out of service while it runs");
             assert!(repair_of(sim, name).is_some() || !self.calm, "{name} is marked out of service with no repair");
         }
-        self.history(sim, name).fenced.set(node.value.marks.has_fence(), sim.now);
+        self.history(sim, name).fenced.set(is_fenced, sim.now);
     }
 }
