@@ -37,7 +37,7 @@ const FORGET_FAILURE_AFTER: Period = Period::seconds(15);
 const QUICK_PASS: Duration = Duration::from_millis(5);
 /// With more repairs than this under way, some step is always ending. A pass for each would cost more than the steps do.
 const MANY_REPAIRS: usize = 16;
-const BETWEEN_PASSES_FOR_MANY: Duration = Duration::from_millis(500);
+const BETWEEN_PASSES_FOR_MANY: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 struct KeyState {
