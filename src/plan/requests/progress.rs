@@ -11,10 +11,11 @@ use crate::plan::context::WriteOptions;
 use crate::plan::repair::deadline;
 use crate::plan::{Change, Effect, Key, PlanContext};
 
-/// Each write of a request costs as much as its list of nodes is long. So a request is written for each hundredth of its
-/// nodes, and otherwise only this often.
+/// Each write of a request costs as much as its list of nodes is long. So one with more nodes than this is written
+/// only for each tenth of them, and once a minute.
+const LARGE_REQUEST: u32 = 100;
 const LARGE_REQUEST_WRITTEN_EVERY: Period = Period::minutes(1);
-const PARTS: u32 = 100;
+const PARTS: u32 = 10;
 
 /// For each queue, the first of its nodes that could not begin in this pass, and why.
 pub type FirstWaits = BTreeMap<Queue, (NodeName, Wait)>;
@@ -141,7 +142,7 @@ fn progress(
     }
     let is_milestone = status.phase != stored.phase || done.abs_diff(stored.done) >= stored.total / PARTS;
     let is_old = || stored.updated_at.is_none_or(|at| context.due(at + LARGE_REQUEST_WRITTEN_EVERY));
-    if stored.total > PARTS && !is_milestone && !is_old() {
+    if stored.total > LARGE_REQUEST && !is_milestone && !is_old() {
         return None;
     }
     if !under_way.is_empty() {

@@ -269,6 +269,22 @@ fn the_planner_looks_only_at_the_front_of_a_long_queue() {
 }
 
 #[test]
+fn a_large_request_is_written_for_each_tenth_of_its_nodes_and_once_a_minute() {
+    let mut bench = Bench::rebooting("");
+    (4..=400).for_each(|number| bench.join(&format!("a{number}")));
+    bench.request("r", POOL_A);
+    bench.until(1);
+    let mut done_after_deleting = |numbers: std::ops::Range<u32>, seconds| {
+        numbers.for_each(|number| drop(bench.store.snapshot.nodes.remove(format!("a{number}").as_str())));
+        bench.until(seconds).status_of("r").done
+    };
+    assert_eq!(done_after_deleting(200..239, 10), 0);
+    assert_eq!(done_after_deleting(239..240, 20), 40);
+    assert_eq!(done_after_deleting(240..241, 60), 40);
+    assert_eq!(done_after_deleting(0..0, 80), 41);
+}
+
+#[test]
 fn a_pod_that_has_come_back_stops_the_reboot_only_if_a_budget_covers_it() {
     for (name, phase, reboots) in [("guarded", Failed, 0), ("unguarded", Running, 1)] {
         let mut bench = requested("", POOL_A);
