@@ -28,7 +28,7 @@ async fn a_request_is_refused_at_once_or_acts_once_however_often_it_is_applied()
     wait_until("the policy to be published", async || !lab.nodemend("status").await.contains("No controller")).await;
     for (args, reason) in [
         ("request reboot", "required arguments were not provided"),
-        ("request reset worker", "this release has `drain` and `reboot`"),
+        ("request reset worker", "reset.enabled to true"),
         ("request reboot worker --pool a", "cannot be used with"),
         ("request reboot worker nobody", "there is no node nobody"),
         ("request reboot -l a=b", "its selector matches no node"),

@@ -14,8 +14,9 @@ async fn a_retry_keeps_the_node_marked_and_reboots_it_although_its_alert_has_res
     lab.wait_marks("worker", Marks::new("failed", "NoSchedule")).await;
     lab.alerts.resolve("worker", READ_ONLY).await;
     wait_until("the fault to close", async || lab.faults("worker").await.is_empty()).await;
-    // The second repair must not run out of time. A new controller has read the policy before it is ready.
-    lab.policy.change(json!({"verify": {"timeout": "15m"}}));
+    // The second repair must not run out of time, nor wait long for the first request to take effect.
+    // A new controller has read the policy before it is ready.
+    lab.policy.change(json!({"verify": {"timeout": "15m"}, "reboot": {"methodTimeout": "5s"}}));
     lab.set_env([]).await;
 
     let history = History::record(&lab, NODES).await;
