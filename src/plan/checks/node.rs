@@ -104,8 +104,12 @@ fn check_no_other_cordon(policy: &Policy, node: &Node, added: &Additions) -> Res
 pub(super) fn no_other_owner(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
     let added = repair.map(|repair| marks::additions(&node.facts.marks, repair)).unwrap_or_default();
     // The cloud's controller taints a machine that a power cycle has stopped, and leaves that until it is Ready again.
-    let was_switched_off =
-        |repair: &Repair| repair.status.time_of(&Transition::PoweredOff).is_some() || repair.retry_of.is_some();
+    // Once the machine has booted, the taint shows that someone else has stopped it.
+    let was_switched_off = |repair: &Repair| {
+        let last = |transition| repair.status.last_time_of(&transition);
+        last(Transition::PoweredOff) > last(Transition::Rebooted)
+            || repair.retry_of.is_some() && last(Transition::Rebooted).is_none()
+    };
     if node.facts.taken_by.as_deref() == Some(SHUT_DOWN)
         && node.policy.power_cycle.enabled
         && repair.is_some_and(was_switched_off)

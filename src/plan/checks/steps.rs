@@ -150,8 +150,6 @@ pub(super) fn approved(question: &Question) -> Result<(), Blocked> {
         return Ok(());
     }
     let volumes = volumes_at_risk(question, VOLUMES_KNOWN_FOR)?;
-    // The retry of a request has neither a fault nor a request to justify it.
-    let is_unjustified = repair.retry_of.is_some() && matches!(question.cause, Cause::NeedsNoFault);
     let why = if !volumes.is_empty() {
         format!("it would destroy the local volumes {}", some_of(volumes))
     } else if node.facts.keeps_data && node.policy.destroys_data(action) {
@@ -160,8 +158,9 @@ pub(super) fn approved(question: &Question) -> Result<(), Blocked> {
         "its Node has registered again, and may have lost the labels that show its data".into()
     } else if node.policy.step(action).approval {
         format!("{action}.approval is on")
-    } else if is_unjustified && action.is_rebuild() {
-        "it is the retry of a request".into()
+    } else if repair.retry_of.is_some() && node.policy.destroys_data(action) {
+        // It knows nothing of labels that the Node lost during the failed repair, and may have no fault to justify it.
+        "it is part of a retry".into()
     } else {
         return Ok(());
     };

@@ -67,6 +67,7 @@ pub(super) fn can_follow_reboot(node: &NodeView, repair: &Repair) -> bool {
         && repair.status.time_of(&Transition::Drained).is_some()
         && is_empty
         && !may_be_running
+        && !repair.may_be_switched_off()
         && !repair.marks.lost_with_node
         && marks::are_intact(&node.facts.marks, repair)
         && node.has_stored_place()

@@ -25,9 +25,9 @@ pub(super) fn clear_since(
     // If every reboot request was refused or never sent, a person can fix a failed node in place.
     let needs_new_boot = repair.may_have_acted() || repair.status.phase.is_active();
     // A later step that every method has refused leaves the machine in the boot that an earlier step gave it.
-    let had_its_boot = repair.action.is_beyond_reboot()
-        && operation::acting(repair).is_none()
-        && repair.status.time_of(&Transition::Rebooted).is_some();
+    let has_booted =
+        repair.status.time_of(&Transition::Rebooted).is_some() || spec.booted_at > Some(repair.status.started_at);
+    let had_its_boot = repair.action.is_beyond_reboot() && operation::acting(repair).is_none() && has_booted;
     let is_clear = (node.has_rebooted(repair) || had_its_boot || !needs_new_boot)
         && node.facts.ready
         && faults::reboot_worthy(node, spec).all(|fault| can_be_ignored(node, repair, fault))

@@ -246,6 +246,28 @@ fn a_retry_starts_over_with_a_reboot() {
 }
 
 #[test]
+fn a_retry_destroys_no_data_without_an_approval() {
+    let mut bench = reset_without_approval("");
+    bench.until(1200).boot("a1");
+    bench.until(3000).store.health("a1").spec.retry = true;
+    bench.until(3100).boot("a1");
+    assert_eq!((bench.until(5000).reason("a1"), bench.calls.len()), (Some(Reason::AwaitingApproval), 1));
+    bench.approve("a1");
+    assert_eq!(bench.until(5100).calls.len(), 2);
+}
+
+#[test]
+fn a_boot_that_came_too_late_counts_after_a_refused_step() {
+    let mut bench = readonly(&format!("powerCycle: {{{BY_WEBHOOK}, approval: true}}"));
+    bench.until(1100).boot("a1");
+    bench.reply = Some(Outcome::Refused);
+    bench.until(1200).approve("a1");
+    assert_eq!((bench.until(2000).repair("a1").phase, bench.calls.len()), (Phase::Failed, 1));
+    bench.resolve("a1", READONLY);
+    assert_eq!(bench.until(3000).marks("a1"), &Marks::default());
+}
+
+#[test]
 fn a_requested_reset_waits_drained_for_its_approval_and_is_followed_by_nothing() {
     let mut bench = Bench::rebooting(&format!("reset: {{{BY_WEBHOOK}}}\nreplace: {{{BY_WEBHOOK}, approval: false}}"));
     bench.request("wipe", "{action: reset, nodes: [a1]}");

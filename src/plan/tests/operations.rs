@@ -169,6 +169,22 @@ fn the_taint_of_a_machine_that_its_power_cycle_stopped_does_not_hold_its_replace
 }
 
 #[test]
+fn a_machine_that_someone_stops_after_its_power_cycle_is_not_replaced() {
+    let mut bench = uncured(&format!("{POWER_CYCLE}\nreplace: {{{BY_WEBHOOK}, approval: false}}"));
+    bench.until(1081).progress = finished(Outcome::Accepted);
+    bench.until(1200).boot("a1");
+    bench.until(1300).node("a1").taken_by = Some(crate::signals::node::SHUT_DOWN.into());
+    assert_eq!(bench.until(9000).calls.last().unwrap().1, Call::PowerOn);
+}
+
+#[test]
+fn a_machine_that_may_be_off_blocks_its_pool_even_if_a_drain_is_the_last_step() {
+    let mut bench = uncured(&format!("{POWER_CYCLE}\nfaults: {{{READONLY}: {{steps: [reboot, powerCycle, drain]}}}}"));
+    bench.until(1081).progress = finished(Outcome::Failed);
+    assert_eq!(bench.until(9000).repair("a1").phase, Phase::Failed);
+}
+
+#[test]
 fn a_withdrawn_request_is_not_sent_again_although_its_node_is_away() {
     let mut bench = Bench::rebooting(RESET);
     (bench.reply, bench.progress) = (Some(Outcome::Unknown), Some(OperationStatus::new(Outcome::Deferred, "")));

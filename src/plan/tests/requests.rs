@@ -275,7 +275,7 @@ fn a_large_request_is_written_for_each_tenth_of_its_nodes_and_once_a_minute() {
     bench.request("r", POOL_A);
     bench.until(1);
     let mut done_after_deleting = |numbers: std::ops::Range<u32>, seconds| {
-        numbers.for_each(|number| drop(bench.store.snapshot.nodes.remove(format!("a{number}").as_str())));
+        numbers.for_each(|number| bench.store.force_delete(&Key::Node(format!("a{number}").into())));
         bench.until(seconds).status_of("r").done
     };
     assert_eq!(done_after_deleting(200..239, 10), 0);
