@@ -94,6 +94,10 @@ pub struct RepairStatus {
 }
 
 impl RepairStatus {
+    pub fn has_happened(&self, transition: &Transition) -> bool {
+        self.time_of(transition).is_some()
+    }
+
     /// When the transition first happened.
     pub fn time_of(&self, transition: &Transition) -> Option<Timestamp> {
         self.steps.iter().find(|step| step.name == *transition).map(|step| step.at)

@@ -266,8 +266,10 @@ impl Repair {
 
     /// Whether the machine may be switched off, and depends on this repair to be switched on again.
     pub fn may_be_switched_off(&self) -> bool {
-        self.status.attempts.last().is_some_and(|last| match last.call {
-            Call::PowerOff => last.may_have_acted(),
+        // A later step that every method has refused changes nothing.
+        let last = self.status.attempts.iter().rfind(|it| it.may_have_acted() || it.call == Call::PowerOn);
+        last.is_some_and(|last| match last.call {
+            Call::PowerOff => true,
             Call::PowerOn => !last.finished,
             _ => false,
         })

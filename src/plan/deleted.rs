@@ -177,7 +177,7 @@ fn advance_repair(
         Stage::Operating { .. } if is_acting && matches!(machine, Machine::MayReturn | Machine::Gone) => {
             return Some(repair);
         }
-        Stage::Operating { ordered_at, .. } if may_be_booting => {
+        Stage::Operating { ordered_at, .. } | Stage::Rebooting { ordered_at } if may_be_booting => {
             Some(deadline::for_recovery(context, policy, step, *ordered_at))
         }
         Stage::BeforeStep(next) if !next.is_first() => {
@@ -196,9 +196,6 @@ fn advance_repair(
         }
         Stage::Verifying { ordered_at, clear_since } => {
             *clear_since = None;
-            Some(deadline::for_recovery(context, policy, step, *ordered_at))
-        }
-        Stage::Rebooting { ordered_at } if may_be_booting => {
             Some(deadline::for_recovery(context, policy, step, *ordered_at))
         }
         Stage::Marking { .. } | Stage::Draining { .. } | Stage::Drained { .. } | Stage::Rebooting { .. } => None,

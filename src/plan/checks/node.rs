@@ -101,14 +101,17 @@ fn check_no_other_cordon(policy: &Policy, node: &Node, added: &Additions) -> Res
     Ok(())
 }
 
-pub(super) fn no_other_owner(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
+pub(super) fn no_other_owner(&Question { node, spec, repair, .. }: &Question) -> Result<(), Blocked> {
     let added = repair.map(|repair| marks::additions(&node.facts.marks, repair)).unwrap_or_default();
     // The cloud's controller taints a machine that a power cycle has stopped, and leaves that until it is Ready again.
     // Once the machine has booted, the taint shows that someone else has stopped it.
     let was_switched_off = |repair: &Repair| {
         let last = |transition| repair.status.last_time_of(&transition);
-        last(Transition::PoweredOff) > last(Transition::Rebooted)
-            || repair.retry_of.is_some() && last(Transition::Rebooted).is_none()
+        let was_off_before_the_retry = repair.retry_of.is_some()
+            && last(Transition::Rebooted).is_none()
+            && !node.facts.ready
+            && node.facts.ready_changed_at <= Some(repair.status.started_at);
+        last(Transition::PoweredOff) > last(Transition::Rebooted).max(spec.booted_at) || was_off_before_the_retry
     };
     if node.facts.taken_by.as_deref() == Some(SHUT_DOWN)
         && node.policy.power_cycle.enabled

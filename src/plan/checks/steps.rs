@@ -76,7 +76,7 @@ pub(super) fn has_not_come_back(question: &Question) -> Result<(), Blocked> {
         Cause::Request(_) | Cause::Cleared | Cause::NeedsNoFault => false,
     };
     // Without a new boot ID, only its silence shows that a gentler step has reached the machine at all.
-    let has_happened = |transition| question.repair.is_some_and(|repair| repair.status.time_of(&transition).is_some());
+    let has_happened = |transition| question.repair.is_some_and(|repair| repair.status.has_happened(&transition));
     let never_booted =
         action.is_rebuild() && has_happened(Transition::StepFailed) && !has_happened(Transition::Rebooted);
     if !action.is_beyond_reboot() || !(rests_on_silence || never_booted) {
@@ -150,15 +150,16 @@ pub(super) fn approved(question: &Question) -> Result<(), Blocked> {
         return Ok(());
     }
     let volumes = volumes_at_risk(question, VOLUMES_KNOWN_FOR)?;
+    let destroys_data = node.policy.destroys_data(action);
     let why = if !volumes.is_empty() {
         format!("it would destroy the local volumes {}", some_of(volumes))
-    } else if node.facts.keeps_data && node.policy.destroys_data(action) {
+    } else if node.facts.keeps_data && destroys_data {
         format!("the node has the label {KEEP_DATA_LABEL}")
-    } else if may_hide_data(repair) && node.policy.destroys_data(action) {
+    } else if may_hide_data(repair) && destroys_data {
         "its Node has registered again, and may have lost the labels that show its data".into()
     } else if node.policy.step(action).approval {
         format!("{action}.approval is on")
-    } else if repair.retry_of.is_some() && node.policy.destroys_data(action) {
+    } else if repair.retry_of.is_some() && destroys_data {
         // It knows nothing of labels that the Node lost during the failed repair, and may have no fault to justify it.
         "it is part of a retry".into()
     } else {

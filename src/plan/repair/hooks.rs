@@ -43,10 +43,9 @@ pub(super) fn run(point: HookPoint, node: &NodeView, draft: &mut Draft, repair: 
 /// For a node that has recovered. The hooks are left out if the node has been neither drained nor rebooted, or if a
 /// person has put it back in service.
 pub(super) fn run_before_return(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> Hooks {
-    let has_happened = |transition| repair.status.time_of(&transition).is_some();
     // A retry and a repair that was rebuilt from its marks follow an earlier repair, whose drain counts.
-    let was_repaired = has_happened(Transition::Drained)
-        || has_happened(Transition::Rebooted)
+    let was_repaired = repair.status.has_happened(&Transition::Drained)
+        || repair.status.has_happened(&Transition::Rebooted)
         || repair.retry_of.is_some()
         || repair.is_rebuilt();
     if !was_repaired || node.policy.hooks.before_return.is_empty() {

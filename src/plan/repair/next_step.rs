@@ -20,16 +20,20 @@ pub(super) fn after_failure(node: &NodeView, repair: &mut Repair, cause: String)
 }
 
 fn step_after(node: &NodeView, repair: &Repair, last: Step) -> Option<Step> {
-    let has_happened = |transition| repair.status.time_of(&transition).is_some();
     // The first release drops what it does not know of a repair, but keeps the timeline.
-    let has_lost_track =
-        Step::BEYOND_REBOOT.into_iter().any(|step| step > repair.action && has_happened(step.transition()));
-    if repair.request.is_some() || !has_happened(Transition::Drained) || has_lost_track || is_rebooting(node, repair) {
+    let has_lost_track = Step::BEYOND_REBOOT
+        .into_iter()
+        .any(|step| step > repair.action && repair.status.has_happened(&step.transition()));
+    if repair.request.is_some()
+        || !repair.status.has_happened(&Transition::Drained)
+        || has_lost_track
+        || is_rebooting(node, repair)
+    {
         return None;
     }
     // A wrong key or a broken webhook must not be the reason why a machine is destroyed.
     let was_accepted = repair.status.attempts.iter().any(|attempt| attempt.outcome == Outcome::Accepted);
-    let gentler_step_was_tried = has_happened(Transition::Rebooted) || was_accepted && !node.facts.ready;
+    let gentler_step_was_tried = repair.status.has_happened(&Transition::Rebooted) || was_accepted && !node.facts.ready;
     let may_rebuild = gentler_step_was_tried && !node.is_in_the_control_plane();
     let mut later = node.policy.steps_of(&repair.fault).filter(|step| *step > last && step.is_beyond_reboot());
     later.find(|step| may_rebuild || !step.is_rebuild())
@@ -46,7 +50,7 @@ pub(super) fn causes<'s>(node: &NodeView, spec: &'s NodeHealthSpec, repair: &Rep
     if repair.request.is_some() || repair.retry_of.is_some() && !node.policy.faults.contains_key(&repair.fault) {
         return vec![Cause::NeedsNoFault];
     }
-    let follows_a_step = repair.status.time_of(&Transition::StepFailed).is_some() || repair.retry_of.is_some();
+    let follows_a_step = repair.status.has_happened(&Transition::StepFailed) || repair.retry_of.is_some();
     let is_away = !node.facts.ready && (follows_a_step || resolved::goes_on_without_alert(node, repair));
     let silence = (is_away && node.policy.reboot_worthy(&repair.fault)).then_some(Cause::NotBack);
     let causes: Vec<_> = open_faults(node, spec, repair).map(Cause::Fault).chain(silence).collect();

@@ -141,7 +141,7 @@ fn send_more_if_due(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> 
         if has_acted || wait.reason == Reason::Unconfirmed {
             return Next::Stay;
         }
-        let follows_a_step = repair.status.time_of(&Transition::StepFailed).is_some();
+        let follows_a_step = repair.status.has_happened(&Transition::StepFailed);
         return match refusal.if_repairing {
             _ if follows_a_step => Next::Fail(format!("the {} was called off: {}", repair.action.noun(), wait.message)),
             IfRepairing::Interrupt => Next::Interrupt(wait.message),

@@ -5,7 +5,9 @@ use jiff::Timestamp;
 
 use super::{deadline, send};
 use crate::model::time::Period;
-use crate::model::{Attempt, Call, OperationStatus, Outcome, ProviderRequest, Repair, Stage, Target, Transition};
+use crate::model::{
+    Attempt, Call, Node, NodeName, OperationStatus, Outcome, ProviderRequest, Repair, Stage, Target, Transition,
+};
 use crate::plan::methods::ASK_CLOUD_EVERY;
 use crate::plan::{Effect, PlanContext};
 
@@ -51,7 +53,8 @@ pub fn is_over(attempt: &Attempt) -> bool {
 /// Why the step has failed, if its provider says that it has.
 pub fn failure(repair: &Repair) -> Option<String> {
     let failed = acting(repair).filter(|last| last.outcome == Outcome::Failed && last.call != Call::PowerOn);
-    failed.map(|last| format!("{}: {}", last.label(), last.summary()))
+    let warning = if repair.may_be_switched_off() { "; the machine may be off" } else { "" };
+    failed.map(|last| format!("{}: {}{warning}", last.label(), last.summary()))
 }
 
 /// When the provider showed the machine to be off, while it has not been asked to switch it on.
@@ -106,11 +109,29 @@ pub(super) fn describe_refusals(repair: &Repair) -> String {
 /// For a replacement whose old Node is gone. Says how it has succeeded, if it has.
 pub fn replacement(context: &PlanContext, repair: &Repair) -> Option<String> {
     let last = acting(repair).filter(|last| last.call == Call::Replace && is_over(last))?;
-    // A Node's creation time is cut to the second.
-    let since = repair.status.time_of(&Transition::ReplaceOrdered)? - Period::seconds(1);
-    let mut nodes = context.snapshot.nodes.iter().map(|(name, node)| (name, &node.value));
-    match nodes.find(|(_, node)| node.pool == repair.pool && node.ready && node.created_at > since) {
-        Some((name, _)) => Some(format!("the machine is gone, and {name} has joined its pool and is Ready")),
+    match new_node(context, repair) {
+        Some(name) => Some(format!("the machine is gone, and {name} has joined its pool and is Ready")),
         None => last.method.abilities().may_not_refill.then(|| "the machine is gone".into()),
     }
+}
+
+/// A Ready node that has taken the machine's place.
+///
+/// Nothing says which machine a new node is for. So there must be as many new nodes as the pool had replacements
+/// under way when the last of them joined.
+fn new_node<'a>(context: &PlanContext<'a>, repair: &Repair) -> Option<&'a NodeName> {
+    // A Node's creation time is cut to the second.
+    let ordered_at = |it: &Repair| Some(it.status.time_of(&Transition::ReplaceOrdered)? - Period::seconds(1));
+    let (snapshot, since) = (context.snapshot, ordered_at(repair)?);
+    let is_new = |node: &Node| node.pool == repair.pool && node.ready && node.created_at > since;
+    let new_nodes = snapshot.nodes.iter().filter(|(_, node)| is_new(&node.value));
+    let mut new_nodes = Vec::from_iter(new_nodes.map(|(name, node)| (node.value.created_at, name)));
+    new_nodes.sort_unstable();
+
+    let repairs = context.claimants.iter().filter_map(|name| snapshot.healths.get(*name)?.value.spec.repair.as_deref());
+    let others = repairs.filter(|it| it.id != repair.id && it.pool == repair.pool && it.status.phase.is_active());
+    let others = Vec::from_iter(others.filter_map(ordered_at));
+    let others_before = |joined_at: Timestamp| others.iter().filter(|at| **at < joined_at).count();
+    let mut counted = new_nodes.into_iter().enumerate();
+    counted.find(|(earlier, (joined_at, _))| *earlier >= others_before(*joined_at)).map(|(_, (_, name))| name)
 }

@@ -64,7 +64,7 @@ pub(super) fn can_follow_reboot(node: &NodeView, repair: &Repair) -> bool {
     let may_be_running =
         matches!(repair.stage, Stage::Operating { .. }) && operation::acting(repair).is_some_and(|last| !last.finished);
     drain_follows(node, repair)
-        && repair.status.time_of(&Transition::Drained).is_some()
+        && repair.status.has_happened(&Transition::Drained)
         && is_empty
         && !may_be_running
         && !repair.may_be_switched_off()

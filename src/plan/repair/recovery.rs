@@ -26,7 +26,7 @@ pub(super) fn clear_since(
     let needs_new_boot = repair.may_have_acted() || repair.status.phase.is_active();
     // A later step that every method has refused leaves the machine in the boot that an earlier step gave it.
     let has_booted =
-        repair.status.time_of(&Transition::Rebooted).is_some() || spec.booted_at > Some(repair.status.started_at);
+        repair.status.has_happened(&Transition::Rebooted) || spec.booted_at > Some(repair.status.started_at);
     let had_its_boot = repair.action.is_beyond_reboot() && operation::acting(repair).is_none() && has_booted;
     let is_clear = (node.has_rebooted(repair) || had_its_boot || !needs_new_boot)
         && node.facts.ready

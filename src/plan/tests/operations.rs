@@ -135,6 +135,29 @@ fn a_replacement_succeeds_once_the_old_node_is_gone_and_a_new_one_of_its_pool_is
 }
 
 #[test]
+fn one_new_node_does_not_count_for_two_replacements() {
+    // Their time is up at once, and nothing says which of them a lone new node is for.
+    for (new_nodes, succeeded) in [(&["a8"][..], 0), (&["a8", "a9"], 2)] {
+        let limits = "limits: {concurrentPerPool: 2, concurrentReboots: 2, rebuildsPerPoolPerDay: 2}";
+        let mut bench = Bench::rebooting(&format!("replace: {{{BY_WEBHOOK}, approval: false}}\n{limits}"));
+        for node in ["a1", "a2"] {
+            bench.identify(node, node, node);
+        }
+        bench.request("both", "{action: replace, nodes: [a1, a2]}");
+        assert_eq!(bench.until(100).calls.len(), 2);
+        for node in ["a1", "a2"] {
+            bench.store.force_delete(&Key::Node(node.into()));
+        }
+        for node in new_nodes {
+            register(bench.until(200), node, node, node);
+        }
+        bench.until(3000);
+        let phases = ["a1", "a2"].map(|node| bench.repair(node).phase);
+        assert_eq!(phases.iter().filter(|phase| **phase == Phase::Succeeded).count(), succeeded, "{phases:?}");
+    }
+}
+
+#[test]
 fn a_pool_that_does_not_refill_fails_the_replacement_unless_it_is_karpenters() {
     for (method, phase, failures) in [("aws", Phase::Failed, 1), ("karpenter", Phase::Succeeded, 0)] {
         let mut bench = uncured(&format!("replace: {{enabled: true, methods: [{method}], approval: false}}"));
@@ -178,10 +201,36 @@ fn a_machine_that_someone_stops_after_its_power_cycle_is_not_replaced() {
 }
 
 #[test]
+fn a_machine_that_boots_late_and_is_then_stopped_is_not_replaced() {
+    let mut bench = uncured(&format!("{POWER_CYCLE}\nreplace: {{{BY_WEBHOOK}}}"));
+    bench.until(1081).progress = finished(Outcome::Accepted);
+    assert_eq!(bench.until(3000).reason("a1"), Some(Reason::AwaitingApproval));
+    bench.boot("a1");
+    bench.until(3100).node("a1").taken_by = Some(crate::signals::node::SHUT_DOWN.into());
+    assert_eq!(bench.until(3101).repair("a1").phase, Phase::Failed);
+}
+
+#[test]
+fn a_machine_that_someone_stops_during_a_retry_gets_no_step() {
+    let mut bench = uncured(POWER_CYCLE);
+    bench.until(1081).progress = finished(Outcome::Accepted);
+    bench.until(1200).boot("a1");
+    assert_eq!(bench.until(3000).repair("a1").phase, Phase::Failed);
+    bench.store.health("a1").spec.retry = true;
+    let calls = bench.until(3100).calls.len();
+    bench.node("a1").taken_by = Some(crate::signals::node::SHUT_DOWN.into());
+    assert_eq!((bench.until(9000).repair("a1").phase, bench.calls.len()), (Phase::Failed, calls));
+}
+
+#[test]
 fn a_machine_that_may_be_off_blocks_its_pool_even_if_a_drain_is_the_last_step() {
-    let mut bench = uncured(&format!("{POWER_CYCLE}\nfaults: {{{READONLY}: {{steps: [reboot, powerCycle, drain]}}}}"));
-    bench.until(1081).progress = finished(Outcome::Failed);
-    assert_eq!(bench.until(9000).repair("a1").phase, Phase::Failed);
+    for steps in ["reboot, powerCycle, drain", "reboot, powerCycle, replace, drain"] {
+        let replace = format!("replace: {{{BY_WEBHOOK}, approval: false}}");
+        let mut bench = uncured(&format!("{POWER_CYCLE}\n{replace}\nfaults: {{{READONLY}: {{steps: [{steps}]}}}}"));
+        bench.until(1081).progress = finished(Outcome::Failed);
+        bench.reply = Some(Outcome::Refused);
+        assert_eq!(bench.until(9000).repair("a1").phase, Phase::Failed, "{steps}");
+    }
 }
 
 #[test]
