@@ -46,6 +46,13 @@ impl Api {
     /// Makes the namespace, with the suspended CronJobs `passes`, `fails`, `reboots` and `hangs`. It needs the controller
     /// manager.
     pub async fn add_cron_jobs(&self) {
+        self.add_cron_jobs_that_never_run().await;
+        let accounts = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts");
+        wait_until("the namespace's account", async || self.get(&accounts, "default").await.is_object()).await;
+    }
+
+    /// For a test that plays the Job controller.
+    pub async fn add_cron_jobs_that_never_run(&self) {
         self.create("/api/v1/namespaces", json!({"metadata": {"name": NAMESPACE}})).await;
         for name in ["passes", "fails", "reboots", "hangs"] {
             let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": name}]});
@@ -53,7 +60,5 @@ impl Api {
             let spec = json!({"schedule": "@yearly", "suspend": true, "jobTemplate": job});
             self.create(CRON_JOBS, json!({"metadata": {"name": name}, "spec": spec})).await;
         }
-        let accounts = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts");
-        wait_until("the namespace's account", async || self.get(&accounts, "default").await.is_object()).await;
     }
 }

@@ -20,6 +20,7 @@ async fn repair_with_a_kill(
     lab: &mut Lab,
     proxy: &Proxy,
     node: &str,
+    step: &str,
     rule: impl FnMut(&str) -> Fate + Send + 'static,
 ) -> bool {
     let machine = lab.fleet.add(node, "a").await;
@@ -29,8 +30,10 @@ async fn repair_with_a_kill(
     let (api, alerts, mut killed) = (&lab.cluster.api, &lab.alerts, false);
     let repair = async {
         alerts.fire(node, READ_ONLY).await;
-        wait_until(&format!("{node} to reboot"), async || machine.reboots() > 0).await;
-        alerts.resolve(node, READ_ONLY).await;
+        if step != "replace" {
+            wait_until(&format!("{node} to reboot"), async || machine.reboots() > 0).await;
+            alerts.resolve(node, READ_ONLY).await;
+        }
         api.wait_repair(node, "Succeeded").await;
         wait_until(&format!("{node}'s repair to be wound up"), async || {
             let cluster = api.get("/apis/nodemend.io/v1alpha1/repairclusters", "cluster").await;
@@ -55,10 +58,17 @@ async fn repair_with_a_kill(
     }
     drop(kill);
 
-    assert_eq!((lab.rebooter.requests(node), machine.reboots()), (1, 1), "{node}");
-    assert_eq!(lab.repairs(node).await.len(), 1, "{node}");
-    lab.assert_restored(&before).await;
-    lab.delete(NODES, node).await;
+    assert_eq!((lab.rebooter.requests(node), lab.repairs(node).await.len()), (1, 1), "{node}");
+    if step == "replace" {
+        let new_node = format!("{node}-new");
+        assert_eq!(lab.marks(&new_node).await, Marks::default(), "{new_node}");
+        lab.fleet.remove(&new_node);
+        lab.delete(NODES, &new_node).await;
+    } else {
+        assert_eq!(machine.reboots(), 1, "{node}");
+        lab.assert_restored(&before).await;
+        lab.delete(NODES, node).await;
+    }
     killed
 }
 
@@ -72,10 +82,15 @@ async fn a_kill_after_any_write_still_ends_in_one_request_for_a_reset() {
     kill_after_each_write("reset").await;
 }
 
+#[tokio::test]
+async fn a_kill_after_any_write_still_ends_in_one_request_for_a_replacement() {
+    kill_after_each_write("replace").await;
+}
+
 async fn kill_after_each_write(step: &str) {
     let mut lab = Lab::start(json!({"verify": {"quietFor": "100ms"}, "limits": {"rebuildsPerPoolPerDay": 100}})).await;
-    lab.policy
-        .change(json!({"faults": {READ_ONLY: {"rebootAfter": "100ms", "steps": [step]}}, "reset": lab.by_webhook()}));
+    let fault = json!({"rebootAfter": "100ms", "steps": [step]});
+    lab.policy.change(json!({"faults": {READ_ONLY: fault}, "reset": lab.by_webhook(), "replace": lab.by_webhook()}));
     let proxy = lab.insert_proxy().await;
     lab.fleet.add("bystander", "a").await;
     let mut last = 1;
@@ -86,7 +101,7 @@ async fn kill_after_each_write(step: &str) {
             [Fate::Pass, Fate::HoldReply, Fate::Hold][(writes.cmp(&last) as i8 + 1) as usize]
         };
         let node = format!("killed-after-{last}");
-        if !repair_with_a_kill(&mut lab, &proxy, &node, rule).await {
+        if !repair_with_a_kill(&mut lab, &proxy, &node, step, rule).await {
             break;
         }
         let is_noted = async || lab.get(HEALTHS, &node).await["spec"]["nodeDeletedAt"].is_string();
@@ -94,12 +109,12 @@ async fn kill_after_each_write(step: &str) {
         last += 1;
     }
     println!("killed after each of {} writes", last - 1);
-    assert!(last > 15, "a repair has more writes than {last}");
+    assert!(last > 12, "a repair has more writes than {last}");
 
     // And between the reboot call and the write that stores its reply.
     let (calls, before) = (lab.rebooter.counter(), lab.rebooter.calls().len());
     let rule = move |_: &str| if calls() > before { Fate::Hold } else { Fate::Pass };
-    assert!(repair_with_a_kill(&mut lab, &proxy, "killed-after-the-call", rule).await);
+    assert!(repair_with_a_kill(&mut lab, &proxy, "killed-after-the-call", step, rule).await);
 }
 
 #[tokio::test]

@@ -4,4 +4,5 @@ mod conformance;
 mod front;
 mod guards;
 mod objects;
+mod orders;
 mod providers;

@@ -13,8 +13,9 @@ use testkit::{
 };
 
 use super::{
-    conformance::{self, POOLS, Subject},
-    front::{Backend, Front, Order},
+    conformance::{self, POOLS, Route, Subject},
+    front::{Backend, Front},
+    orders::Order,
 };
 use crate::cloud::{
     ec2::{Ec2, element},
@@ -48,7 +49,7 @@ async fn a_webhook_replaces_a_machine() {
     }
     let policy = json!({"replace": {"webhook": {"url": front.url, "tokenFile": token_file}}});
     let subject = Subject { step: "replace", method: "webhook", policy, nodes, secrets: &["the-services-token"] };
-    conformance::run(&mut lab, &front, subject).await;
+    conformance::run(&mut lab, Route::Through(&front), subject).await;
 }
 
 #[tokio::test]
@@ -91,7 +92,12 @@ async fn redfish_power_cycles_a_machine_on_sushy() {
         json!({"powerCycle": {"fence": true}, "providers": {"redfish": {"nodes": addresses, "credentialsDir": dir}}});
     // The second is the first with its user name, as Basic authentication encodes them.
     let secrets = &["the-bmcs-password", "b3BlcmF0b3I6dGhlLWJtY3MtcGFzc3dvcmQ"];
-    conformance::run(&mut lab, &front, Subject { step: "powerCycle", method: "redfish", policy, nodes, secrets }).await;
+    conformance::run(
+        &mut lab,
+        Route::Through(&front),
+        Subject { step: "powerCycle", method: "redfish", policy, nodes, secrets },
+    )
+    .await;
     lab.wait_events("slow", &["PowerCycleOrdered", "PoweredOff", "Fenced", "Rebooted"]).await;
 }
 
@@ -156,7 +162,7 @@ async fn on_aws(step: &str) {
     let policy = json!({"providers": {"aws": {"endpoint": front.url, "autoScalingEndpoint": front.url}}});
     let _proxy = conformance::run(
         &mut lab,
-        &front,
+        Route::Through(&front),
         Subject { step, method: "aws", policy, nodes, secrets: &[&access, &secret] },
     )
     .await;
@@ -219,9 +225,12 @@ async fn on_huawei(step: &str) -> (Lab, Ecs, Front, Proxy) {
         "projectId": "project", "clusterId": "cluster", "endpoint": front.url, "cceEndpoint": front.url,
         "credentialsDir": lab.cluster.dir().join("keys"),
     }}});
-    let proxy =
-        conformance::run(&mut lab, &front, Subject { step, method: "huawei", policy, nodes, secrets: &huawei::KEYS })
-            .await;
+    let proxy = conformance::run(
+        &mut lab,
+        Route::Through(&front),
+        Subject { step, method: "huawei", policy, nodes, secrets: &huawei::KEYS },
+    )
+    .await;
     assert_eq!(ecs.account().unverified, 0);
     (lab, ecs, front, proxy)
 }
@@ -244,5 +253,5 @@ async fn huawei_resets_a_node_and_doctor_checks_that_without_an_order_and_sees_c
     for want in ["reset by huawei", "which could be reset", "CCE's self-healing", "it is on in pool slow"] {
         assert!(printed.contains(want), "{printed}");
     }
-    assert_eq!(front.orders("10.0.0.0"), 1);
+    assert_eq!(front.orders.count("10.0.0.0"), 1);
 }
