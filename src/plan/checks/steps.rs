@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Cause, Question};
+use super::{Cause, Checkpoint, Question};
 use crate::api::KEEP_DATA_LABEL;
 use crate::model::text::{clock, some_of};
 use crate::model::time::Period;
@@ -76,7 +76,8 @@ pub(super) fn has_not_come_back(question: &Question) -> Result<(), Blocked> {
         Cause::Request(_) | Cause::Cleared | Cause::NeedsNoFault => false,
     };
     // Without a new boot ID, only its silence shows that a gentler step has reached the machine at all.
-    let has_happened = |transition| question.repair.is_some_and(|repair| repair.status.has_happened(&transition));
+    let under_way = question.repair.filter(|_| question.at == Checkpoint::Send);
+    let has_happened = |transition| under_way.is_some_and(|repair| repair.status.has_happened(&transition));
     let never_booted =
         action.is_rebuild() && has_happened(Transition::StepFailed) && !has_happened(Transition::Rebooted);
     if !action.is_beyond_reboot() || !(rests_on_silence || never_booted) {
@@ -134,6 +135,11 @@ fn volumes_at_risk<'a>(
             Err(Blocked::because(Reason::Unconfirmed, why).needing(again))
         }
     }
+}
+
+/// Otherwise the node would be drained for a step that is then held.
+pub(super) fn volumes_are_known(question: &Question) -> Result<(), Blocked> {
+    volumes_at_risk(question, VOLUMES_KNOWN_FOR).map(drop)
 }
 
 /// After a reset, there is no data left to hide.

@@ -39,10 +39,11 @@ fn step_after(node: &NodeView, repair: &Repair, last: Step) -> Option<Step> {
     later.find(|step| may_rebuild || !step.is_rebuild())
 }
 
-/// Whether the provider's job for the reboot is still running.
+/// Whether the provider's last job for the reboot may still be running, whatever became of later requests.
 fn is_rebooting(node: &NodeView, repair: &Repair) -> bool {
-    let last = repair.status.attempts.last().filter(|_| repair.action == Step::Reboot && !node.has_rebooted(repair));
-    last.is_some_and(|last| last.outcome == Outcome::Accepted && !last.job.is_empty() && !last.finished)
+    let with_a_job = repair.status.attempts.iter().rfind(|attempt| !attempt.job.is_empty());
+    let is_unfinished = with_a_job.is_some_and(|last| last.outcome == Outcome::Accepted && !last.finished);
+    is_unfinished && repair.action == Step::Reboot && !node.has_rebooted(repair)
 }
 
 /// Unlike a reboot, a later step never rests on a person's retry or on an earlier request alone.

@@ -82,9 +82,13 @@ fn a_reboot_that_no_method_accepted_leads_to_a_power_cycle_and_never_to_a_reset(
 
 #[test]
 fn no_step_follows_a_reboot_whose_job_is_still_running() {
-    let mut bench = readonly(&format!("powerCycle: {{{BY_WEBHOOK}}}"));
-    (bench.policy.base.reboot.methods, bench.job) = (vec![Method::Aws], "job".into());
-    assert_eq!((bench.until(9000).calls.len(), bench.repair("a1").phase), (0, Phase::Failed));
+    for reply_to_the_hard_reboot in [Outcome::Accepted, Outcome::Refused, Outcome::Unknown] {
+        let mut bench = readonly(&format!("powerCycle: {{{BY_WEBHOOK}}}"));
+        (bench.policy.base.reboot.methods, bench.job) = (vec![Method::Huawei], "job".into());
+        bench.until(200).reply = Some(reply_to_the_hard_reboot);
+        bench.job.clear();
+        assert_eq!((bench.until(9000).calls.len(), bench.repair("a1").phase), (0, Phase::Failed));
+    }
 }
 
 #[test]
@@ -285,5 +289,20 @@ fn a_machine_that_two_nodes_name_is_not_reset() {
         bench.identify("a1", "aws:///zone-a/i-0123abcd", "uuid-1");
         bench.identify("b1", other, "uuid-2");
         assert_eq!(bench.until(1200).calls.len(), calls, "{other}");
+    }
+}
+
+#[test]
+fn no_node_is_drained_for_a_first_step_that_would_then_be_held() {
+    let edits: [(Edit, Reason); 2] = [
+        (|bench| bench.identify("b1", "i-1", "uuid-2"), Reason::Disputed),
+        (|bench| bench.volumes = Err("forbidden".into()), Reason::Unconfirmed),
+    ];
+    for (edit, reason) in edits {
+        let steps = format!("faults: {{{READONLY}: {{steps: [reset]}}}}");
+        let mut bench = readonly(&format!("reset: {{{BY_WEBHOOK}, approval: false}}\n{steps}"));
+        bench.identify("a1", "i-1", "uuid-1");
+        edit(&mut bench);
+        assert_eq!((bench.until(1000).reason("a1"), bench.marks("a1")), (Some(reason), &Marks::default()));
     }
 }
