@@ -119,6 +119,9 @@ impl Sim {
 
     /// A resolve that nobody takes is sent again. A firing alert is repeated in any case.
     fn deliver(&mut self, node: NodeName, report: Report) {
+        if let Some(machine) = self.machines.get_mut(&node).filter(|_| report.ends_at.is_none()) {
+            machine.reported_at = Some(self.now);
+        }
         if !self.receive(&node, report.clone()) && report.ends_at.is_some() {
             self.at(self.now + REPEAT_EVERY, move |sim| sim.deliver(node, report));
         }

@@ -50,13 +50,17 @@ pub struct Machine {
     pub down: bool,
     /// It is switched off or is being reset, so it stays down until its provider says otherwise.
     pub kept_down: bool,
-    /// The names of the PersistentVolumes on its own disks.
-    pub local_volumes: Vec<String>,
+    /// Its kubelet cannot reach the API server, as with an expired certificate. Nothing on the machine reports that.
+    pub kubelet_is_locked_out: bool,
+    /// The names of the PersistentVolumes on its own disks, and when each was made.
+    pub local_volumes: BTreeMap<String, Timestamp>,
     pub faults: BTreeMap<FaultName, Fault>,
     /// By fault: the `startsAt` of its alert.
     pub firing: BTreeMap<FaultName, Timestamp>,
     /// By fault: since when its alert has been waiting out its `for`.
     pub pending: BTreeMap<FaultName, Timestamp>,
+    /// When a notification of one of its firing alerts last reached a controller.
+    pub reported_at: Option<Timestamp>,
     /// When a silence last kept one of its notifications from being sent.
     pub hidden_at: Option<Timestamp>,
     /// The first notification of each of its alerts has a `startsAt` that is this far ahead.
@@ -84,7 +88,8 @@ pub struct Machine {
 
 impl Machine {
     pub fn kubelet_works(&self) -> bool {
-        !self.down && !self.faults.contains_key(KUBELET) && !self.faults.contains_key(UNREACHABLE)
+        let has_fault = self.faults.contains_key(KUBELET) || self.faults.contains_key(UNREACHABLE);
+        !self.down && !has_fault && !self.kubelet_is_locked_out
     }
 
     pub fn runs_pods(&self) -> bool {

@@ -1,6 +1,7 @@
 //! What the controllers' requests meet: the reboot methods, the Eviction API, Alertmanager and Prometheus.
 
 use super::outside::Outside;
+use super::steps::Habit;
 use super::store::Store;
 use super::{Seen, Sim};
 use crate::model::time::Period;
@@ -11,6 +12,8 @@ use crate::signals::silence::AlertmanagerView;
 
 /// The name of a cloud's job that will fail.
 const DOOMED_JOB: &str = "doomed";
+/// The name of a cloud's job that never ends.
+pub(super) const ENDLESS_JOB: &str = "endless";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Behaviour {
@@ -28,10 +31,13 @@ impl Sim {
     fn provider_behaviour(&mut self, request: &ProviderRequest) -> Behaviour {
         use Behaviour::*;
         let target = &request.target;
-        if self.machines.get(&target.node).is_none_or(|machine| machine.id.provider_id != target.provider_id) {
+        let is_unknown = self.machines.get(&target.node).is_none_or(|it| it.id.provider_id != target.provider_id);
+        if is_unknown || self.steps.habit == Some(Habit::RefusesReboots) {
             Refuses
         } else if self.now < self.providers_busy_until {
             PutsOff
+        } else if self.steps.reboot_jobs_hang && self.below(2) == 0 {
+            Hangs
         } else if self.goes_wrong() {
             [Refuses, PutsOff, ActsAndErrs, Hangs, FailsLater][self.below(5) as usize]
         } else {
@@ -69,11 +75,21 @@ impl Outside for Sim {
         } else if behaviour == Behaviour::Hangs {
             self.resolve_all(&target.node);
         }
-        let job = if method.needs_lookup() && behaviour == Behaviour::FailsLater { DOOMED_JOB } else { "" };
+        let job = match behaviour {
+            Behaviour::FailsLater if method.needs_lookup() => DOOMED_JOB,
+            Behaviour::Hangs if method == Method::Huawei && self.steps.reboot_jobs_hang => ENDLESS_JOB,
+            _ => "",
+        };
+        if job == ENDLESS_JOB {
+            self.steps.hung_reboots.insert(target.id.clone());
+        } else {
+            self.steps.hung_reboots.remove(&target.id);
+        }
         Some(OperationStatus { job: job.into(), ..OperationStatus::new(outcome, "") })
     }
 
     fn locate(&mut self, request: &ProviderRequest) -> Result<String, LookupError> {
+        self.steps.looked_up.insert((request.target.node.clone(), request.attempt.method), self.now);
         if self.goes_wrong() { Err(LookupError::Other("no reply".into())) } else { Ok(request.target.node.to_string()) }
     }
 
@@ -93,7 +109,10 @@ impl Outside for Sim {
     }
 
     fn find_local_volumes(&mut self, node: &NodeName) -> Result<Vec<String>, String> {
-        let found = self.machines.get(node).map(|machine| machine.local_volumes.clone());
+        let found = self.machines.get(node).map(|machine| machine.local_volumes.keys().cloned().collect());
+        if found.is_some() && self.steps.habit == Some(Habit::MakesVolumes) {
+            self.add_local_volume(node);
+        }
         found.filter(|_| !self.goes_wrong()).ok_or("no reply".into())
     }
 

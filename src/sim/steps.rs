@@ -7,13 +7,26 @@ use jiff::Timestamp;
 use super::machine::{BOOT_TAKES, Cure, Machine};
 use super::{Seen, Sim};
 use crate::model::time::Period;
-use crate::model::{Call, FaultName, Node, NodeName, OperationStatus, Outcome, ProviderRequest, Transition};
+use crate::model::{
+    Call, FaultName, Method, Node, NodeName, OperationStatus, Outcome, ProviderRequest, RepairId, Transition,
+};
 use crate::plan::{Key, commands};
 
 const POWER_OFF_TAKES: Period = Period::seconds(10);
 const RESET_TAKES: Period = Period::minutes(8);
 const TERMINATION_TAKES: Period = Period::minutes(1);
 const JOINING_TAKES: Period = Period::minutes(4);
+const SILENCE_LASTS: Period = Period::seconds(90);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mishap {
+    Refused,
+    PutOff,
+    RequestLost,
+    ReplyLost,
+    FailsLater,
+    Slow,
+}
 
 #[derive(Clone, Copy)]
 pub struct Operation {
@@ -21,39 +34,62 @@ pub struct Operation {
     pub fails: bool,
 }
 
+/// Trouble that lasts for a whole run. By chance alone, each would seldom come at the moment when it matters.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(test), expect(dead_code, reason = "a scenario has none"))]
+pub enum Habit {
+    /// As with a wrong key.
+    RefusesReboots,
+    /// A step may outlast its timeout.
+    IsSlow,
+    /// A step is taken, and its provider then says nothing for a while.
+    FallsSilent,
+    /// A local volume is made just after the node's volumes have been read.
+    MakesVolumes,
+}
+
 #[derive(Default)]
 pub struct Steps {
+    pub habit: Option<Habit>,
+    /// Until then, a provider does not say what has become of a step.
+    silent_until: Timestamp,
     /// Every operation that a provider has begun, by its step's key.
     pub operations: BTreeMap<(String, Call), Operation>,
-    /// The keys of the steps that an operator has approved.
-    pub approved: BTreeSet<String>,
+    /// By a step's key: when an operator first approved it.
+    pub approved: BTreeMap<String, Timestamp>,
+    /// When a shutdown hangs, the provider's job for that reboot never ends.
+    pub reboot_jobs_hang: bool,
+    /// The repairs whose last request for a reboot has such a job.
+    pub hung_reboots: BTreeSet<RepairId>,
     /// A fault that every machine has once it has been reset, or has joined as a replacement.
     pub bad_image: Option<FaultName>,
-    /// A pool adds no machine for one that is taken away.
-    pub never_refills: bool,
+    /// For this many more of the machines that are taken away, their pool adds none.
+    pub missed_refills: u32,
+    /// When each method was last asked which machine a node is.
+    pub looked_up: BTreeMap<(NodeName, Method), Timestamp>,
 }
 
 impl Sim {
     pub(super) fn begin_step(&mut self, request: &ProviderRequest) -> OperationStatus {
         let ProviderRequest { target, attempt } = request;
         let is_there = self.machines.get(&target.node).is_some_and(|it| it.id.system_uuid == target.system_uuid);
-        let mishap = if self.goes_wrong() { self.below(6) } else { u64::MAX };
+        let mishap = self.pick_mishap(attempt.call);
         let (outcome, acts) = match mishap {
             _ if !is_there => (Outcome::Refused, false),
             _ if self.now < self.providers_busy_until && attempt.call != Call::PowerOn => (Outcome::Deferred, false),
-            0 => (Outcome::Refused, false),
-            1 => (Outcome::Deferred, false),
-            2 => (Outcome::Unknown, false),
-            3 => (Outcome::Unknown, true),
-            _ => (Outcome::Accepted, true),
+            Some(Mishap::Refused) => (Outcome::Refused, false),
+            Some(Mishap::PutOff) => (Outcome::Deferred, false),
+            Some(Mishap::RequestLost) => (Outcome::Unknown, false),
+            Some(Mishap::ReplyLost) => (Outcome::Unknown, true),
+            Some(Mishap::FailsLater | Mishap::Slow) | None => (Outcome::Accepted, true),
         };
         let key = (target.key(), attempt.call);
         let is_known = self.steps.operations.contains_key(&key);
         let acts = acts && !(is_known && (attempt.method.abilities().repeatable || attempt.call == Call::PowerOn));
         self.seen.push(Seen::StepAsked { request: Box::new(request.clone()), acts });
         if acts {
-            let can_go_wrong = attempt.call != Call::PowerOn;
-            let (fails, is_slow) = (mishap == 4 && can_go_wrong, mishap == 5 && can_go_wrong);
+            let mishap = mishap.filter(|_| attempt.call != Call::PowerOn);
+            let (fails, is_slow) = (mishap == Some(Mishap::FailsLater), mishap == Some(Mishap::Slow));
             let starts_at = self.now + Period::seconds(if is_slow { self.below(2400) } else { 0 });
             let ends_at = starts_at + time_for(attempt.call);
             self.steps.operations.insert(key, Operation { ends_at, fails });
@@ -62,6 +98,27 @@ impl Sim {
             }
         }
         OperationStatus::new(outcome, "")
+    }
+
+    fn pick_mishap(&mut self, call: Call) -> Option<Mishap> {
+        use Mishap::*;
+        let habit = self.steps.habit;
+        match habit {
+            Some(Habit::IsSlow) => Some(Slow),
+            Some(Habit::FallsSilent) if call != Call::PowerOn => {
+                self.steps.silent_until = self.now + SILENCE_LASTS;
+                Some(ReplyLost)
+            }
+            _ if self.goes_wrong() => {
+                Some([Refused, PutOff, RequestLost, ReplyLost, FailsLater, Slow][self.below(6) as usize])
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn add_local_volume(&mut self, node: &NodeName) {
+        let now = self.now;
+        self.machine(node).local_volumes.entry(format!("{node}-data")).or_insert(now);
     }
 
     fn schedule(&mut self, node: &NodeName, call: Call, starts_at: Timestamp, ends_at: Timestamp) {
@@ -112,7 +169,8 @@ impl Sim {
     fn terminate(&mut self, node: &NodeName) {
         self.remove_node(node);
         let old = self.machines.remove(node).expect("the machine is in the cluster");
-        if self.steps.never_refills {
+        if self.steps.missed_refills > 0 {
+            self.steps.missed_refills -= 1;
             return;
         }
         let name = NodeName::from(format!("{node}-new"));
@@ -140,9 +198,10 @@ impl Sim {
         let waiting = repairs.filter(|(_, repair)| repair.awaited_approval().is_some());
         for (node, repair) in Vec::from_iter(waiting.map(|(node, repair)| (node.clone(), repair.clone()))) {
             let asked_at = repair.status.last_time_of(&Transition::ApprovalNeeded);
-            let step = repair.awaited_approval().filter(|_| asked_at.is_some_and(|at| at + after <= self.now));
-            if let Some(Ok(write)) = step.map(|step| commands::approve(&self.store.snapshot, &node, step, self.now)) {
-                self.steps.approved.extend(step.map(|step| step.key(&repair.id)));
+            let is_due = asked_at.is_some_and(|at| at + after <= self.now);
+            let Some(step) = repair.awaited_approval().filter(|_| is_due) else { continue };
+            if let Ok(write) = commands::approve(&self.store.snapshot, &node, step, self.now) {
+                self.steps.approved.entry(step.key(&repair.id)).or_insert(self.now);
                 self.store.change(&write.key, write.change);
             }
         }
@@ -151,7 +210,7 @@ impl Sim {
 
     pub(super) fn poll_step(&mut self, ProviderRequest { target, attempt }: &ProviderRequest) -> OperationStatus {
         let (outcome, is_final) = match self.steps.operations.get(&(target.key(), attempt.call)).copied() {
-            _ if self.goes_wrong() => (attempt.outcome, false),
+            _ if self.goes_wrong() || self.now < self.steps.silent_until => (attempt.outcome, false),
             None => (Outcome::Deferred, false),
             Some(operation) if self.now < operation.ends_at => (Outcome::Accepted, false),
             Some(operation) => (if operation.fails { Outcome::Failed } else { Outcome::Accepted }, true),

@@ -16,6 +16,8 @@ pub const POOL_WITHOUT_REBOOTS: &str = "frozen";
 
 /// From this seed on, the steps beyond the reboot are switched on.
 pub const FIRST_SEED_WITH_STEPS: u64 = 1_000_000;
+/// From this seed on, there is one pool and little other trouble. A step is reached in far less time.
+const FIRST_SMALL_SEED: u64 = 2_000_000;
 
 pub fn of_seed(seed: u64) -> Sim {
     let mut sim = Sim::new(Policy::default(), START);
@@ -29,10 +31,17 @@ pub fn of_seed(seed: u64) -> Sim {
     let has_requests = sim.below(2) == 0;
     let (outside, has_steps) =
         (["aws", "huawei", "webhook", "webhook", "job"][seed as usize % 5], seed >= FIRST_SEED_WITH_STEPS);
-    sim.policy = sim.pick_policy(outside, has_requests, has_steps);
+    let is_small = seed >= FIRST_SMALL_SEED;
+    // Asking Alertmanager or Prometheus every few seconds is most of the work of a seed that does it.
+    let may_poll = !is_small || sim.below(12) == 0;
+    if !may_poll {
+        sim.monitoring.pending_for = Period::ZERO;
+    }
+    sim.policy = sim.pick_policy(outside, has_requests, has_steps, may_poll);
+    let (most_pools, most_troubles) = if is_small { (1, 2) } else { (3, u64::MAX) };
     let mut roles = sim.pick_roles().into_iter();
     let mut names: Vec<NodeName> = Vec::new();
-    for pool in &["a", "b", "c"][..=sim.below(3) as usize] {
+    for pool in &["a", "b", "c"][..=sim.below(most_pools) as usize] {
         for index in 0..2 + sim.below(3) {
             let name = format!("{pool}{index}").into();
             sim.add_machine(&name, roles.next().unwrap_or_default());
@@ -50,13 +59,13 @@ pub fn of_seed(seed: u64) -> Sim {
         troubles.push((10, Sim::ask));
     }
     for (most, trouble) in troubles {
-        for _ in 0..=sim.below(most) {
+        for _ in 0..=sim.below(most.min(most_troubles)) {
             let node = sim.pick(&names);
             sim.within(TROUBLE_LASTS, move |sim| sim.if_registered(&node, trouble));
         }
     }
     // A node is under repair for a small part of the time, and that is when interference matters most.
-    for _ in 0..sim.below(14) {
+    for _ in 0..sim.below(if is_small { 5 } else { 14 }) {
         sim.within(TROUBLE_LASTS, move |sim| {
             let repairing = sim.store.snapshot.healths.iter().filter(|(_, health)| health.value.spec.repair.is_some());
             let repairing: Vec<_> = repairing.map(|(name, _)| name.clone()).collect();
@@ -87,17 +96,17 @@ impl Sim {
         }
     }
 
-    fn pick_policy(&mut self, outside: &str, has_requests: bool, has_steps: bool) -> Policy {
+    fn pick_policy(&mut self, outside: &str, has_requests: bool, has_steps: bool, may_poll: bool) -> Policy {
         let off = json!({"enabled": false});
         let methods = self.pick(&[vec![outside], vec!["agent"], vec!["agent", outside]]);
         // An alert with a `for` needs one of the two remedies.
         let pending_for = self.monitoring.pending_for;
-        let has_prometheus = self.below(if pending_for > Period::ZERO { 2 } else { 6 }) == 0;
+        let has_prometheus = may_poll && self.below(if pending_for > Period::ZERO { 2 } else { 6 }) == 0;
         let quiet_for = (pending_for > Period::ZERO && !has_prometheus).then(|| pending_for + Period::minutes(5));
         let mut policy = json!({
             "probes": {"period": "20s"},
             "alerts": {
-                "alertmanagers": if self.below(4) == 0 { json!([{"url": "http://alertmanager.test"}]) } else { json!([]) },
+                "alertmanagers": if may_poll && self.below(4) == 0 { json!([{"url": "http://alertmanager.test"}]) } else { json!([]) },
                 "prometheus": {"url": if has_prometheus { "http://prometheus.test" } else { "" }},
             },
             "faults": {

@@ -117,7 +117,7 @@ impl Sim {
     }
 
     /// The machine stays, and registers again as soon as its kubelet can.
-    fn delete_node(&mut self, node: &NodeName) {
+    pub(super) fn delete_node(&mut self, node: &NodeName) {
         self.machine(node).agent = None;
         self.remove_node(node);
         let at = self.now + self.pick(&[1, 20, 200].map(Period::seconds));

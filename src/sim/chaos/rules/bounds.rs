@@ -36,8 +36,11 @@ impl Rules {
                         .fold(repair.status.started_at + ORDER_WITHIN, |at, hook| at + hook.timeout)
                 }
                 Stage::BeforeReturn => repair.status.hooks.last().unwrap().started_at + hooks.before_return[0].timeout,
-                Stage::BeforeStep(ref next) if next.awaits_approval => next.since + Period::DAY,
-                Stage::BeforeStep(ref next) => next.since + NEXT_STEP_WITHIN,
+                Stage::BeforeStep(ref next) => {
+                    let bound = next.since + if next.awaits_approval { Period::DAY } else { NEXT_STEP_WITHIN };
+                    // A Node that is deleted meanwhile gets time to register again.
+                    health.value.spec.node_deleted_at.map_or(bound, |at| bound.max(at + RECOVERY_WITHIN))
+                }
                 Stage::Rebooting { ordered_at }
                 | Stage::Operating { ordered_at, .. }
                 | Stage::Verifying { ordered_at, .. } => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use crate::model::fault::CNI;
+use crate::model::fault::{CNI, UNREACHABLE};
 use crate::model::time::Period;
 use crate::model::{BootId, FaultName, Node, NodeName, PoolName, RepairId, Role, Stage, TAINT, Uid};
 use crate::sim::Sim;
@@ -57,7 +57,10 @@ pub struct History {
     pub sound: Since,
     /// It is sound, and no alert says otherwise.
     pub quiet: Since,
+    /// It has no alert, and no fault that its agent could report. At most, its Node is not Ready.
+    pub unreported: Since,
     pub agent_in_touch: Since,
+    pub awaits_approval: Since,
     pub ready: Since,
     pub not_ready: Since,
     pub marked: Since,
@@ -78,7 +81,8 @@ pub struct History {
 }
 
 pub fn is_sound(machine: &Machine) -> bool {
-    !machine.down && machine.flicker.is_none() && machine.faults.keys().all(|fault| *fault == CNI)
+    let is_up = !machine.down && !machine.kubelet_is_locked_out;
+    is_up && machine.flicker.is_none() && machine.faults.keys().all(|fault| *fault == CNI)
 }
 
 pub fn has_agent_in_touch(machine: &Machine) -> bool {
@@ -111,6 +115,10 @@ impl History {
             is_sound(machine) && machine.firing.keys().chain(machine.pending.keys()).all(|fault| *fault == CNI),
             now,
         );
+        let mut signs = machine.faults.keys().chain(machine.firing.keys());
+        self.unreported
+            .set(machine.flicker.is_none() && signs.all(|fault| *fault == CNI || *fault == UNREACHABLE), now);
+        self.awaits_approval.set(super::repair_of(sim, name).is_some_and(|it| it.awaited_approval().is_some()), now);
         self.agent_in_touch.set(has_agent_in_touch(machine), now);
         self.ready.set(shows(&|node| node.ready), now);
         self.not_ready.set(shows(&|node| !node.ready), now);

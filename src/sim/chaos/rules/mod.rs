@@ -11,6 +11,7 @@ mod hooks;
 mod limits;
 mod reboot;
 mod requests;
+mod step_evidence;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +22,9 @@ pub use self::ending::is_settled;
 use self::history::{History, Since};
 use super::first_release;
 use crate::model::time::Period;
-use crate::model::{BootId, HookPoint, Method, NodeName, Phase, Repair, RepairId, Stage, Step, Transition, Uid};
+use crate::model::{
+    BootId, HookPoint, Method, NodeName, Phase, PoolName, Repair, RepairId, Stage, Step, Transition, Uid,
+};
 use crate::plan::Key;
 use crate::sim::{Seen, Sim};
 
@@ -70,8 +73,11 @@ pub struct Rules {
     steps_taken: BTreeSet<String>,
     /// By the name of the pool's object: when each reset or replacement began.
     rebuilds: BTreeMap<String, Vec<Timestamp>>,
+    /// By pool: the Nodes that have joined it since the start, and how many replacements have succeeded.
+    refills: BTreeMap<PoolName, (BTreeSet<Uid>, usize)>,
     early_cordons: usize,
     too_many_out: Since,
+    too_many_not_ready: Since,
     prometheus_up: Since,
     breaker_should_be_open: Since,
     breaker_open_without_cause: Since,
@@ -156,6 +162,8 @@ impl Rules {
                     self.look_at(sim, peer);
                 }
                 self.check_marks(sim, name);
+                self.note_new_node(sim, name);
+                self.watch_readiness(sim);
                 self.check_fence(sim, name);
                 self.check_early_cordon(sim, name);
                 self.watch_cordons(sim);
@@ -193,6 +201,7 @@ impl Rules {
         let Some(repair) = repair_of(sim, name).filter(|repair| !repair.old_boot.is_empty()) else { return };
         if !self.repairs.contains_key(&repair.id) {
             self.check_start(sim, name, repair);
+            self.check_no_approval_is_awaited(sim, name, repair);
             let progress = Progress {
                 old_boot: repair.old_boot.clone(),
                 is_retry: repair.retry_of.is_some(),

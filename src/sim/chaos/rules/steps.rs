@@ -1,11 +1,15 @@
 //! When a machine may be switched off or destroyed.
 
-use super::reboot::AGENT_NOTICES_IN;
 use super::{Rules, repair_of};
 use crate::api::pool_object;
 use crate::model::time::Period;
-use crate::model::{Call, Method, NodeName, Phase, ProviderRequest, Role, Step};
+use crate::model::{Call, Method, NodeName, Phase, ProviderRequest, Repair, Role, Step, Target, Transition};
 use crate::sim::Sim;
+use crate::sim::chaos::START;
+use crate::sim::providers::ENDLESS_JOB;
+
+/// How old the lookups of a machine and of its volumes may be when a step is ordered.
+const LOOKED_UP_WITHIN: Period = Period::seconds(30);
 
 impl Rules {
     /// `acts` is false for a request that the provider turns down, or knows by its key.
@@ -24,18 +28,24 @@ impl Rules {
             progress.request.is_some() || progress.is_retry && !policy.faults.contains_key(&target.fault);
         self.check_nothing_holds(sim, name, step);
 
-        let is_approved = sim.steps.approved.contains(&key);
+        let is_approved = sim.steps.approved.contains_key(&key);
         assert!(is_approved || !policy.step(step).approval, "{name} is {done} with no approval");
         if step.is_rebuild() || attempt.method == Method::Aws {
-            let has_data = !machine.local_volumes.is_empty() || self.repairs[&target.id].keeps_data;
+            let has_volumes = machine.local_volumes.values().any(|made| *made + LOOKED_UP_WITHIN + self.slack < now);
+            let has_data = has_volumes || self.repairs[&target.id].keeps_data;
             assert!(is_approved || !has_data, "{name}'s data is destroyed with no approval");
+            assert!(is_approved || !self.repairs[&target.id].is_retry, "a retry destroys {name} with no approval");
         }
         assert!(!step.is_rebuild() || machine.registration.role == Role::Worker, "{name} is in the control plane");
-        let is_running = |(other, _): &&(String, Call)| *other != key && other.starts_with(target.id.as_str());
-        let mut earlier = sim.steps.operations.iter().filter(|(other, _)| is_running(other));
-        assert!(earlier.all(|(_, operation)| operation.ends_at <= now), "{name} is {done} while another step runs");
+        self.check_is_the_right_machine(sim, target, attempt.method);
+        assert!(!is_another_step_running(sim, target), "{name} is {done} while another step runs");
+        // A job whose name was lost with the reply cannot be known of.
+        let has_job = repair_of(sim, name).is_some_and(|it| it.status.attempts.iter().any(|it| it.job == ENDLESS_JOB));
+        let has_booted = machine.boot_id != self.repairs[&target.id].old_boot;
+        let is_rebooting = has_job && sim.steps.hung_reboots.contains(&target.id) && !has_booted;
+        assert!(!is_rebooting, "{name} is {done} while its provider is still rebooting it");
         if !is_asked_for {
-            self.check_is_not_healthy(sim, name, done);
+            self.check_evidence(sim, target);
         }
         if !acts {
             return;
@@ -51,14 +61,32 @@ impl Rules {
         }
     }
 
-    /// Unlike for a reboot, an alert that was lost or hidden is no excuse: only one that fires now, or a node that is away.
-    fn check_is_not_healthy(&mut self, sim: &Sim, name: &NodeName, done: &str) {
-        let (now, calm, slack, has_agent) = (sim.now, self.calm, self.slack, sim.machines[name].has_agent);
-        let history = self.history(sim, name);
-        let known_in = slack + sim.policy.alerts.fresh_for + if has_agent { AGENT_NOTICES_IN } else { Period::ZERO };
-        assert!(!history.quiet.has_lasted(known_in, now), "{name} is healthy, and is {done}");
-        let is_disputed = [history.sound, history.agent_in_touch].iter().all(|it| it.has_lasted(AGENT_NOTICES_IN, now));
-        assert!(!(calm && is_disputed), "{name}'s agent finds it healthy, and it is {done}");
+    fn check_is_the_right_machine(&self, sim: &Sim, target: &Target, method: Method) {
+        let (name, done) = (&target.node, target.action.participle());
+        let looked_up = sim.steps.looked_up.get(&(name.clone(), method));
+        let is_fresh = looked_up.is_some_and(|at| sim.now <= *at + LOOKED_UP_WITHIN + self.slack);
+        assert!(is_fresh || !method.needs_lookup(), "{name} is {done}, and has not just been looked up");
+        for (other, node) in sim.store.snapshot.nodes.iter().filter(|(other, _)| *other != name) {
+            let shares_its_id = node.value.machine.provider_id == target.provider_id;
+            let is_known = node.value.created_at + self.slack < sim.now;
+            assert!(!(shares_its_id && is_known), "{name} is {done} by a provider ID that {other} has too");
+        }
+    }
+
+    pub(super) fn check_no_approval_is_awaited(&mut self, sim: &Sim, name: &NodeName, repair: &Repair) {
+        let slack = self.slack;
+        for other in sim.machines.keys().filter(|other| *other != name) {
+            let is_in_the_pool = repair_of(sim, other).is_some_and(|it| it.pool == repair.pool);
+            let waits = is_in_the_pool && self.history(sim, other).awaits_approval.has_lasted(slack, sim.now);
+            assert!(!waits, "{name}'s repair begins while that of {other} waits for an approval");
+        }
+    }
+
+    pub(super) fn note_new_node(&mut self, sim: &Sim, name: &NodeName) {
+        let node = sim.store.snapshot.nodes.get(name).map(|node| &node.value);
+        if let Some(node) = node.filter(|node| node.created_at > START) {
+            self.refills.entry(node.pool.clone()).or_default().0.insert(node.uid.clone());
+        }
     }
 
     /// The other rules lose sight of a repair once its machine is gone.
@@ -76,6 +104,11 @@ impl Rules {
             let method = repair.status.attempts.last().expect("a replacement was ordered").method;
             // A webhook cannot be asked, so a Node that someone deletes looks like a machine that has gone.
             assert!(method == Method::Webhook || was_terminated && !is_there, "{name} counts as replaced, and was not");
+            if method != Method::Karpenter {
+                let (joined, replaced) = self.refills.entry(repair.pool.clone()).or_default();
+                *replaced += 1;
+                assert!(*replaced <= joined.len(), "{name} counts as replaced, and its pool is a node short");
+            }
         }
     }
 
@@ -90,4 +123,19 @@ impl Rules {
         }
         self.history(sim, name).fenced.set(is_fenced, sim.now);
     }
+}
+
+/// A webhook cannot be asked, so a boot from any cause has to count as the end of its step.
+fn is_another_step_running(sim: &Sim, target: &Target) -> bool {
+    let status = repair_of(sim, &target.node).map(|repair| &repair.status);
+    let seems_over = |call: Call| {
+        status.is_some_and(|status| {
+            let booted_at = status.last_time_of(&Transition::Rebooted);
+            status.attempts.iter().any(|it| it.call == call && it.method == Method::Webhook && Some(it.at) < booted_at)
+        })
+    };
+    sim.steps.operations.iter().any(|((key, call), operation)| {
+        let is_another = *key != target.key() && key.starts_with(target.id.as_str());
+        is_another && sim.now < operation.ends_at && !seems_over(*call)
+    })
 }
