@@ -23,8 +23,8 @@ use crate::api;
 use crate::backtest;
 use crate::controller;
 use crate::k8s::Access;
-use crate::model::text;
 use crate::model::time::Period;
+use crate::model::{Method, Step, text};
 use crate::policy::{Policy, Share};
 use crate::sim::Scenario;
 
@@ -71,7 +71,7 @@ enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Drain or reboot nodes, a few at a time and within every limit
+    /// Drain, reboot, power-cycle, reset or replace nodes, a few at a time and within every limit
     Request(request::Options),
     /// Cancel a request, or put a node back in service
     Cancel(request::CancelOptions),
@@ -95,7 +95,7 @@ enum Command {
         #[arg(value_parser = node_name)]
         node: String,
     },
-    /// Let a node's reboot go ahead, where reboot.approval is on
+    /// Let a node's reboot, or the later step that it waits at, go ahead
     Approve {
         #[arg(value_parser = node_name)]
         node: String,
@@ -243,10 +243,15 @@ fn summary(policy: &Policy) -> String {
     let pools =
         policy.pools.iter().map(|(name, pool)| (format!("pool {name}"), pool)).chain([(rest.into(), &policy.base)]);
     let lines = pools.map(|(name, pool)| {
-        let methods: Vec<_> = pool.reboot.methods.iter().map(ToString::to_string).collect();
-        let reboots = if pool.reboot.enabled { format!("on ({})", methods.join(", then ")) } else { "off".into() };
+        let reboots =
+            if pool.reboot.enabled { format!("on ({})", in_turn(&pool.reboot.methods)) } else { "off".into() };
         let restarts = if pool.restart.enabled { "on" } else { "off" };
         let mut line = format!("{name}: restarts {restarts}, reboots {reboots}");
+        for step in Step::BEYOND_REBOOT.into_iter().filter(|step| pool.allows(*step)) {
+            let settings = pool.step(step);
+            let approval = if settings.approval { "after an approval" } else { "with no approval" };
+            line += &format!(", {step} on ({}) {approval}", in_turn(settings.methods));
+        }
         if pool.limits.concurrent_per_pool != Share::Nodes(1) {
             line += &format!(", {} at a time", pool.limits.concurrent_per_pool);
         }
@@ -259,4 +264,23 @@ fn summary(policy: &Policy) -> String {
         line + if pool.dry_run { ", as a dry run\n" } else { "\n" }
     });
     lines.collect()
+}
+
+fn in_turn(methods: &[Method]) -> String {
+    Vec::from_iter(methods.iter().map(ToString::to_string)).join(", then ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_summary_of_a_policy_names_each_later_step_and_whether_it_asks_first() {
+        let text = "replace: {enabled: true, methods: [karpenter]}\npools: {a: {replace: {approval: false}}}";
+        assert_eq!(
+            summary(&Policy::parse(text.as_bytes()).unwrap()),
+            "pool a: restarts on, reboots off, replace on (karpenter) with no approval\n\
+             other pools: restarts on, reboots off, replace on (karpenter) after an approval\n"
+        );
+    }
 }
