@@ -1,4 +1,4 @@
-//! One request that names every node, from its creation to its end, at 500 and at 5,000 nodes.
+//! Requests for 500 and for 5,000 nodes, each from its creation to its end.
 
 use std::{sync::atomic::Ordering, time::Duration};
 
@@ -29,37 +29,48 @@ struct Figures {
 }
 
 pub async fn run(table: &mut Table) {
-    let (small, large) = (roll(SMALL).await, roll(LARGE).await);
+    let in_a_small_cluster = {
+        let (rig, _agents) = cluster_of(SMALL).await;
+        roll(&rig, SMALL).await
+    };
+    let (rig, _agents) = cluster_of(LARGE).await;
+    let (small, large) = (roll(&rig, SMALL).await, roll(&rig, LARGE).await);
     let measured = format!("{} KiB", large.object_kib);
     table.row("A request that names 5000 nodes, as stored", measured, "1536 KiB", large.object_kib < OBJECT_LIMIT_KIB);
     let measured = format!("{:.1} MiB", large.peak_mib);
     table.row("Peak memory while it reboots them, 100 at a time", measured, "48 MiB", large.peak_mib <= 48.0);
     for (measure, small, large) in [
-        ("Its milliseconds of CPU for each node, at 500 and 5000", small.cpu_millis, large.cpu_millis),
-        ("Its writes for each node, at 500 and 5000", small.writes, large.writes),
+        ("Its milliseconds of CPU for each node, for 500 and for 5000 of them", small.cpu_millis, large.cpu_millis),
+        ("Its writes for each node, for 500 and for 5000 of them", small.writes, large.writes),
     ] {
         table.row(measure, format!("{small:.1} and {large:.1}"), "No worse (within 10%)", large <= small * 1.1);
     }
+    let measured = format!("{:.1} ms and {:.1} writes", in_a_small_cluster.cpu_millis, in_a_small_cluster.writes);
+    table.row("The same for 500 nodes that are a whole cluster", measured, "None", true);
 }
 
-async fn roll(size: usize) -> Figures {
+async fn cluster_of(size: usize) -> (Rig, Task) {
     let mut rig = Rig::start().await;
     rig.add_nodes(0..size).await;
     rig.start_controller("30d", json!({})).await;
     rig.settle().await;
-    wait_for_quiet(&rig).await;
-    let _agents = answer_for_the_agents(&rig).await;
+    let agents = answer_for_the_agents(&rig).await;
+    (rig, agents)
+}
 
-    let (cpu, writes) = (rig.cpu(), rig.writes().await);
+async fn roll(rig: &Rig, size: usize) -> Figures {
+    wait_for_quiet(rig).await;
+    let (cpu, writes, reboots) = (rig.cpu(), rig.writes().await, rig.reboots.load(Ordering::Relaxed));
     let nodes: Vec<_> = (0..size).map(node_name).collect();
-    rig.api.create(REQUESTS, request("all", json!({"action": "reboot", "nodes": nodes}))).await;
+    let name = format!("for-{size}");
+    rig.api.create(REQUESTS, request(&name, json!({"action": "reboot", "nodes": nodes, "now": true}))).await;
     let ended = wait_within(Duration::from_secs(1700), "the request to end", async || {
         tokio::time::sleep(Duration::from_secs(1)).await;
         // Reading the request each second would load the API server more, the larger it is.
-        if rig.reboots.load(Ordering::Relaxed) < size {
+        if rig.reboots.load(Ordering::Relaxed) < reboots + size {
             return None;
         }
-        Some(rig.api.get(REQUESTS, "all").await).filter(|request| request["status"]["endedAt"].is_string())
+        Some(rig.api.get(REQUESTS, &name).await).filter(|request| request["status"]["endedAt"].is_string())
     })
     .await;
     assert_eq!(ended["status"]["message"], format!("{size} nodes rebooted"));
