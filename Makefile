@@ -23,7 +23,7 @@ demo: tools
 
 # DRILL names the drills to run. NODEMEND_STATIC names a static binary to use instead of building the image.
 drill: tools
-	@scripts/tools.sh helm kubelet kube-proxy qemu-system-x86_64 ip prometheus-with-discovery
+	@scripts/tools.sh helm kubelet kube-proxy qemu-system-x86_64 ip prometheus-with-discovery sushy-emulator
 	@xtask/drill/base.sh >/dev/null
 ifndef NODEMEND_STATIC
 	scripts/image.sh drill.invalid/nodemend:$(VERSION) target/drill-image.tar
@@ -46,8 +46,8 @@ upgrade-test: tools
 	test -x $(OLD_BINARY) || scripts/build-commit.sh $(OLD_COMMIT) $(OLD_BINARY)
 	cargo run --locked --example upgrade -- $(OLD_BINARY)
 
-# SEEDS=7..8 replays one seed. Those from a million on have the steps beyond the reboot.
-SEEDS ?= 0..100000,1000000..1020000
+# SEEDS=7..8 replays one seed. Those from a million on have the steps beyond the reboot, and from two million on they are small.
+SEEDS ?= 0..100000,1000000..1020000,2000000..2100000
 soak:
 	NODEMEND_SEEDS=$(SEEDS) cargo test --locked --profile soak --lib chaos -- --nocapture
 

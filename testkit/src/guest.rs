@@ -1,9 +1,11 @@
 //! A QEMU guest under software emulation: the only place where anything is really broken, restarted or rebooted.
 
 use std::{
+    cell::RefCell,
     fs,
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    process::Command,
     time::Duration,
 };
 
@@ -30,10 +32,13 @@ pub struct Machine {
     pub address: Ipv4Addr,
     pub pod_subnet: &'static str,
     pub memory: &'static str,
+    /// What its firmware reports, and its kubelet as the Node's `systemUUID`.
+    pub uuid: &'static str,
 }
 
 pub struct Guest {
-    pub qemu: Process,
+    qemu: RefCell<Process>,
+    launch: RefCell<Command>,
     address: Ipv4Addr,
     token: String,
     dir: PathBuf,
@@ -44,11 +49,12 @@ impl Guest {
     pub fn start(machine: &Machine, base: &Path, dir: &Path, token: &str) -> Self {
         let mac = format!("52:54:00:00:00:{:02x}", machine.address.octets()[3]);
         let tap = format!("tap,ifname={},script=no,downscript=no,model=virtio-net-pci,mac={mac}", machine.name);
+        let mut launch = tool("qemu-system-x86_64");
         let qemu = Process::spawn(
-            tool("qemu-system-x86_64")
+            launch
                 .current_dir(dir)
                 .env("TMPDIR", dir)
-                .args(["-accel", "tcg", "-smp", "2", "-m", machine.memory])
+                .args(["-accel", "tcg", "-smp", "2", "-m", machine.memory, "-uuid", machine.uuid])
                 .args(["-nodefaults", "-display", "none"])
                 .args(["-serial", "file:console.log", "-qmp", "unix:qmp.sock,server=on,wait=off"])
                 .args(["-device", "virtio-rng-pci", "-append", &format!("{KERNEL_ARGS} {SPEED_ARGS}")])
@@ -58,7 +64,24 @@ impl Guest {
                 .args(["-nic", &tap]),
             dir.join("qemu.log"),
         );
-        Self { qemu, address: machine.address, token: token.into(), dir: dir.into() }
+        Self {
+            qemu: qemu.into(),
+            launch: launch.into(),
+            address: machine.address,
+            token: token.into(),
+            dir: dir.into(),
+        }
+    }
+
+    pub fn assert_running(&self) {
+        self.qemu.borrow_mut().assert_running();
+    }
+
+    /// Ends QEMU, which throws away all that the guest has written, and boots the system as it was at first.
+    pub fn reinstall(&self) {
+        let mut qemu = self.qemu.borrow_mut();
+        qemu.kill();
+        *qemu = Process::spawn(&mut self.launch.borrow_mut(), self.dir.join("qemu.log"));
     }
 
     pub fn addr(&self, port: u16) -> SocketAddr {
@@ -93,6 +116,15 @@ impl Guest {
     /// Presses the reset button.
     pub async fn reset(&self) {
         self.tell_qemu(json!({"execute": "system_reset"})).await;
+    }
+
+    /// Stops its processors, so that nothing on it runs until [`Self::resume`].
+    pub async fn halt(&self) {
+        self.tell_qemu(json!({"execute": "stop"})).await;
+    }
+
+    pub async fn resume(&self) {
+        self.tell_qemu(json!({"execute": "cont"})).await;
     }
 
     /// Limits the root disk to this many reads a second, or lifts the limit.

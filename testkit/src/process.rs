@@ -130,6 +130,11 @@ impl Process {
         wait_for("the process to exit", async || self.child.try_wait().unwrap()).await
     }
 
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
     /// Sends SIGTERM and waits for the exit.
     pub async fn terminate(mut self) -> ExitStatus {
         assert_eq!(self.child.try_wait().unwrap(), None, "it had already ended");
@@ -141,7 +146,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.kill();
     }
 }

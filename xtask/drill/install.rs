@@ -13,6 +13,7 @@ use testkit::{
 };
 
 use crate::{
+    bmc,
     network::{self, HOST},
     nodes::{self, DRILLED, STEADY},
     observe::eventually,
@@ -41,6 +42,7 @@ pub async fn upgrade_chart(cluster: &Cluster, policy: Policy) {
 async fn helm(cluster: &Cluster, action: &[&str], policy: Policy) {
     let values = json!({
         "policy": policy.values(),
+        "credentials": {"redfishSecret": bmc::SECRET},
         "jobs": {"namespaces": ["checks"]},
         "controller": {"nodeSelector": {"kubernetes.io/hostname": STEADY.name}},
         "agent": {

@@ -1,7 +1,9 @@
 //! `make drill`: breaks a real node in a QEMU guest, and times how nodemend heals it.
 
+mod bmc;
 mod cri_proxy;
 mod drills;
+mod hypervisor;
 mod install;
 mod network;
 mod nodes;

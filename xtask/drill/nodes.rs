@@ -18,11 +18,21 @@ use testkit::{
 use crate::observe::eventually;
 
 /// The node that the drills break.
-pub const DRILLED: Machine =
-    Machine { name: "drill", address: Ipv4Addr::new(10, 0, 2, 15), pod_subnet: "10.244.0.0/24", memory: "2G" };
+pub const DRILLED: Machine = Machine {
+    name: "drill",
+    address: Ipv4Addr::new(10, 0, 2, 15),
+    pod_subnet: "10.244.0.0/24",
+    memory: "2G",
+    uuid: "5d0c2a6e-91b7-4f38-a4c1-7e20d3b8f615",
+};
 /// The node that runs the controller's pods. It is never broken.
-pub const STEADY: Machine =
-    Machine { name: "steady", address: Ipv4Addr::new(10, 0, 2, 16), pod_subnet: "10.244.1.0/24", memory: "1G" };
+pub const STEADY: Machine = Machine {
+    name: "steady",
+    address: Ipv4Addr::new(10, 0, 2, 16),
+    pod_subnet: "10.244.1.0/24",
+    memory: "1G",
+    uuid: "b83f47d1-0a5c-4e92-8d76-c1f9e4a20b16",
+};
 
 /// The directory with the guests' system. Building it needs the network, so call this from outside the lab.
 pub fn base_system() -> PathBuf {
@@ -42,9 +52,9 @@ pub async fn power_on(machine: &Machine, base: &Path, cluster: &Cluster) -> Gues
 }
 
 /// Waits for the first boot, and gives the runtime the images that it has no registry to pull from.
-pub async fn load_images(guest: &mut Guest) {
+pub async fn load_images(guest: &Guest) {
     eventually("a guest to boot", async || {
-        guest.qemu.assert_running();
+        guest.assert_running();
         guest.try_run("systemctl is-active containerd").await.ok()
     })
     .await;

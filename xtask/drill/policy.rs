@@ -1,10 +1,8 @@
 //! The policies that the drills run under. Each change takes a `helm upgrade`, so drills share them.
 
-use std::net::SocketAddrV4;
-
 use serde_json::{Value, json};
 
-use crate::network::HOST;
+use crate::{bmc, hypervisor, stage::NODE};
 
 pub const CNI: &str = "CNIProblem";
 pub const KUBELET: &str = "KubeletProblem";
@@ -19,8 +17,6 @@ pub const REBOOT_REQUIRED: &str = "RebootRequired";
 
 /// In seconds, under every policy but the defaults.
 pub const RESTART_AFTER: u64 = 10;
-/// Where a drill may take the reboot webhook.
-pub const HYPERVISOR: SocketAddrV4 = SocketAddrV4::new(HOST, 7002);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Policy {
@@ -73,6 +69,11 @@ fn quick() -> Value {
     // With less quiet time, a recovery would be inferred before the agent's pod has started again.
     policy["verify"] = json!({"stableFor": "10s", "quietFor": "60s"});
     let job = |name| json!({"namespace": "checks", "cronJob": name, "onNode": true});
+    let webhook = json!({"url": format!("http://{}", hypervisor::ADDRESS)});
+    let watches_docker = json!({READONLY: {"paths": ["/var/lib/kubelet", "/var/lib/docker"]}});
+    let unreachable = json!({UNREACHABLE: {"enabled": true, "rebootAfter": "40s"}});
+    policy["providers"]["redfish"] =
+        json!({"nodes": {NODE: format!("https://{}", bmc::ADDRESS)}, "caFile": "/etc/nodemend/redfish/ca.crt"});
     policy["pools"] = json!({
         "patched": {
             "reboot": {"whenRequired": {"enabled": true}},
@@ -84,14 +85,14 @@ fn quick() -> Value {
         "dry": {"dryRun": true},
         "alerted": {"faults": {POD_IDENTITY: {"restartAfter": "never", "rebootAfter": "20s"}}},
         "impatient": {"faults": {KUBELET: {"rebootAfter": "20s"}}, "restart": {"attempts": 1}},
-        "doomed": {
-            "faults": {READONLY: {"paths": ["/var/lib/kubelet", "/var/lib/docker"]}},
+        "doomed": {"faults": watches_docker, "verify": {"timeout": "3m"}},
+        "reinstalled": {
+            "faults": watches_docker,
             "verify": {"timeout": "3m"},
+            "reset": {"enabled": true, "methods": ["webhook"], "webhook": webhook, "approval": false},
         },
-        "virtual": {
-            "faults": {UNREACHABLE: {"enabled": true, "rebootAfter": "40s"}},
-            "reboot": {"methods": ["agent", "webhook"], "webhook": {"url": format!("http://{HYPERVISOR}")}},
-        },
+        "virtual": {"faults": unreachable, "reboot": {"methods": ["agent", "webhook"], "webhook": webhook}},
+        "metal": {"faults": unreachable, "powerCycle": {"enabled": true, "methods": ["redfish"], "fence": true}},
     });
     policy
 }

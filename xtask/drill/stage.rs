@@ -10,7 +10,7 @@ use testkit::{
 };
 
 use crate::{
-    install,
+    bmc, install,
     network::{self, HOST},
     nodes::{self, DRILLED, STEADY},
     policy::Policy,
@@ -48,9 +48,10 @@ impl Stage {
 
     /// Loads the images, installs the chart, and starts the monitoring.
     pub async fn install(&mut self, policy: Policy) {
-        tokio::join!(nodes::load_images(&mut self.guest), nodes::load_images(&mut self.steady));
+        tokio::join!(nodes::load_images(&self.guest), nodes::load_images(&self.steady));
         println!("Installing the chart.");
         self.cluster.kubectl(&["create", "-f", repo_file("xtask/drill/workloads.yaml").to_str().unwrap()]).await;
+        bmc::store_login(&self.cluster).await;
         install::install_chart(&self.cluster, policy).await;
         self.policy.set(Some(policy));
         println!("Starting Prometheus and Alertmanager.");

@@ -6,6 +6,7 @@ mod patched;
 mod reboots;
 mod restarts;
 mod sick_node;
+mod steps;
 
 use std::time::Duration;
 
@@ -41,6 +42,8 @@ pub enum Drill {
     SystemdFrozen,
     SurvivesReboot,
     Frozen,
+    PowerCycle,
+    Reset,
     SlowStart,
     PidsExhausted,
     RebootsSwitchedOn,
@@ -81,6 +84,8 @@ impl Drill {
             Self::Pleg => reboots::pleg(stage).await,
             Self::SurvivesReboot => reboots::survives_reboot(stage).await,
             Self::Frozen => reboots::frozen(stage).await,
+            Self::PowerCycle => steps::power_cycle(stage).await,
+            Self::Reset => steps::reset(stage).await,
             Self::RebootsSwitchedOn => reboots::switched_on(stage).await,
             Self::SlowStart => harmless::slow_start(stage).await,
             Self::PidsExhausted => sick_node::pids_exhausted(stage).await,

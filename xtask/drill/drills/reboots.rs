@@ -2,26 +2,26 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use axum::{Json, Router, routing::post};
-use serde_json::Value;
 use testkit::{
     api::{items, name, text, time},
-    net::Task,
     objects::Marks,
 };
-use tokio::{net::TcpListener, sync::mpsc};
 
 use super::checks::{console_shows, rebooted, waited};
 use crate::{
     cri_proxy::CriProxy,
+    hypervisor::Hypervisor,
     network::HOST,
     observe::{Incident, Row, eventually, state},
-    policy::{CRI, HYPERVISOR, KUBELET, PLEG, POD_IDENTITY, Policy, READONLY, SYSTEMD, UNREACHABLE},
+    policy::{CRI, KUBELET, PLEG, POD_IDENTITY, Policy, READONLY, SYSTEMD, UNREACHABLE},
     stage::{NODE, Stage},
 };
 
 /// Makes ext4 give up on the root file system, which stays read-only until the next boot.
 pub const BREAK_ROOT: &str = "echo drill >/sys/fs/ext4/vda/trigger_fs_error";
+/// Has a directory mounted read-only now, and at every boot.
+pub const BREAK_FSTAB: &str =
+    "mkdir -p /var/lib/docker; echo 'none /var/lib/docker tmpfs ro' >/etc/fstab; mount /var/lib/docker";
 /// Where the guest exposes its runtime's socket to the proxy.
 const RUNTIME_PORT: u16 = 7001;
 
@@ -94,8 +94,7 @@ pub async fn pleg(stage: &Stage) -> Row {
 pub async fn survives_reboot(stage: &Stage) -> Row {
     let api = &stage.cluster.api;
     stage.move_to_pool(Some("doomed")).await;
-    let mount = "mkdir -p /var/lib/docker; echo 'none /var/lib/docker tmpfs ro' >/etc/fstab; mount /var/lib/docker";
-    let mut incident = stage.cause(READONLY, mount).await;
+    let mut incident = stage.cause(READONLY, BREAK_FSTAB).await;
     incident.probed().await;
     stage.check_memory().await;
     let record = rebooted(&incident, "through systemd", "Failed").await;
@@ -124,20 +123,17 @@ pub async fn survives_reboot(stage: &Stage) -> Row {
 pub async fn frozen(stage: &Stage) -> Row {
     stage.move_to_pool(Some("virtual")).await;
     stage.check_memory().await;
-    let (asked, mut requests) = mpsc::unbounded_channel();
-    let routes = Router::new().route("/", post(async move |Json(request): Json<Value>| asked.send(request).unwrap()));
-    let listener = TcpListener::bind(HYPERVISOR).await.unwrap();
-    let _hypervisor = Task::spawn(async { axum::serve(listener, routes).await.unwrap() });
+    let mut hypervisor = Hypervisor::start().await;
 
     let mut incident = stage.cause(UNREACHABLE, "sync; kill -STOP $(pidof kubelet nodemend)").await;
     incident.opened().await;
-    let request = eventually("the reboot request", async || requests.try_recv().ok()).await;
+    let request = hypervisor.next_request().await;
     assert_eq!((text(&request["node"]), text(&request["bootId"])), (NODE, incident.boot_id.as_str()));
     stage.guest.reset().await;
     let record = incident.ended("Reboot", "Succeeded").await;
     let attempts = items(&record["attempts"]).iter().map(|it| (text(&it["method"]), text(&it["outcome"])));
     assert_eq!(attempts.collect::<Vec<_>>(), [("agent", "Skipped"), ("webhook", "Accepted")]);
-    assert!(stage.boot_id().await != incident.boot_id && requests.is_empty());
+    assert!(stage.boot_id().await != incident.boot_id && !hypervisor.has_more_requests());
     let row = incident.recovered("reset of the virtual machine by a webhook, after the agent was passed over");
     stage.settle().await;
     stage.move_to_pool(None).await;
