@@ -96,7 +96,10 @@ async fn put(context: &Context, key: &Key, version: Option<Version>, change: &Ch
 }
 
 async fn order(context: Arc<Context>, call: Box<ProviderRequest>) {
-    let answer = providers::send(&call, context.policy().pool(&call.target.pool), &context.jobs()).await;
+    let answer = match call.refusal_if_late(time::now()) {
+        Some(refusal) => refusal,
+        None => providers::send(&call, context.policy().pool(&call.target.pool), &context.jobs()).await,
+    };
     if answer.outcome != Outcome::Accepted {
         let (node, method) = (call.target.node.as_str(), call.attempt.label());
         warn!(node, method, request = answer.request_id, error = answer.message, "the request was not accepted");

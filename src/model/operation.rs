@@ -3,17 +3,33 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Attempt, BootId, FaultName, Node, NodeName, Outcome, PoolName, RepairId, Step, Uid};
+use super::{Attempt, BootId, Call, FaultName, Node, NodeName, Outcome, PoolName, RepairId, Step, Uid};
 use crate::model::time::Period;
 
 /// How long one request to an outside method may take.
 pub const CALL_TIMEOUT: Period = Period::seconds(10);
+/// A step beyond the reboot is sent within this long of its decision, or not at all.
+pub const SEND_WITHIN: Period = Period::seconds(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProviderRequest {
     pub target: Target,
     /// The attempt to make or to follow. One that has never been sent asks for the node's instance.
     pub attempt: Attempt,
+}
+
+impl ProviderRequest {
+    /// The answer to give in place of sending it, if it is too old.
+    ///
+    /// A later leader asks the provider whether this request arrived, and sends it again if it has not. So one that a
+    /// stalled leader sent after that would be taken twice.
+    pub fn refusal_if_late(&self, now: Timestamp) -> Option<OperationStatus> {
+        // A reboot is never sent again on such grounds, and switching on twice does no harm.
+        let is_exempt = matches!(self.attempt.call, Call::Reboot | Call::PowerOn);
+        let is_late = !is_exempt && now > self.attempt.sent_at + SEND_WITHIN;
+        let message = format!("it was not sent, as the API server took over {SEND_WITHIN} to store it");
+        is_late.then(|| OperationStatus::new(Outcome::Deferred, message))
+    }
 }
 
 /// The machine to act on.

@@ -10,8 +10,8 @@ use super::Sim;
 use super::outside::perform;
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
-use crate::model::{NodeName, Table, Version};
-use crate::plan::{self, Change, Key, Request, SerialKey, Snapshot};
+use crate::model::{CALL_TIMEOUT, Call, NodeName, Table, Version};
+use crate::plan::{self, Change, Key, Request, Response, SerialKey, Snapshot};
 use crate::signals::ledger::{self, Report};
 
 const LEASE_LASTS: Period = Period::seconds(15);
@@ -200,6 +200,7 @@ impl Sim {
 
     /// Sends the effect's next request. One that has been sent lands even if its sender crashes.
     fn carry_on(&mut self, who: Who, key: SerialKey, mut requests: std::vec::IntoIter<Request>, all_well: bool) {
+        let now = self.now;
         let Some(replica) = self.alive(who) else { return };
         let Some(request) = requests.next().filter(|_| all_well) else {
             replica.busy.remove(&key);
@@ -211,10 +212,18 @@ impl Sim {
                 self.land(who, request);
                 self.carry_on(who, key, requests, true);
             }
-            request => self.soon(move |sim| {
-                let all_well = sim.land(who, request);
-                sim.carry_on(who, key, requests, all_well);
-            }),
+            Request::Act(act) if let Some(refusal) = act.refusal_if_late(now) => {
+                replica.view.absorb(Response::Operation(act, refusal), now);
+                self.carry_on(who, key, requests, true);
+            }
+            request => {
+                let is_a_later_step = matches!(&request, Request::Act(act) if act.attempt.call != Call::Reboot);
+                let lag = if is_a_later_step { self.lag().min(CALL_TIMEOUT) } else { self.lag() };
+                self.at(now + lag, move |sim| {
+                    let all_well = sim.land(who, request);
+                    sim.carry_on(who, key, requests, all_well);
+                });
+            }
         }
     }
 

@@ -1,11 +1,13 @@
 //! A repair that goes through its steps on a real API server.
 
+use nodemend::model::SEND_WITHIN;
 use serde_json::json;
 use testkit::{
     Lab,
     api::{NODES, name, text},
     jobs,
     machine::Condition,
+    proxy::Fate,
     wait::wait_until,
 };
 
@@ -64,4 +66,25 @@ async fn a_job_that_fails_its_step_leaves_its_last_words() {
     assert!(repair["status"]["evidence"].to_string().contains(jobs::LAST_WORDS), "{repair}");
     let [pod] = &other.jobs()[..] else { panic!("{:?}", other.jobs()) };
     assert!(pod["spec"]["containers"][0]["env"].to_string().contains(r#""NODEMEND_ACTION","value":"powerCycle""#));
+}
+
+#[tokio::test]
+async fn a_step_is_not_sent_by_a_controller_that_has_stalled_since_it_decided() {
+    let mut lab = Lab::start(json!({})).await;
+    lab.policy.change(json!({"reset": lab.by_webhook()}));
+    let proxy = lab.insert_proxy().await;
+    lab.fleet.add("worker", "a").await;
+    lab.wait_known("a").await;
+    proxy.set_rule_for_all(|shown| {
+        let stores_the_intent = shown.path.contains("nodehealths") && shown.body.contains("ResetOrdered");
+        if stores_the_intent { Fate::Hold } else { Fate::Pass }
+    });
+    lab.nodemend("request reset worker").await;
+    proxy.wait_held().await;
+    tokio::time::sleep(SEND_WITHIN.std()).await;
+    proxy.release();
+
+    lab.wait_reboot("worker").await;
+    let repair = lab.wait_repair("worker", "Succeeded").await;
+    assert_eq!((&repair["status"]["attempts"][0]["sends"], lab.rebooter.requests("worker")), (&json!(2), 1));
 }
