@@ -40,7 +40,7 @@ impl Agent {
             };
             let journal = async {
                 match &restart.component {
-                    Component::Unit(unit) => journal::last_lines(&host, unit).await,
+                    Component::Unit(unit) => journal::before_a_restart(&host, unit).await,
                     Component::Container(_) => Vec::new(),
                 }
             };

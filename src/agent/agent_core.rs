@@ -11,7 +11,7 @@ use crate::api::{Abilities, AgentReport, NodeHealthSpec, Probe, ProbeState};
 use crate::model::BootId;
 use crate::model::fault::SYSTEMD;
 use crate::model::time::Period;
-use crate::model::{Phase, Version};
+use crate::model::{LogExcerpt, Phase, Version, WantedLogs};
 use crate::policy::Policy;
 
 #[derive(Default)]
@@ -25,6 +25,8 @@ pub struct AgentCore {
     pub abilities_are_dropped: bool,
     /// Whether the file of `reboot.whenRequired` exists, if that is known.
     pub reboot_required: Option<bool>,
+    /// What has been read for the node's repair.
+    pub logs: Vec<LogExcerpt>,
     pub view: View,
     pub restart_tracker: RestartTracker,
 }
@@ -76,6 +78,17 @@ impl AgentCore {
         self.restart_tracker.is_any_failing()
             || self.view.node.as_ref().is_some_and(|node| !node.ready)
             || self.view.spec().is_some_and(|spec| !spec.faults.is_empty() || spec.repair.is_some())
+    }
+
+    /// What the record of the node's repair lacks.
+    fn wanted_logs(&self) -> Vec<WantedLogs> {
+        let repair = self.view.spec().and_then(|spec| spec.repair.as_ref());
+        repair.map(|repair| repair.wanted_logs(&self.boot_id)).unwrap_or_default()
+    }
+
+    /// An excerpt that is wanted, and has not been read.
+    pub fn logs_to_read(&self) -> Option<WantedLogs> {
+        self.wanted_logs().into_iter().find(|wanted| !self.logs.iter().any(|read| read.is(wanted)))
     }
 
     /// For an order that the API server shows as claimed by this agent.
@@ -132,6 +145,10 @@ impl AgentCore {
         kernel_log: impl Fn() -> Vec<String>,
     ) -> Option<Write> {
         let cannot_reboot = self.reboot_obstacle().or(self.view.reboot_refusal(policy)).unwrap_or_default();
+        if self.view.spec().is_some() {
+            let wanted = self.wanted_logs();
+            self.logs.retain(|read| wanted.iter().any(|wanted| read.is(wanted)));
+        }
         let node = self.view.node.as_ref()?;
         if self.view.health.as_ref()?.is_none() {
             // The object may have gone because the Node has.
@@ -160,11 +177,12 @@ impl AgentCore {
             boot_id: self.boot_id.clone(),
             booted_at: self.booted_at,
             written_at: Some(now),
-            abilities: Some(Abilities { cannot_reboot }),
+            abilities: Some(Abilities { cannot_reboot, reads_logs: true }),
             reboot_required: self.reboot_required,
             nonce: spec.ask.as_ref().map_or(stored.nonce, |ask| ask.nonce),
             probes,
             restarts: restarts.clone(),
+            logs: self.logs.clone(),
             ..AgentReport::default()
         };
         // The write names the version in which the order was seen, so a withdrawn order cannot be claimed.
@@ -203,9 +221,11 @@ fn same(a: &AgentReport, b: &AgentReport) -> bool {
         && a.probes.iter().zip(&b.probes).all(alike)
 }
 
+/// Whether they agree in the fields that an outdated CRD drops.
 fn same_abilities(a: &AgentReport, b: &AgentReport) -> bool {
     let alike = |(a, b): (&Probe, &Probe)| a.cannot_restart.is_empty() == b.cannot_restart.is_empty();
-    (&a.abilities, a.reboot_required) == (&b.abilities, b.reboot_required) && a.probes.iter().zip(&b.probes).all(alike)
+    (&a.abilities, a.reboot_required, &a.logs) == (&b.abilities, b.reboot_required, &b.logs)
+        && a.probes.iter().zip(&b.probes).all(alike)
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ mod feed;
 mod host;
 mod journal;
 pub mod link;
+mod logs;
 mod policy;
 pub(crate) mod probe;
 mod probing;
@@ -50,8 +51,8 @@ use self::restart_tracker::{RestartEnd, RestartTracker};
 use self::state::Memory;
 use crate::api::{AgentReport, NodeHealth, RepairCluster, pool_object};
 use crate::k8s::{self, Access, Kind, NodeObject};
-use crate::model::Versioned;
 use crate::model::time::Period;
+use crate::model::{LogExcerpt, Versioned};
 use crate::net::server;
 use crate::policy::Policy;
 use crate::service;
@@ -98,6 +99,7 @@ enum Done {
     Report { current: kube::Result<Box<NodeHealth>>, written: Option<Box<AgentReport>> },
     RebootMechanism { mechanism: RebootMechanism, failed: bool },
     RequiredFile(Option<bool>),
+    Logs(Box<LogExcerpt>),
 }
 
 struct Agent {
@@ -112,6 +114,7 @@ struct Agent {
     saved: Memory,
     probing: Probing,
     looking: required::Looking,
+    is_reading_logs: bool,
     reporting: report::Reporting,
     tasks: JoinSet<Done>,
     gauge: IntGaugeVec,
@@ -139,6 +142,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         saved,
         probing: Probing::default(),
         looking: required::Looking::default(),
+        is_reading_logs: false,
         reporting: report::Reporting::default(),
         tasks: JoinSet::new(),
         gauge: IntGaugeVec::new(
@@ -189,6 +193,7 @@ impl Agent {
                 let now = Moment::now();
                 self.start_probes(now);
                 self.look_for_required_file(now);
+                self.read_logs();
                 self.act(now);
             }
         }
@@ -248,6 +253,7 @@ impl Agent {
             Done::RebootMechanism { mechanism, failed: true } => self.agent_core.mechanism_failed(mechanism),
             Done::RebootMechanism { .. } => {}
             Done::RequiredFile(exists) => self.take_required_file(exists),
+            Done::Logs(excerpt) => self.take_logs(*excerpt),
         }
     }
 

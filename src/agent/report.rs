@@ -70,9 +70,9 @@ impl Agent {
         match result {
             Ok(health) => {
                 let lacks_a_field = |stored: &AgentReport| {
-                    written
-                        .as_ref()
-                        .is_some_and(|it| stored.abilities.is_none() || stored.reboot_required != it.reboot_required)
+                    written.as_ref().is_some_and(|it| {
+                        stored.abilities != it.abilities || stored.reboot_required != it.reboot_required
+                    })
                 };
                 self.agent_core.abilities_are_dropped = health.status.as_ref().is_some_and(lacks_a_field);
                 // The watch may have overtaken this reply.

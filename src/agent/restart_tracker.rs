@@ -103,7 +103,7 @@ impl RestartTracker {
         self.tries(fault).filter(|tries| tries.count > 0).map(|tries| tries.last_at)
     }
 
-    fn component(&self, fault: &str) -> Option<&Component> {
+    pub fn component(&self, fault: &str) -> Option<&Component> {
         self.memory.discovered.get(fault).and_then(Discovered::to_restart)
     }
 

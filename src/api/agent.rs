@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{BootId, FaultName, Phase, RepairId, Uid, is_default};
+use crate::model::{BootId, FaultName, LogExcerpt, Phase, RepairId, Uid, is_default};
 
 /// The agent's view of its node. It is written only when something changes, or in answer to `spec.ask`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +46,9 @@ pub struct AgentReport {
     /// What the agent saw just before that reboot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<String>,
+    /// Lines of the node's logs that the controller has yet to copy to a repair's record.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<LogExcerpt>,
 }
 
 /// What the agent would do with an order, by its own policy and its rights on the machine.
@@ -55,6 +58,9 @@ pub struct Abilities {
     /// Why it would not reboot the node. Absent if it would.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cannot_reboot: String,
+    /// It reads the node's logs for each step of a repair.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reads_logs: bool,
 }
 
 /// The state of one component.

@@ -4,7 +4,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Action, FaultName, NodeName, PoolName, Repair, RepairStatus, RequestName, Step, Uid, is_default};
+use crate::model::ids::is_label_value;
+use crate::model::{
+    Action, FaultName, Labels, NodeName, PoolName, Repair, RepairStatus, RequestName, Step, Uid, is_default,
+};
 
 /// The record of one restart, or of one repair that marks its node. It outlives its node. Editing or deleting it steers nothing.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,6 +26,7 @@ use crate::model::{Action, FaultName, NodeName, PoolName, Repair, RepairStatus, 
 #[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".status.startedAt"}"#)]
 #[kube(printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message"}"#)]
+#[kube(selectable = ".spec.node", selectable = ".spec.pool", selectable = ".spec.fault")]
 #[serde(rename_all = "camelCase")]
 pub struct NodeRepairSpec {
     /// The node's name.
@@ -55,6 +59,13 @@ impl NodeRepairSpec {
             last_action: Self::last_action_of(repair.action),
             request: repair.request.as_ref().map(|request| request.name.clone()).unwrap_or_default(),
         }
+    }
+
+    /// For clusters that cannot select by field. A name that cannot be a label's value is left out.
+    pub fn labels(&self) -> Labels {
+        let all = [("node", self.node.as_str()), ("pool", &self.pool), ("fault", &self.fault)];
+        let valid = all.into_iter().filter(|(_, value)| is_label_value(value));
+        valid.map(|(key, value)| (format!("nodemend.io/{key}"), value.into())).collect()
     }
 
     pub fn last_action_of(step: Step) -> String {

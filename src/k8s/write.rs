@@ -51,6 +51,7 @@ pub async fn apply(
             let mut content = json!({"status": status});
             if version.is_none() {
                 content["spec"] = json!(spec);
+                content["metadata"] = json!({"labels": spec.labels()});
             } else if !spec.last_action.is_empty() {
                 content["spec/lastAction"] = json!(spec.last_action);
             }
@@ -106,7 +107,8 @@ async fn put<K: Kind>(client: &Client, (name, version): At<'_>, mut content: Val
         None => {
             content["apiVersion"] = K::api_version(&()).into();
             content["kind"] = K::kind(&()).into();
-            content["metadata"] = json!({"name": name, "finalizers": finalizers});
+            content["metadata"]["name"] = name.into();
+            content["metadata"]["finalizers"] = finalizers;
             request.create(&PostParams::default(), content.to_string().into_bytes())
         }
         Some(version) => {

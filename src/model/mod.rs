@@ -1,9 +1,11 @@
 //! Plain types that every other module uses. They import nothing else from this crate.
 
 mod attempt;
+mod failure;
 pub mod fault;
 mod hook;
 pub mod ids;
+mod logs;
 mod machine;
 mod marks;
 mod names;
@@ -21,8 +23,8 @@ mod transition;
 mod versioned;
 
 pub use self::{
-    attempt::*, hook::*, machine::*, marks::*, names::*, node::*, operation::*, pod::*, reason::*, record::*,
-    repair::*, request::*, step::*, transition::*, versioned::*,
+    attempt::*, failure::*, hook::*, logs::*, machine::*, marks::*, names::*, node::*, operation::*, pod::*, reason::*,
+    record::*, repair::*, request::*, step::*, transition::*, versioned::*,
 };
 
 /// An object's labels or annotations.

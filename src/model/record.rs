@@ -4,10 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, HookRun, Transition, is_default};
-
-/// Begins each line of evidence that comes from the kernel's log.
-pub const KERNEL_LOG: &str = "kernel: ";
+use super::{Attempt, HookRun, LogExcerpt, Transition, is_default};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
@@ -60,6 +57,9 @@ pub struct RepairStatus {
     /// What is happening, or how it ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
+    /// Why a repair that marked its node has failed: `NotCured`, `NotBack`, `MethodFailed`, `StepUnfinished`, `DrainFailed`, `HookFailed`, `Unconfirmed`, `CalledOff` or `Unknown`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: String,
     /// The fault's onset.
     pub fault_since: Timestamp,
     /// When the repair began.
@@ -73,6 +73,9 @@ pub struct RepairStatus {
     /// What showed the fault, and the last words of any Job that failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<String>,
+    /// What the node's agent read in its logs around each step.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<LogExcerpt>,
     /// The pods to be evicted, as `namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<String>,

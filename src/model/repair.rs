@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{
-    Additions, Attempt, BootId, Call, DrainMode, FaultName, HookState, JobName, Method, NextStep, Outcome, Phase,
-    PoolName, RepairId, RepairStatus, RepairStep, ServedRequest, Step, Transition, Uid, UnknownFields, Version,
+    Additions, Attempt, BootId, Call, DrainMode, FailureKind, FaultName, HookState, JobName, Method, NextStep, Outcome,
+    Phase, PoolName, RepairId, RepairStatus, RepairStep, ServedRequest, Step, Transition, Uid, UnknownFields, Version,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -188,8 +188,11 @@ impl Repair {
             Ending::Succeeded => (Phase::Succeeded, Transition::RepairSucceeded, Stage::Releasing),
             Ending::Parked => (Phase::Succeeded, Transition::RepairSucceeded, Stage::Parked { clear_since: None }),
             Ending::Cancelled => (Phase::Cancelled, Transition::RepairCancelled, Stage::Releasing),
-            Ending::Failed => (Phase::Failed, Transition::RepairFailed, Stage::Failed(FailedState::default())),
+            Ending::Failed(_) => (Phase::Failed, Transition::RepairFailed, Stage::Failed(FailedState::default())),
         };
+        if let Ending::Failed(kind) = ending {
+            self.status.cause = kind.to_string();
+        }
         self.stop_hooks(at);
         self.log(at, transition, message);
         self.status.phase = phase;
@@ -325,6 +328,6 @@ impl Repair {
 pub enum Ending {
     Succeeded,
     Parked,
-    Failed,
+    Failed(FailureKind),
     Cancelled,
 }

@@ -10,7 +10,8 @@ use crate::api::NodeHealthSpec;
 use crate::model::fault::failure_prefix;
 use crate::model::time::Period;
 use crate::model::{
-    Ending, Likeness, MachineId, MarkProgress, Node, NodeName, ProviderRequest, Repair, Stage, Step, Target,
+    Ending, FailureKind, Likeness, MachineId, MarkProgress, Node, NodeName, ProviderRequest, Repair, Stage, Step,
+    Target,
 };
 
 /// A cloud's controller may add the provider ID only some time after the Node has registered.
@@ -135,20 +136,20 @@ fn follow_step(
     };
     operation::follow(context, &target, repair, effects);
     let is_lost = matches!(machine, Machine::Gone) && repair.action != Step::Replace && !repair.may_be_switched_off();
-    let cause = if let Some(cause) = operation::failure(repair) {
-        cause
+    let failure = if let Some(failure) = operation::failure(repair) {
+        failure
     } else if let Some(message) = operation::replacement(context, repair) {
         repair.end(context.now, Ending::Succeeded, message);
         return None;
     } else if is_lost {
-        "its Node was deleted, and the machine cannot be recognised again".into()
+        FailureKind::NotBack.because("its Node was deleted, and the machine cannot be recognised again")
     } else if operation::seen_off_at(repair).is_none() && operation::is_late(context, repair, ordered_at) {
         operation::describe_timeout(context, repair)
     } else {
         return operation::power_on(context, &target, repair);
     };
-    let message = repair::describe_failure(repair, &cause);
-    repair.end(context.now, Ending::Failed, message);
+    let message = repair::describe_failure(repair, &failure.message);
+    repair.end(context.now, Ending::Failed(failure.kind), message);
     None
 }
 
@@ -166,7 +167,7 @@ fn advance_repair(
     repair.stop_hooks(context.now);
     if repair.stage == Stage::BeforeReturn {
         let message = format!("{}: the Node was deleted during its beforeReturn hooks", failure_prefix(&repair.fault));
-        repair.end(context.now, Ending::Failed, message);
+        repair.end(context.now, Ending::Failed(FailureKind::HookFailed), message);
         spec.cooldown_from = Some(context.now);
         is_on_record = false;
     }

@@ -8,8 +8,8 @@ use super::pause::{self, Scope};
 use super::{HookCall, NodeRequest, Response, checks};
 use crate::api::{self, AgentReport, NodeHealthSpec, Pause, RepairClusterSpec, RepairPoolSpec};
 use crate::model::{
-    HookStatus, LocalVolumes, Lookup, Method, Node, NodeName, Pod, RepairId, RepairStatus, Reply, RequestName, Step,
-    Table, Uid, Version,
+    HookStatus, LocalVolumes, Lookup, Method, Node, NodeName, Phase, Pod, RepairId, RepairStatus, Reply, RequestName,
+    Step, Table, Uid, Version,
 };
 use crate::policy::Policy;
 use crate::signals::ledger::Heard;
@@ -84,6 +84,21 @@ impl Snapshot {
         }
     }
 
+    /// The objects that explain one node.
+    pub fn of_node(&self, name: &str) -> Self {
+        fn only<T: Clone>(table: &Table<NodeName, T>, name: &str) -> Table<NodeName, T> {
+            Table::from_iter(table.get_key_value(name).map(|(name, stored)| (name.clone(), stored.clone())))
+        }
+        Self {
+            nodes: only(&self.nodes, name),
+            healths: only(&self.healths, name),
+            pools: self.pools.clone(),
+            clusters: self.clusters.clone(),
+            requests: self.requests.clone(),
+            ..Self::default()
+        }
+    }
+
     pub fn pool(&self, pool: &str) -> Option<&RepairPoolSpec> {
         self.pools.get(&api::pool_object(pool)).map(|stored| &stored.value)
     }
@@ -135,6 +150,7 @@ pub struct Health {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RecordState {
     pub revision: u32,
+    pub phase: Phase,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
 }
@@ -148,7 +164,12 @@ impl RecordState {
 
 impl From<&RepairStatus> for RecordState {
     fn from(status: &RepairStatus) -> Self {
-        Self { revision: status.revision, started_at: status.started_at, ended_at: status.ended_at }
+        Self {
+            revision: status.revision,
+            phase: status.phase,
+            started_at: status.started_at,
+            ended_at: status.ended_at,
+        }
     }
 }
 

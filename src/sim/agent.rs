@@ -10,7 +10,7 @@ use crate::agent::probe::{Component, Discovered, Verdict};
 use crate::agent::restart_tracker::RestartEnd;
 use crate::agent::track::Allowance;
 use crate::model::time::Period;
-use crate::model::{Attempt, NodeName, Outcome, ProviderRequest, Target, fault};
+use crate::model::{Attempt, LogExcerpt, NodeName, Outcome, ProviderRequest, Target, fault};
 use crate::plan::{Change, Key};
 
 /// Probes that have not made a fault of a failure by then never will.
@@ -166,6 +166,10 @@ impl Sim {
         let moment = agent.moment(now);
         let looks_for_file = agent.core.view.policy(policy).reboot.when_required.enabled && !machine.agent_is_old;
         agent.core.reboot_required = looks_for_file.then_some(machine.required_file.is_some());
+        while let Some(wanted) = agent.core.logs_to_read().filter(|_| !machine.agent_is_old && !agent.cut_off) {
+            let (repair, step, previous_boot) = (wanted.repair, wanted.step.to_string(), wanted.previous_boot);
+            agent.core.logs.push(LogExcerpt { repair, step, previous_boot, at: now, lines: Vec::new() });
+        }
         let Decisions { restarts, mechanism, write } = agent.core.decide(policy, moment, Vec::new);
         let order = agent.core.view.spec().and_then(|spec| spec.reboot_order.clone()).filter(|_| mechanism.is_some());
         let patience = agent.core.view.policy(policy).reboot.method_timeout.third();

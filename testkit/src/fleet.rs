@@ -42,6 +42,8 @@ impl Machines {
         self.0.lock().unwrap().remove(node);
         let old = api.get(NODES, node).await;
         api.delete(NODES, node).await;
+        // A Node's creation time is cut to the second, and must be later than the order.
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         let (new, pool) = (format!("{node}-new"), text(&old["metadata"]["labels"]["nodemend.io/pool"]));
         self.add(api, &new, pool, &format!("lab://{new}")).await;
     }

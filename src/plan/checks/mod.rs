@@ -112,6 +112,7 @@ const TABLE: &[Row] = &[
     row("No other Node names the same machine",              Hold,           steps::machine_is_its_own,      &[Admit, Send]),
     row("The node's local volumes can be read",              Hold,           steps::volumes_are_known,       &[Admit]),
     row("A later step is approved, if it has to be",         Hold,           steps::approved,                &[Send]),
+    row("The agent has had a moment to read the logs",       Hold,           readiness::logs_are_read,       &[Send]),
     row("The machine and its volumes were just looked up",   Hold,           steps::looked_up_afresh,        &[Send]),
     row("The pool has counted the rebuild",                  Hold,           steps::rebuild_is_counted,      &[Send]),
 ];

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::{Cause, Question, steps};
 use crate::model::{LookupError, Method, Pod, Reason, Stage, Step};
 use crate::plan::draft::{Blocked, Need};
+use crate::plan::repair::logs;
 use crate::plan::repair::resolved;
 use crate::plan::{faults, methods, witness};
 use crate::policy::{BlockingPods, Selector};
@@ -101,4 +102,8 @@ fn matches(rule: &BlockingPods, pod: &Pod) -> bool {
 pub(super) fn instances_known(&Question { node, action, .. }: &Question) -> Result<(), Blocked> {
     let missing = methods::missing_lookups(node, action, Timestamp::MIN);
     if missing.is_empty() { Ok(()) } else { Err(Blocked::for_a_moment().needing(missing)) }
+}
+
+pub(super) fn logs_are_read(&Question { node, repair, .. }: &Question) -> Result<(), Blocked> {
+    if repair.is_some_and(|repair| logs::are_awaited(node, repair)) { Err(Blocked::for_a_moment()) } else { Ok(()) }
 }

@@ -4,7 +4,7 @@ use super::hooks::{self, Hooks};
 use super::{Next, check, count_in_daily_limit, deadline, drain as draining, marks, next_step, pods, reboot};
 use crate::model::text::clock;
 use crate::model::time::Period;
-use crate::model::{HookPoint, Pace, Repair, Stage, Step, Transition, Uid};
+use crate::model::{FailureKind, HookPoint, Pace, Repair, Stage, Step, Transition, Uid};
 use crate::plan::checks::{Checkpoint, IfRepairing, Refusal};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, NodeView, methods};
@@ -60,7 +60,7 @@ pub(super) fn run_hooks(node: &NodeView, draft: &mut Draft, repair: &mut Repair,
         Hooks::Running => Next::Enter(Stage::BeforeDrain { pace: Pace::Going }),
         // Nothing is known to be wrong with a node that was only asked for, so it goes back into service.
         Hooks::Failed(cause) if repair.request.is_some() => Next::GiveUp(cause),
-        Hooks::Failed(cause) => Next::Fail(cause),
+        Hooks::Failed(cause) => Next::Fail(FailureKind::HookFailed.because(cause)),
         Hooks::Passed => {
             let (on_node, tolerations) = (node.pods().unwrap_or_default(), pods::Tolerations::of(repair));
             repair.drain_deadline = node.now() + pods::drain_time(&node.policy.drain, on_node, tolerations);

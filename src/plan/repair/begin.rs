@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::pods::{self, Tolerations};
 use super::{Next, apply, count_in_daily_limit, marks, publish_steps, resolved};
-use crate::model::{DrainMode, FaultName, MarkProgress, Repair, RepairId, RepairStatus, Step, Transition};
+use crate::model::{DrainMode, FailureKind, FaultName, MarkProgress, Repair, RepairId, RepairStatus, Step, Transition};
 use crate::plan::requests::{self, Requester};
 use crate::plan::{Draft, Key, NodeView, faults};
 
@@ -96,7 +96,8 @@ pub fn adopt_marks(node: &NodeView, draft: &mut Draft) {
         status: RepairStatus { fault_since: now, started_at: now, revision, ..RepairStatus::default() },
         ..Repair::default()
     });
-    apply(node, draft, &mut repair, Next::Fail("the NodeHealth that held its state was deleted".into()));
+    let failure = FailureKind::Unknown.because("the NodeHealth that held its state was deleted");
+    apply(node, draft, &mut repair, Next::Fail(failure));
     publish_steps(node, draft, &repair, 0);
     draft.options.confirm.insert(Key::Node(node.name.clone()));
     draft.spec.repair = Some(repair);

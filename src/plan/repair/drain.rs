@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::pods::Tolerations;
 use super::{Next, count_in_daily_limit, marks, pods};
 use crate::model::time::Period;
-use crate::model::{DrainMode, Pace, Pod, PodLeft, Repair, Stage, Step, Transition, Uid};
+use crate::model::{DrainMode, FailureKind, Pace, Pod, PodLeft, Repair, Stage, Step, Transition, Uid};
 use crate::plan::{Draft, Effect, Key, NodeView};
 use crate::policy::OnTimeout;
 
@@ -64,8 +64,18 @@ pub(super) fn evict_pods(
     if may_evict {
         draft.effects.extend(evictable.into_iter().filter_map(|pod| eviction(node, pod)));
     }
-    repair.status.message = "evicting pods".into();
+    repair.status.message = describe_progress(node, &left);
     Next::Enter(Stage::Draining { pace: Pace::Going, recent_pods: Some(recent_pods) })
+}
+
+/// Names the first pod whose eviction is refused, since a person may be able to free it.
+fn describe_progress(node: &NodeView, left: &[&Pod]) -> String {
+    let refusal = |pod: &Pod| node.context.snapshot.evictions.get(&pod.uid)?.refusal.as_ref();
+    let mut waiting = left.iter().filter(|pod| pod.deleted_by.is_none());
+    match waiting.find_map(|pod| Some((pod, refusal(pod)?))) {
+        Some((pod, refusal)) => format!("evicting pods; {} cannot leave yet: {refusal}", pod.full_name()),
+        None => "evicting pods".into(),
+    }
 }
 
 /// Only a kubelet can confirm that a pod has stopped. Without one, the end of the grace period has to do.
@@ -113,7 +123,8 @@ fn finish(node: &NodeView, repair: &mut Repair, left: &[&Pod], none_can_stop: bo
             return Next::GiveUp(format!("node not drained in {time}; pods left: {count}, such as {pod}: {reason}"));
         }
         count if node.policy.drain.on_timeout == OnTimeout::Fail || repair.action == Step::Drain => {
-            return Next::Fail(format!("node not drained in {time}; pods left: {count}"));
+            let message = format!("node not drained in {time}; pods left: {count}");
+            return Next::Fail(FailureKind::DrainFailed.because(message));
         }
         count => format!("the drain's {time} are up; pods left: {count}"),
     };

@@ -8,6 +8,7 @@ pub mod deadline;
 mod drain;
 mod failed;
 pub mod hooks;
+pub mod logs;
 pub mod marks;
 mod next_step;
 mod operate;
@@ -28,7 +29,7 @@ use super::{Draft, Key, NodeView, PlanContext, faults, records, requests, slots}
 use crate::api::{NodeHealthSpec, OpenFault};
 use crate::model::fault::failure_prefix;
 use crate::model::time::Period;
-use crate::model::{Ending, Reason, Repair, Stage, Step, Wait};
+use crate::model::{Ending, FailureKind, FailureReason, Reason, Repair, Stage, Step, Wait};
 
 /// What a stage has decided.
 enum Next {
@@ -37,9 +38,9 @@ enum Next {
     Succeed(String),
     /// The node is left drained.
     Park(String),
-    Fail(String),
+    Fail(FailureReason),
     /// The step has not cured the node. The repair goes on to its next step, and fails if it has none.
-    FailStep(String),
+    FailStep(FailureReason),
     /// A check has called it off, and keeps the node from beginning again. A request goes on once that check passes.
     Cancel(String),
     /// It cannot go on, and the node goes back into service. A request fails, since another try would go no better.
@@ -72,6 +73,7 @@ pub fn advance(node: &NodeView, draft: &mut Draft) {
     let has_open_fault = open_faults(node, &draft.spec, &repair).next().is_some();
     resolved::keep_track(node, &mut repair, has_open_fault);
 
+    logs::keep(node, &mut repair);
     parked::prepare_to_follow_reboot(node, draft, &repair);
 
     let steps_before = repair.status.steps.len();
@@ -110,7 +112,8 @@ fn apply(node: &NodeView, draft: &mut Draft, repair: &mut Repair, next: Next) {
     if let (Some(served), Next::GiveUp(_) | Next::Interrupt(_)) = (&mut repair.request, &next) {
         served.given_up = true;
     }
-    let failure = |cause: &str| describe_failure(repair, cause);
+    let fail =
+        |failure: FailureReason| Some((Ending::Failed(failure.kind), describe_failure(repair, &failure.message)));
     let ending = match next {
         Next::Stay => None,
         Next::Enter(stage) => {
@@ -119,18 +122,18 @@ fn apply(node: &NodeView, draft: &mut Draft, repair: &mut Repair, next: Next) {
         }
         Next::Succeed(message) => Some((Ending::Succeeded, message)),
         Next::Park(message) => Some((Ending::Parked, message)),
-        Next::FailStep(cause) => {
-            let next = next_step::after_failure(node, repair, cause);
+        Next::FailStep(failure) => {
+            let next = next_step::after_failure(node, repair, failure);
             return apply(node, draft, repair, next);
         }
-        Next::Fail(cause) if parked::can_follow_reboot(node, repair) => {
+        Next::Fail(FailureReason { message: cause, .. }) if parked::can_follow_reboot(node, repair) => {
             let step = repair.action.noun();
             Some((Ending::Parked, format!("the {step} did not cure it ({cause}), so the node is left drained")))
         }
-        Next::Fail(cause) => Some((Ending::Failed, failure(&cause))),
+        Next::Fail(failure) => fail(failure),
         // The node of a retry has failed a repair already, so it must not go back into service.
         Next::Cancel(cause) | Next::GiveUp(cause) if repair.retry_of.is_some() => {
-            Some((Ending::Failed, failure(&format!("the retry was called off: {cause}"))))
+            fail(FailureKind::CalledOff.because(format!("the retry was called off: {cause}")))
         }
         Next::Cancel(cause) | Next::GiveUp(cause) => Some((Ending::Cancelled, format!("cancelled: {cause}"))),
         Next::Interrupt(cause) => {
@@ -155,7 +158,7 @@ pub fn describe_failure(repair: &Repair, cause: &str) -> String {
 
 fn end(node: &NodeView, draft: &mut Draft, repair: &mut Repair, ending: Ending, message: String) {
     let cools_down = match ending {
-        Ending::Succeeded | Ending::Failed => true,
+        Ending::Succeeded | Ending::Failed(_) => true,
         Ending::Parked => repair.request.is_none(),
         Ending::Cancelled => repair.may_have_acted(),
     };

@@ -2,7 +2,7 @@
 
 use super::{Next, check, deadline, open_faults, operate, recovery, resolved, verify};
 use crate::api::NodeHealthSpec;
-use crate::model::{NextStep, Outcome, Reason, Repair, Stage, Step, Transition, Wait};
+use crate::model::{FailureKind, FailureReason, NextStep, Outcome, Reason, Repair, Stage, Step, Transition, Wait};
 use crate::plan::checks::{Cause, Checkpoint, IfRepairing, Refusal};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, NodeView, methods};
@@ -11,8 +11,9 @@ pub(super) fn enter(node: &NodeView, action: Step, follows: String) -> Next {
     Next::Enter(Stage::BeforeStep(NextStep { action, since: node.now(), follows, ..NextStep::default() }))
 }
 
-pub(super) fn after_failure(node: &NodeView, repair: &mut Repair, cause: String) -> Next {
-    let Some(step) = step_after(node, repair, repair.action) else { return Next::Fail(cause) };
+pub(super) fn after_failure(node: &NodeView, repair: &mut Repair, failure: FailureReason) -> Next {
+    let Some(step) = step_after(node, repair, repair.action) else { return Next::Fail(failure) };
+    let cause = failure.message;
     repair.stop_hooks(node.now());
     let message = format!("the {} did not cure it ({cause}); a {} is next", repair.action.noun(), step.noun());
     repair.log(node.now(), Transition::StepFailed, message);
@@ -148,5 +149,5 @@ fn give_up(next: &NextStep, why: &str) -> Next {
     if next.is_first() {
         return Next::GiveUp(why.into());
     }
-    Next::Fail(format!("{}; no {} followed: {why}", next.follows, next.action.noun()))
+    Next::Fail(FailureKind::CalledOff.because(format!("{}; no {} followed: {why}", next.follows, next.action.noun())))
 }

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 
 use super::{Next, check, count_in_daily_limit, marks, operation, pods, send};
 use crate::model::time::Period;
-use crate::model::{Attempt, Call, HookPoint, MarkProgress, Method, Outcome, Reason, Repair, Stage, Step, Transition};
+use crate::model::{
+    Attempt, Call, FailureKind, HookPoint, MarkProgress, Method, Outcome, Reason, Repair, Stage, Step, Transition,
+};
 use crate::plan::checks::{Checkpoint, IfRepairing};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, Key, NodeView, methods};
@@ -143,7 +145,10 @@ fn send_more_if_due(node: &NodeView, draft: &mut Draft, repair: &mut Repair) -> 
         }
         let follows_a_step = repair.status.has_happened(&Transition::StepFailed);
         return match refusal.if_repairing {
-            _ if follows_a_step => Next::Fail(format!("the {} was called off: {}", repair.action.noun(), wait.message)),
+            _ if follows_a_step => {
+                let message = format!("the {} was called off: {}", repair.action.noun(), wait.message);
+                Next::Fail(FailureKind::CalledOff.because(message))
+            }
             IfRepairing::Interrupt => Next::Interrupt(wait.message),
             IfRepairing::Cancel => Next::Cancel(wait.message),
             IfRepairing::GiveUp | IfRepairing::CancelIfStable | IfRepairing::Hold => Next::GiveUp(wait.message),

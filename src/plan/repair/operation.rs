@@ -6,12 +6,14 @@ use jiff::Timestamp;
 use super::{deadline, send};
 use crate::model::time::Period;
 use crate::model::{
-    Attempt, Call, Node, NodeName, OperationStatus, Outcome, ProviderRequest, Repair, Stage, Target, Transition,
+    Attempt, Call, FailureKind, FailureReason, Node, NodeName, OperationStatus, Outcome, ProviderRequest, Repair,
+    Stage, Target, Transition,
 };
 use crate::plan::methods::ASK_CLOUD_EVERY;
 use crate::plan::{Effect, PlanContext};
 
 /// A provider may take this long to show a request that it has received. Only then can it show that none arrived.
+/// It is longer than `SEND_WITHIN` and `CALL_TIMEOUT` together.
 pub(super) const SHOWS_WITHIN: Period = Period::seconds(20);
 /// Switching on a machine that is on does no harm, so that is asked for until the machine is seen on.
 const POWER_ON_EVERY: Period = Period::seconds(30);
@@ -51,10 +53,14 @@ pub fn is_over(attempt: &Attempt) -> bool {
 }
 
 /// Why the step has failed, if its provider says that it has.
-pub fn failure(repair: &Repair) -> Option<String> {
+pub fn failure(repair: &Repair) -> Option<FailureReason> {
     let failed = acting(repair).filter(|last| last.outcome == Outcome::Failed && last.call != Call::PowerOn);
-    let warning = if repair.may_be_switched_off() { "; the machine may be off" } else { "" };
-    failed.map(|last| format!("{}: {}{warning}", last.label(), last.summary()))
+    let said = failed.map(|last| format!("{}: {}", last.label(), last.summary()))?;
+    Some(if repair.may_be_switched_off() {
+        FailureKind::StepUnfinished.because(format!("{said}; the machine may be off"))
+    } else {
+        FailureKind::MethodFailed.because(said)
+    })
 }
 
 /// When the provider showed the machine to be off, while it has not been asked to switch it on.
@@ -86,24 +92,27 @@ pub fn is_late(context: &PlanContext, repair: &Repair, ordered_at: Timestamp) ->
 }
 
 /// Why a step whose time is up has failed.
-pub fn describe_timeout(context: &PlanContext, repair: &Repair) -> String {
+pub fn describe_timeout(context: &PlanContext, repair: &Repair) -> FailureReason {
+    use FailureKind::{NotBack, StepUnfinished};
     let (step, timeout) = (repair.action.noun(), context.policy.pool(&repair.pool).step(repair.action).timeout);
     let Some(last) = acting(repair) else { return describe_refusals(repair) };
     let said = format!("{}: {}", last.label(), last.summary());
     if repair.may_be_switched_off() {
-        format!("the power cycle has not finished in {timeout}, and the machine may be off ({said})")
+        StepUnfinished
+            .because(format!("the power cycle has not finished in {timeout}, and the machine may be off ({said})"))
     } else if !last.finished {
-        format!("the {step} has not finished in {timeout}, and may still be running ({said})")
+        StepUnfinished.because(format!("the {step} has not finished in {timeout}, and may still be running ({said})"))
     } else if last.call == Call::Replace {
-        format!("no new node has taken its place in {timeout} ({said})")
+        NotBack.because(format!("no new node has taken its place in {timeout} ({said})"))
     } else {
-        format!("node not recovered in {timeout}")
+        NotBack.because(format!("node not recovered in {timeout}"))
     }
 }
 
-pub(super) fn describe_refusals(repair: &Repair) -> String {
+pub(super) fn describe_refusals(repair: &Repair) -> FailureReason {
     let each = repair.attempts().map(|attempt| format!("{}: {}", attempt.method, attempt.summary()));
-    format!("no method accepted the {} ({})", repair.action.noun(), each.collect::<Vec<_>>().join("; "))
+    let causes = each.collect::<Vec<_>>().join("; ");
+    FailureKind::MethodFailed.because(format!("no method accepted the {} ({causes})", repair.action.noun()))
 }
 
 /// For a replacement whose old Node is gone. Says how it has succeeded, if it has.
@@ -120,8 +129,7 @@ pub fn replacement(context: &PlanContext, repair: &Repair) -> Option<String> {
 /// Nothing says which machine a new node is for. So there must be as many new nodes as the pool had replacements
 /// under way when the last of them joined.
 fn new_node<'a>(context: &PlanContext<'a>, repair: &Repair) -> Option<&'a NodeName> {
-    // A Node's creation time is cut to the second.
-    let ordered_at = |it: &Repair| Some(it.status.time_of(&Transition::ReplaceOrdered)? - Period::seconds(1));
+    let ordered_at = |it: &Repair| it.status.time_of(&Transition::ReplaceOrdered);
     let (snapshot, since) = (context.snapshot, ordered_at(repair)?);
     let is_new = |node: &Node| node.pool == repair.pool && node.ready && node.created_at > since;
     let new_nodes = snapshot.nodes.iter().filter(|(_, node)| is_new(&node.value));
@@ -131,7 +139,8 @@ fn new_node<'a>(context: &PlanContext<'a>, repair: &Repair) -> Option<&'a NodeNa
     let repairs = context.claimants.iter().filter_map(|name| snapshot.healths.get(*name)?.value.spec.repair.as_deref());
     let others = repairs.filter(|it| it.id != repair.id && it.pool == repair.pool && it.status.phase.is_active());
     let others = Vec::from_iter(others.filter_map(ordered_at));
-    let others_before = |joined_at: Timestamp| others.iter().filter(|at| **at < joined_at).count();
+    // A Node's creation time is cut to the second.
+    let others_before = |joined_at: Timestamp| others.iter().filter(|at| **at < joined_at + Period::seconds(1)).count();
     let mut counted = new_nodes.into_iter().enumerate();
     counted.find(|(earlier, (joined_at, _))| *earlier >= others_before(*joined_at)).map(|(_, (_, name))| name)
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Next, hooks, marks, operation, recovery};
-use crate::model::{Reason, Repair, Stage, Step, Transition, Wait};
+use crate::model::{FailureKind, Reason, Repair, Stage, Step, Transition, Wait};
 use crate::plan::draft::{Need, PlaceFor};
 use crate::plan::requests::{self, Standing};
 use crate::plan::{Draft, Key, NodeView};
@@ -37,7 +37,7 @@ pub(super) fn stay_drained(
     if let Some(cause) = hooks::failure_before_return(&node.policy.hooks.before_return, repair) {
         // The repair ends a second time, so that the failure is on its record and blocks its pool.
         repair.status.ended_at = None;
-        return Next::Fail(cause);
+        return Next::Fail(FailureKind::HookFailed.because(cause));
     }
     Next::Enter(Stage::Parked { clear_since })
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{Next, check, deadline, send};
 use crate::model::time::Period;
-use crate::model::{Attempt, Outcome, Reason, Repair, Stage, Step, Transition};
+use crate::model::{Attempt, FailureKind, FailureReason, Outcome, Reason, Repair, Stage, Step, Transition};
 use crate::plan::checks::{self, Cause, Checkpoint, IfRepairing, Question, Refusal};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, NodeView, methods};
@@ -44,7 +44,7 @@ pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair
         }
     }
     if is_late {
-        let late = format!("node not recovered in {}", node.policy.verify.timeout);
+        let late = FailureKind::NotBack.because(format!("node not recovered in {}", node.policy.verify.timeout));
         return Next::FailStep(none_accepted(repair).unwrap_or(late));
     }
     match due {
@@ -153,10 +153,10 @@ pub(super) fn try_next_method(node: &NodeView, draft: &mut Draft, repair: &mut R
 }
 
 /// Each method's cause of failure, unless one of them has accepted.
-fn none_accepted(repair: &Repair) -> Option<String> {
+fn none_accepted(repair: &Repair) -> Option<FailureReason> {
     let cause = |attempt: &Attempt| {
         (attempt.outcome != Outcome::Accepted).then(|| format!("{}: {}", attempt.label(), attempt.summary()))
     };
     let causes = repair.status.attempts.iter().map(cause).collect::<Option<Vec<_>>>()?;
-    Some(format!("no reboot method accepted ({})", causes.join("; ")))
+    Some(FailureKind::MethodFailed.because(format!("no reboot method accepted ({})", causes.join("; "))))
 }

@@ -6,7 +6,7 @@ use super::hooks::{self, Hooks};
 use super::recovery::{self, Recovery};
 use super::{Next, deadline};
 use crate::model::text::clock;
-use crate::model::{Repair, Stage};
+use crate::model::{FailureKind, Repair, Stage};
 use crate::plan::{Draft, Key, NodeView, resources};
 
 pub(super) fn verify(
@@ -24,7 +24,8 @@ pub(super) fn verify(
     let Some(since) = clear_since.filter(|since| *since <= deadline) else {
         if node.due(deadline) {
             let missing = resources::missing(node, &draft.spec).map(|missing| format!("; {missing}"));
-            return Next::FailStep(format!("node not recovered in {timeout}{}", missing.unwrap_or_default()));
+            let message = format!("node not recovered in {timeout}{}", missing.unwrap_or_default());
+            return Next::FailStep(FailureKind::NotCured.because(message));
         }
         return Next::Enter(Stage::Verifying { ordered_at, clear_since: None });
     };
@@ -33,7 +34,9 @@ pub(super) fn verify(
         Some(next) => next,
         None if node.due(deadline::for_the_proof(node.context, node.policy, quiet_time, deadline)) => {
             let (since, obstacle) = (clock(since), recovery::obstacle(node, repair));
-            Next::Fail(format!("the node has looked well since {since}, but that cannot be confirmed while {obstacle}"))
+            let message =
+                format!("the node has looked well since {since}, but that cannot be confirmed while {obstacle}");
+            Next::Fail(FailureKind::Unconfirmed.because(message))
         }
         None => Next::Enter(Stage::Verifying { ordered_at, clear_since }),
     }
@@ -55,11 +58,12 @@ pub(super) fn run_hooks(node: &NodeView, draft: &mut Draft, repair: &mut Repair)
     // Bringing a fault out is what a burn-in is for.
     if recovery::clear_since(node, &draft.spec, repair, None).is_none() {
         draft.options.confirm.insert(Key::Node(node.name.clone()));
-        return Next::FailStep("the node became faulty or not Ready during its beforeReturn hooks".into());
+        let message = "the node became faulty or not Ready during its beforeReturn hooks";
+        return Next::FailStep(FailureKind::NotCured.because(message));
     }
     match hooks::run_before_return(node, draft, repair) {
         Hooks::Running => Next::Enter(Stage::BeforeReturn),
-        Hooks::Failed(cause) => Next::Fail(cause),
+        Hooks::Failed(cause) => Next::Fail(FailureKind::HookFailed.because(cause)),
         Hooks::Passed if repair.status.inferred => {
             let quiet_time = deadline::quiet_time(node.policy, &draft.spec, repair);
             Next::Succeed(format!("the node has recovered (inferred: no alert for {quiet_time})"))

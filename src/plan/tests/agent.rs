@@ -172,7 +172,10 @@ fn the_agents_restarts_are_recorded_and_acknowledged_once_they_have_ended() {
 #[test]
 fn no_node_is_marked_for_an_order_that_its_agent_would_refuse() {
     let refusing: [fn(&mut AgentReport); 2] = [
-        |report| report.abilities = Some(Abilities { cannot_reboot: "its policy has reboots off".into() }),
+        |report| {
+            report.abilities =
+                Some(Abilities { cannot_reboot: "its policy has reboots off".into(), ..Abilities::default() })
+        },
         |report| report.written_at = Some(START + Period::minutes(30)),
     ];
     for refuse in refusing {

@@ -135,6 +135,16 @@ fn a_replacement_succeeds_once_the_old_node_is_gone_and_a_new_one_of_its_pool_is
 }
 
 #[test]
+fn a_node_that_joined_just_before_the_order_is_no_replacement() {
+    let mut bench = uncured(&format!("replace: {{{BY_WEBHOOK}, approval: false}}"));
+    delete_node(bench.until(1100));
+    register(&mut bench, "a9", "i-9", "uuid-9");
+    let ordered_at = bench.repair("a1").time_of(&Transition::ReplaceOrdered).unwrap();
+    bench.node("a9").created_at = ordered_at - Period::millis(100);
+    assert_eq!(bench.until(1300).repair("a1").phase, Phase::Rebooting);
+}
+
+#[test]
 fn one_new_node_does_not_count_for_two_replacements() {
     // Their time is up at once, and nothing says which of them a lone new node is for.
     for (new_nodes, succeeded) in [(&["a8"][..], 0), (&["a8", "a9"], 2)] {

@@ -182,6 +182,9 @@ pub async fn kubelet_needs_reboot(stage: &Stage) -> Row {
     assert!(journal.any(|line| line.contains("maxPods")), "the kubelet's own error is not in {restart:#}");
     stage.check_memory().await;
     let reboot = rebooted(&incident, "through systemd", "Succeeded").await;
+    let [before, after] = items(&reboot["logs"]) else { panic!("two excerpts of its logs are wanted: {reboot:#}") };
+    assert!(before["lines"].to_string().contains("maxPods"), "the kubelet's own error is not in {before:#}");
+    assert!(after["previousBoot"] == true && after["lines"].to_string().contains("rebooting this node"), "{after:#}");
     let failed_after = time(&restart["endedAt"]).duration_since(time(&restart["faultSince"])).as_secs() as u64;
     assert!((180..failed_after.max(180) + 20).contains(&waited(&reboot)), "{reboot:#}");
     let restarts = incident.records("Restart").await.iter().filter(|it| it["status"]["phase"] == "Failed").count();
