@@ -73,7 +73,7 @@ pub async fn status(client: &Client, watch: bool, output: Output) -> anyhow::Res
     }
 }
 
-pub async fn explain(client: &Client, node: &str, output: Output) -> anyhow::Result<()> {
+pub async fn explain(client: &Client, node: &str, with_logs: bool, output: Output) -> anyhow::Result<()> {
     let reading = Reading::with_nodes(client, Some(node)).await?;
     let (records, warnings) =
         (reading.records(Some(node), REPAIRS_EXPLAINED).await?, warnings(&reading, Some(node)).await);
@@ -81,14 +81,8 @@ pub async fn explain(client: &Client, node: &str, output: Output) -> anyhow::Res
         bail!("Node {node} cannot be read, so it is left alone: {error}");
     }
     ensure!(!reading.snapshot.nodes.is_empty() || !records.is_empty(), "there is no node {node}, and no record of one");
-    print(&output.render(&Explanation::new(
-        node,
-        &reading.policy,
-        &reading.snapshot,
-        records,
-        warnings,
-        time::now(),
-    ))?)
+    let explanation = Explanation::new(node, &reading.policy, &reading.snapshot, records, warnings, time::now());
+    print(&output.render(&Explanation { with_logs, ..explanation })?)
 }
 
 pub async fn doctor(client: &Client, monitoring: doctor::Monitoring, output: Output) -> anyhow::Result<()> {

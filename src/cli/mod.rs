@@ -1,9 +1,11 @@
 //! The command line.
 
+mod check_config;
 mod cleanup;
 mod control;
 pub mod doctor;
 mod inspect;
+pub mod report;
 mod request;
 pub mod status;
 mod token;
@@ -23,9 +25,9 @@ use crate::api;
 use crate::backtest;
 use crate::controller;
 use crate::k8s::Access;
+use crate::model::text;
 use crate::model::time::Period;
-use crate::model::{Method, Step, text};
-use crate::policy::{Policy, Share};
+use crate::policy::Policy;
 use crate::sim::Scenario;
 
 /// Heals broken Kubernetes nodes
@@ -61,9 +63,14 @@ enum Command {
     Explain {
         #[arg(value_parser = node_name)]
         node: String,
+        /// Show the kernel's and the unit's last lines, from before each step
+        #[arg(long)]
+        evidence: bool,
         #[command(flatten)]
         output: Output,
     },
+    /// Say what the repairs of a period have cured, what they have cost, and which nodes keep failing
+    Report(report::Options),
     /// Check the whole chain from NPD to the reboot methods, and say how to fix each break
     Doctor {
         #[command(flatten)]
@@ -118,7 +125,7 @@ enum Command {
     /// Print the CustomResourceDefinitions as YAML
     Crds,
     /// Check a policy file, and name the key, the line and the fix of a mistake
-    CheckConfig { file: PathBuf },
+    CheckConfig(check_config::Options),
     /// Show what a policy would do about the faults in a scenario, with no cluster
     Simulate {
         /// The policy file
@@ -179,7 +186,10 @@ impl Cli {
         let client = self.access.connect();
         match self.command {
             Command::Status { watch, output } => inspect::status(&client.await?, watch, output).await,
-            Command::Explain { node, output } => inspect::explain(&client.await?, &node, output).await,
+            Command::Explain { node, evidence, output } => {
+                inspect::explain(&client.await?, &node, evidence, output).await
+            }
+            Command::Report(options) => print(&report::run(&client.await?, options).await?),
             Command::Doctor { monitoring, output } => inspect::doctor(&client.await?, monitoring, output).await,
             Command::Pause { scope, duration, reason } => {
                 Operator::new(client.await?).await.pause(&scope, duration, reason).await
@@ -215,9 +225,7 @@ impl Cli {
                 print(&output.render(&backtest::run(options, &self.access).await?)?)
             }
             Command::Crds => print(&api::definitions_yaml()?),
-            Command::CheckConfig { file } => {
-                print(&format!("{}: valid\n{}", file.display(), summary(&Policy::load(&file)?)))
-            }
+            Command::CheckConfig(options) => print(&check_config::run(options)?),
         }
     }
 }
@@ -234,53 +242,5 @@ fn print(text: &str) -> anyhow::Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
-    }
-}
-
-/// What the policy allows where, so that its author can see that it says what was meant.
-fn summary(policy: &Policy) -> String {
-    let rest = if policy.pools.is_empty() { "all pools" } else { "other pools" };
-    let pools =
-        policy.pools.iter().map(|(name, pool)| (format!("pool {name}"), pool)).chain([(rest.into(), &policy.base)]);
-    let lines = pools.map(|(name, pool)| {
-        let reboots =
-            if pool.reboot.enabled { format!("on ({})", in_turn(&pool.reboot.methods)) } else { "off".into() };
-        let restarts = if pool.restart.enabled { "on" } else { "off" };
-        let mut line = format!("{name}: restarts {restarts}, reboots {reboots}");
-        for step in Step::BEYOND_REBOOT.into_iter().filter(|step| pool.allows(*step)) {
-            let settings = pool.step(step);
-            let approval = if settings.approval { "after an approval" } else { "with no approval" };
-            line += &format!(", {step} on ({}) {approval}", in_turn(settings.methods));
-        }
-        if pool.limits.concurrent_per_pool != Share::Nodes(1) {
-            line += &format!(", {} at a time", pool.limits.concurrent_per_pool);
-        }
-        if pool.reboot.when_required.enabled {
-            line += &format!(", also for {}", pool.reboot.when_required.file.display());
-        }
-        for (point, hook) in pool.hooks.all() {
-            line += &format!(", {point} hook {}", hook.name);
-        }
-        line + if pool.dry_run { ", as a dry run\n" } else { "\n" }
-    });
-    lines.collect()
-}
-
-fn in_turn(methods: &[Method]) -> String {
-    Vec::from_iter(methods.iter().map(ToString::to_string)).join(", then ")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_summary_of_a_policy_names_each_later_step_and_whether_it_asks_first() {
-        let text = "replace: {enabled: true, methods: [karpenter]}\npools: {a: {replace: {approval: false}}}";
-        assert_eq!(
-            summary(&Policy::parse(text.as_bytes()).unwrap()),
-            "pool a: restarts on, reboots off, replace on (karpenter) with no approval\n\
-             other pools: restarts on, reboots off, replace on (karpenter) after an approval\n"
-        );
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::extract::State;
+use axum::extract::{RawQuery, State};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse};
 use futures::future::join_all;
@@ -12,20 +12,25 @@ use kube::Api;
 use super::Context;
 use super::pages::{Refusal, SharedPage};
 use crate::api::{ControllerStatus, NodeRepair};
-use crate::cli::status::{self, RECENT, Status};
+use crate::cli::status::{self, Explanation, Fleet, RECENT, Status};
 use crate::k8s::timed;
-use crate::model::RepairId;
-use crate::model::time;
+use crate::model::ids::{DIGEST_IN_A_NAME, object_prefix};
+use crate::model::text::clip;
+use crate::model::{RepairId, time};
 
 const REUSE_FOR: Duration = Duration::from_secs(2);
+const LONGEST_FILTER: usize = 300;
 /// Even if some text escaped its element, it could run no script and fetch nothing.
-const NOTHING_BUT_STYLE: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
+const NOTHING_BUT_STYLE: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'";
 
 #[derive(Default)]
 pub struct Pages {
     last: tokio::sync::Mutex<Option<(Instant, Arc<Status>)>>,
     json: SharedPage,
     html: SharedPage,
+    /// Filtered views, and the nodes' pages.
+    chosen: SharedPage,
 }
 
 pub async fn ready(State(context): State<Arc<Context>>) -> Result<&'static str, Refusal> {
@@ -43,10 +48,60 @@ pub async fn json(State(context): State<Arc<Context>>) -> Result<impl IntoRespon
     Ok(([(header::CONTENT_TYPE, "application/json")], context.status_pages.json.get(encode).await?))
 }
 
-pub async fn page(State(context): State<Arc<Context>>) -> Result<impl IntoResponse, Refusal> {
+pub async fn page(
+    State(context): State<Arc<Context>>,
+    RawQuery(query): RawQuery,
+) -> Result<impl IntoResponse, Refusal> {
+    let parameter = |name| {
+        let mut pairs = form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
+        pairs.find(|(key, _)| key == name).map(|(_, value)| clip(&value, LONGEST_FILTER)).unwrap_or_default()
+    };
+    let (node, filter, pages) = (parameter("node"), parameter("q"), &context.status_pages);
     let status = current(&context).await?;
-    let page = context.status_pages.html.get(|| Ok(status::page(&status))).await?;
+    let overview = || {
+        let fleet = {
+            let cache = context.cache();
+            Fleet::new(&cache.policy, &cache.snapshot, status.at)
+        };
+        Ok(status::page::overview(&status, &fleet, &filter))
+    };
+    let page = if !node.is_empty() {
+        pages.chosen.get_own(node_page(&context, &node)).await?
+    } else if !filter.is_empty() {
+        pages.chosen.get_own(async { overview() }).await?
+    } else {
+        pages.html.get(overview).await?
+    };
     Ok(([(header::CONTENT_SECURITY_POLICY, NOTHING_BUT_STYLE)], Html(page)))
+}
+
+async fn node_page(context: &Context, node: &str) -> Result<String, Refusal> {
+    let prefix = object_prefix(node);
+    let is_its = |name: &str| name.strip_prefix(&prefix).is_some_and(|digest| digest.len() == DIGEST_IN_A_NAME);
+    let mut records = newest_records(context, is_its).await;
+    // Long names can begin alike.
+    records.retain(|record| record.spec.node == node);
+    let cache = context.cache();
+    let snapshot = cache.snapshot.of_node(node);
+    if snapshot.nodes.is_empty() && records.is_empty() {
+        return Err((StatusCode::NOT_FOUND, "there is no such node, and no record of one\n".into()));
+    }
+    let problems = ControllerStatus { problems: cache.problems(), ..ControllerStatus::default() };
+    let warnings = status::warnings(Some(&problems), Some(true), &snapshot, Some(node));
+    Ok(status::page::node(&Explanation::new(node, &cache.policy, &snapshot, records, warnings, time::now())))
+}
+
+/// The snapshot keeps only the names and times of records, so these are read from the API server.
+async fn newest_records(context: &Context, is_wanted: impl Fn(&str) -> bool) -> Vec<NodeRepair> {
+    let newest: Vec<RepairId> = {
+        let cache = context.cache();
+        let wanted = cache.snapshot.records.iter().filter(|(name, _)| is_wanted(name));
+        let mut names: Vec<_> = wanted.map(|(name, record)| (record.value.started_at, name)).collect();
+        names.sort_unstable();
+        names.iter().rev().take(RECENT).map(|(_, name)| (*name).clone()).collect()
+    };
+    let api = Api::<NodeRepair>::all(context.client.clone());
+    join_all(newest.iter().map(|name| timed(api.get(name)))).await.into_iter().flatten().collect()
 }
 
 async fn current(context: &Arc<Context>) -> Result<Arc<Status>, Refusal> {
@@ -55,16 +110,7 @@ async fn current(context: &Arc<Context>) -> Result<Arc<Status>, Refusal> {
     if let Some((_, status)) = last.as_ref().filter(|(at, _)| at.elapsed() < REUSE_FOR) {
         return Ok(status.clone());
     }
-    // The snapshot keeps only the times of records.
-    let newest: Vec<RepairId> = {
-        let cache = context.cache();
-        let mut names: Vec<_> =
-            cache.snapshot.records.iter().map(|(name, record)| (record.value.started_at, name)).collect();
-        names.sort_unstable();
-        names.iter().rev().take(RECENT).map(|(_, name)| (*name).clone()).collect()
-    };
-    let api = Api::<NodeRepair>::all(context.client.clone());
-    let records = join_all(newest.iter().map(|name| timed(api.get(name)))).await.into_iter().flatten().collect();
+    let records = newest_records(context, |_| true).await;
     let own_status = context.own_status().clone();
     let cache = context.cache();
     let own_status = ControllerStatus { problems: cache.problems(), ..own_status };

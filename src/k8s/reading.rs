@@ -128,17 +128,26 @@ impl Reading {
     /// The newest records, of one node or of all.
     pub async fn records(&self, node: Option<&str>, most: usize) -> anyhow::Result<Vec<NodeRepair>> {
         let mut newest = Vec::new();
-        let keep = |record: Decoded<NodeRepair>| {
-            // The controller names it, and it must not hide the others.
-            let Decoded::Whole(record) = record else { return };
+        let keep = |record: NodeRepair| {
             newest.extend(node.is_none_or(|node| record.spec.node == node).then_some(record));
             newest.sort_by_key(|record: &NodeRepair| {
                 std::cmp::Reverse(record.status.as_ref().map(|status| status.started_at))
             });
             newest.truncate(most);
         };
-        each(&Api::all(self.client.clone()), named(None), keep).await.map_err(unreadable::<NodeRepair>)?;
+        self.each_record(keep).await?;
         Ok(newest)
+    }
+
+    /// Returns how many could not be decoded. The controller names those, and they must not hide the others.
+    pub async fn each_record(&self, mut take: impl FnMut(NodeRepair)) -> anyhow::Result<usize> {
+        let mut left_out = 0;
+        let decode = |record: Decoded<NodeRepair>| match record.into_result() {
+            Ok(record) => take(record),
+            Err(_) => left_out += 1,
+        };
+        each(&Api::all(self.client.clone()), named(None), decode).await.map_err(unreadable::<NodeRepair>)?;
+        Ok(left_out)
     }
 
     /// Whether a controller leads. `None` if the Lease may not be read.

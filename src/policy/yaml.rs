@@ -61,6 +61,25 @@ impl Document {
         }
     }
 
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        let Self::Map(entries) = self else { return None };
+        entries.iter().find(|(name, _)| name.value == key).map(|(_, value)| value)
+    }
+
+    /// The path of each key that has nothing after it.
+    pub fn empty_keys(&self) -> Vec<Vec<&str>> {
+        match self {
+            Self::Scalar(Value::Null) => vec![Vec::new()],
+            Self::Scalar(_) | Self::List(_) => Vec::new(),
+            Self::Map(entries) => {
+                let paths = entries.iter().flat_map(|(key, value)| {
+                    value.empty_keys().into_iter().map(|rest| [vec![key.value.as_str()], rest].concat())
+                });
+                paths.collect()
+            }
+        }
+    }
+
     /// Names the line of the mistake's key, or of the nearest key around it that the file has.
     pub fn locate(&self, mistake: &Mistake) -> String {
         let (mut inside, mut line) = (self, 1);

@@ -8,6 +8,8 @@ mod alerts;
 pub(crate) mod chaos;
 mod hooks;
 mod machine;
+#[cfg(test)]
+mod month;
 pub mod outside;
 mod pods;
 mod providers;

@@ -1,7 +1,9 @@
 //! The policy file, at start-up and when it is edited.
 
-use serde_json::json;
-use testkit::Lab;
+use serde_json::{Value, json};
+use testkit::{Lab, api::text, process};
+
+use crate::chart;
 
 const TYPO: &str = "dryRun: false\nreboot:\n  enabeld: true\n";
 
@@ -44,4 +46,36 @@ async fn bad_policy_stops_start_up_and_names_the_key_the_line_and_the_fix() {
         assert!(said.contains(part), "{said}");
     }
     assert!(said.contains("line 3") || said.contains("policy.yaml:3"), "{said}");
+}
+
+#[tokio::test]
+async fn helm_values_are_checked_as_the_controller_will_read_them() {
+    let dir = tempfile::tempdir().unwrap();
+    let check = async |flag: &str, content: &str| {
+        let (file, mut command) = (dir.path().join("file.yaml"), process::nodemend());
+        std::fs::write(&file, content).unwrap();
+        command.arg("check-config").args(flag.split_terminator(' ')).arg(file);
+        process::stdout_of(command, "").await
+    };
+    let values = "image: {registry: example.test}
+policy:
+  reboot: &reboots
+    enabled: yes
+  pools:
+    db: {reboot: {enabled: off}}
+    gpu: {reboot: {<<: *reboots, methods: [aws]}}
+    web:
+      reboot:
+        enabled:
+";
+    let rendered: Vec<Value> =
+        serde_saphyr::from_multiple(&process::stdout_of(chart::template(), values).await).unwrap();
+    let installed = text(&chart::find(&rendered, "ConfigMap")["data"]["policy.yaml"]);
+    let (of_values, of_policy) = (check("--values", values).await, check("", installed).await);
+    let summary = |said: &str| Vec::from_iter(said.lines().filter(|it| !it.starts_with("warning")).map(String::from));
+    assert_eq!(summary(&of_values), summary(&of_policy));
+    assert!(of_values.contains("warning: line 10: policy.pools.web.reboot.enabled: it has no value"), "{of_values}");
+    assert!(
+        of_values.contains("pool db: restarts on, reboots off") && of_values.contains("web: restarts on, reboots on")
+    );
 }

@@ -26,6 +26,14 @@ pub fn pools(Reading { policy, snapshot, .. }: &Reading) -> Vec<Finding> {
         let fix = format!("unless it is scaled to zero, correct its name to one of {}", some_of(sizes.keys()));
         findings.push(problem("pools", format!("the policy has settings for pool {name}, which no node is in"), fix));
     }
+    for pool in snapshot.pools.values().map(|pool| &pool.value) {
+        let Some(first) = pool.blocks.first() else { continue };
+        let (name, failed) = (&pool.pool, some_of(pool.blocks.iter().map(|block| &block.node)));
+        let message =
+            format!("pool {name} is blocked by the failed repair of {failed}, so none of its nodes is rebooted");
+        let fix = format!("see `nodemend explain {}`; `nodemend unblock {name}` frees the pool", first.node);
+        findings.push(note("pools", message, fix));
+    }
     findings
 }
 

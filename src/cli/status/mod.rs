@@ -1,6 +1,7 @@
 //! What an operator is shown. The command line, the page and `/api/v1/status` all render these.
 
-mod page;
+mod fleet;
+pub mod page;
 mod requests;
 mod terminal;
 
@@ -10,7 +11,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 
-pub use self::page::page;
+pub use self::fleet::Fleet;
 use self::requests::{Asked, Request};
 use crate::api::{ControllerStatus, IgnoredAlert, NodeRepair, NodeRepairSpec, Pause, Probe, Problem};
 use crate::model::text::{count, some_of};
@@ -106,6 +107,9 @@ pub struct Explanation {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<Asked>,
     pub repairs: Vec<Repair>,
+    /// Whether its text has the lines of the node's logs. Its JSON always has.
+    #[serde(skip)]
+    pub with_logs: bool,
 }
 
 /// With a node, other nodes' problems are left out.
@@ -199,8 +203,11 @@ impl Status {
         now: Timestamp,
     ) -> Self {
         let mut repairs = repairs(policy, snapshot, records);
-        // The page needs no token, and this has lines of the kernel's log and of Jobs' logs.
-        repairs.iter_mut().for_each(|repair| repair.status.evidence.clear());
+        // The JSON is served with no token, and these have lines of the node's logs and of Jobs' logs.
+        for repair in &mut repairs {
+            repair.status.evidence.clear();
+            repair.status.logs.clear();
+        }
         Self {
             at: now,
             warnings,
@@ -257,6 +264,7 @@ impl Explanation {
             cordoned_early: snapshot.nodes.get(node).is_some_and(|node| node.value.marks.early_cordon),
             requests: requests::of_node(snapshot, node),
             repairs: repairs(policy, snapshot, records),
+            with_logs: false,
         }
     }
 }

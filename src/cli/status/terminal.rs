@@ -4,8 +4,8 @@ use std::fmt::{Display, Formatter, Result};
 
 use super::{Explanation, Repair, Status};
 use crate::api::ProbeState;
-use crate::model::KERNEL_LOG;
 use crate::model::text::{age, clip, clock, table};
+use crate::model::{KERNEL_LOG, LogExcerpt, Step};
 use crate::plan::explain::Fault;
 
 /// Rows of each table, so that the whole fits on a screen.
@@ -125,16 +125,35 @@ impl Display for Explanation {
         for repair @ Repair { name, status, .. } in &self.repairs {
             let ago = age(status.started_at, self.at);
             writeln!(f, "\n{}, {ago} ago: {} (NodeRepair {name})", repair.title(), status.phase)?;
-            // The kernel's log is left to the record.
-            let evidence = status
-                .evidence
-                .iter()
-                .filter(|line| !line.starts_with(KERNEL_LOG))
-                .map(|line| ("Evidence".into(), line.clone()));
+            let shown = status.evidence.iter().filter(|line| self.with_logs || !line.starts_with(KERNEL_LOG));
+            let evidence = shown.map(|line| ("Evidence".into(), line.clone()));
             let steps =
                 status.steps.iter().map(|step| (step.at.strftime("%H:%M:%S").to_string(), step.message.clone()));
             indented(f, evidence.chain(steps).chain(repair.details().map(|(head, text)| (head.into(), text))))?;
+            if self.with_logs {
+                status.logs.iter().try_for_each(|excerpt| logs(f, excerpt))?;
+            }
         }
-        Ok(())
+        let has_logs = |Repair { status, .. }: &Repair| {
+            !status.logs.is_empty() || status.evidence.iter().any(|line| line.starts_with(KERNEL_LOG))
+        };
+        match (self.with_logs, self.repairs.iter().any(has_logs)) {
+            (false, true) => writeln!(f, "\nLines of its logs were kept: nodemend explain {} --evidence", self.node),
+            (true, false) => writeln!(f, "\nNo lines of its logs were kept. Only a running agent can read them."),
+            _ => Ok(()),
+        }
     }
+}
+
+fn logs(f: &mut Formatter, excerpt: &LogExcerpt) -> Result {
+    let step = excerpt.step.parse().map_or("step", Step::noun);
+    if excerpt.previous_boot {
+        writeln!(f, "\n  The last warnings and errors of the boot that the {step} ended:")?;
+    } else {
+        writeln!(f, "\n  Before the {step}, at {}:", clock(excerpt.at))?;
+    }
+    if excerpt.lines.is_empty() {
+        writeln!(f, "    There were none.")?;
+    }
+    excerpt.lines.iter().try_for_each(|line| writeln!(f, "    {}", clip(line, 1000)))
 }

@@ -172,6 +172,11 @@ async fn restart_that_does_not_heal_leads_down_the_ladder_to_a_verified_reboot()
     let repair = rig.lab.wait_repair("worker", "Succeeded").await;
     assert_eq!(repair["status"]["message"], "the node has recovered: the agent's probes pass");
     assert!(items(&repair["status"]["evidence"]).contains(&json!("kernel: [12] disk on fire")));
+    let logs = items(&repair["status"]["logs"]).iter().map(|it| (text(&it["step"]), it["previousBoot"] == true));
+    assert_eq!(Vec::from_iter(logs), [("reboot", false), ("reboot", true)]);
+    let (plain, full) = (rig.lab.nodemend("explain worker").await, rig.lab.nodemend("explain worker --evidence").await);
+    assert!(!plain.contains("disk on fire") && plain.contains("nodemend explain worker --evidence"), "{plain}");
+    assert!(full.split_once("Before the reboot").unwrap().1.contains("kernel: [12] disk on fire"), "{full}");
     // The kernel log names each step before it is tried, whether or not it then works.
     let said = |how| {
         format!("<2>nodemend: rebooting this node {how}: {KUBELET} (NodeRepair {})", text(&repair["metadata"]["name"]))

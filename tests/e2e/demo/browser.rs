@@ -68,6 +68,20 @@ impl Browser {
             .await
     }
 
+    async fn element(&self, selector: &str) -> String {
+        let found =
+            post(&format!("{}/element", self.session), json!({"using": "css selector", "value": selector})).await;
+        format!("{}/element/{}", self.session, text(found.as_object().unwrap().values().next().unwrap()))
+    }
+
+    pub async fn click(&self, selector: &str) {
+        post(&format!("{}/click", self.element(selector).await), json!({})).await;
+    }
+
+    pub async fn type_into(&self, selector: &str, keys: &str) {
+        post(&format!("{}/value", self.element(selector).await), json!({"text": keys})).await;
+    }
+
     pub async fn screenshot(&self, path: &Path) {
         let shot = self.devtools("Page.captureScreenshot", json!({})).await;
         std::fs::write(path, base64::prelude::BASE64_STANDARD.decode(text(&shot["data"])).unwrap()).unwrap();

@@ -57,12 +57,20 @@ async fn every_dashboard_query_returns_numbers(stage: &Stage) {
         .iter()
         .flat_map(|panel| items(&panel["targets"]))
         .map(|target| text(&target["expr"]));
-    let pools = text(&dashboard["templating"]["list"][1]["query"])
+    let pools = text(&dashboard["templating"]["list"][2]["query"])
         .replace("label_values(", "count by (pool) (")
         .replace(", pool", "");
     let queries: Vec<_> = queries.chain([pools.as_str()]).collect();
     assert!(queries.len() > 20);
+    let of_pools = items(&dashboard["panels"]).iter().take_while(|panel| panel["type"] != "row");
+    for target in of_pools.flat_map(|panel| items(&panel["targets"])) {
+        let query = text(&target["expr"]);
+        assert_eq!(query.matches("nodemend_").count(), query.matches(r#"pool=~"$pool""#).count(), "{query}");
+    }
     for query in queries {
+        let metrics = query.matches("nodemend_").count() + query.matches("process_").count();
+        assert_eq!(metrics, query.matches(r#"{cluster=~"$cluster""#).count(), "{query}");
+        let query = query.replace("$cluster", ".*");
         let query = query.replace("$pool", "blue|green").replace("$__range", "1h").replace("$__rate_interval", "1h");
         wait_until(&format!("data for {query}"), async || {
             stage
