@@ -52,7 +52,7 @@ scrapes cce-node-problem-detector 127.0.0.2:19901
 scrapes kubelet 127.0.0.2:10250
 scrapes nodemend 127.0.0.2:80
 
-amtool check-config "$ALERTMANAGER_CONFIG"
+amtool check-config "$ALERTMANAGER_CONFIG" rules/examples/slack.yaml
 
 for fault in CNIProblem KubeletProblem CRIProblem KubeProxyProblem PodIdentityAgentProblem \
   ReadonlyFilesystemProblem SystemdOfflineProblem KubeletNotReadyPLEG NodeUnreachable; do

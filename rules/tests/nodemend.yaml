@@ -17,8 +17,58 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pool: a, fault: F}
             exp_annotations:
-              summary: "A repair did not cure F in pool a"
+              summary: "The repair of a node in pool a has failed (F)"
+              description: "Its record says why. Next, run `kubectl get noderepairs`."
               runbook_url: docs/runbook.md#a-repair-failed
+
+  - name: a failed node is named once, for as long as it stays marked, even after its pool is unblocked
+    interval: 1m
+    input_series:
+      - {values: 0x4 1x120, series: 'nodemend_repairs_total{pool="a", fault="F", action="power_cycle", outcome="failed"}'}
+      - {values: 0x4 1x5 0x120, series: 'nodemend_pool_blocked{pool="a"}'}
+      - values: _x5 1x90 stale
+        series: 'nodemend_node_failed{node="n1", pool="a", fault="F", action="power_cycle", cause="MethodFailed"}'
+    alert_rule_test:
+      - {alertname: NodemendRepairFailed, eval_time: 4m, exp_alerts: []}
+      - alertname: NodemendRepairFailed
+        eval_time: 5m
+        exp_alerts: &failed
+          - exp_labels: {severity: warning, node: n1, pool: a, fault: F, action: power_cycle, cause: MethodFailed}
+            exp_annotations:
+              summary: "The repair of n1 in pool a has failed (F)"
+              description: >-
+                The power cycle was refused or has failed, so check the method and its credentials.
+                The node stays out of service. Next, run `nodemend explain n1 --evidence`.
+              runbook_url: docs/runbook.md#a-repair-failed
+      - {alertname: NodemendRepairFailed, eval_time: 90m, exp_alerts: *failed}
+      - {alertname: NodemendRepairFailed, eval_time: 97m, exp_alerts: []}
+
+  - name: a node that recovers soon after its failure leaves no alert behind
+    interval: 1m
+    input_series:
+      - {values: 0x4 1x60, series: 'nodemend_repairs_total{pool="a", fault="F", action="reboot", outcome="failed"}'}
+      - {values: _x5 1x2 stale, series: 'nodemend_node_failed{node="n1", pool="a", fault="F", action="reboot", cause="NotCured"}'}
+    alert_rule_test:
+      - {alertname: NodemendRepairFailed, eval_time: 9m, exp_alerts: []}
+      - {alertname: NodemendRepairFailed, eval_time: 34m, exp_alerts: []}
+
+  - name: one alert lasts through the steps of a repair, and ends with it
+    interval: 1m
+    input_series:
+      - {values: 1 1 stale, series: 'nodemend_node_repair{node="n1", pool="a", fault="F", action="reboot", phase="Draining"}'}
+      - {values: _ _ 1 1 stale, series: 'nodemend_node_repair{node="n1", pool="a", fault="F", action="reset", phase="Rebooting"}'}
+      - {values: _x4 1 1, series: 'nodemend_node_repair{node="n1", pool="a", fault="F", action="reset", phase="Failed"}'}
+    alert_rule_test:
+      - alertname: NodemendNodeRepairing
+        eval_time: 0m
+        exp_alerts: &repairing
+          - exp_labels: {severity: info, node: n1, pool: a, fault: F}
+            exp_annotations:
+              summary: "n1 in pool a is out of service for a repair (F)"
+              description: "`nodemend explain n1` shows how far it has come."
+              runbook_url: docs/runbook.md#a-node-is-being-repaired
+      - {alertname: NodemendNodeRepairing, eval_time: 3m, exp_alerts: *repairing}
+      - {alertname: NodemendNodeRepairing, eval_time: 4m, exp_alerts: []}
 
   - name: a blocked pool
     interval: 1m
@@ -48,6 +98,7 @@ tests:
           - exp_labels: {severity: warning, node: n1, pool: a, fault: F, action: reset}
             exp_annotations:
               summary: "n1 waits for `nodemend approve n1` to go on to reset"
+              description: "`nodemend explain n1` says why, and names any data that would be lost."
               runbook_url: docs/runbook.md#an-approval-is-needed
 
   - name: spent restarts

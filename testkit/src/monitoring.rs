@@ -34,6 +34,18 @@ impl Monitoring {
         rules: &Path,
         exporters: &[SocketAddr],
     ) -> Self {
+        Self::with_routes(dir, fleet, controller, rules, exporters, &alertmanager_config(controller)).await
+    }
+
+    /// The same, with this configuration for Alertmanager.
+    pub async fn with_routes(
+        dir: &Path,
+        fleet: &Fleet,
+        controller: &Controller,
+        rules: &Path,
+        exporters: &[SocketAddr],
+        routes: &str,
+    ) -> Self {
         let target = |node| {
             let labels = json!({"node": node, "__metrics_path__": format!("/{node}/metrics")});
             json!({"targets": [fleet.addr], "labels": labels})
@@ -41,8 +53,7 @@ impl Monitoring {
         let mut targets: Vec<_> = fleet.machines.names().into_iter().map(target).collect();
         targets.extend(exporters.iter().map(|exporter| json!({"targets": [exporter]})));
         let (prometheus, alertmanager) = (Port::reserve(), Port::reserve());
-        let config = alertmanager_config(controller);
-        fs::write(dir.join("alertmanager.yaml"), config).unwrap();
+        fs::write(dir.join("alertmanager.yaml"), routes).unwrap();
         let config = prometheus_config(rules, &targets, &alertmanager, controller);
         fs::write(dir.join("prometheus.yaml"), config.to_string()).unwrap();
 

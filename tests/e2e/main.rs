@@ -15,6 +15,7 @@ mod identity;
 mod intake;
 mod limits;
 mod marks;
+mod notices;
 mod operator;
 mod own_alerts;
 mod platforms;

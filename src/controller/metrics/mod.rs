@@ -1,6 +1,7 @@
 //! The controller's metrics. Whatever has a pool or node label is built at each scrape, so no series outlives its subject.
 
 mod family;
+mod gauges;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
@@ -12,13 +13,12 @@ use prometheus::{
 };
 
 use self::family::Family;
+use super::Context;
 use super::cache::Cache;
-use super::{Context, problems};
 use crate::api::NodeRepairSpec;
 use crate::model::time::Period;
 use crate::model::{Action, FaultName, Phase, PoolName, REBOOT_REQUIRED, REQUESTED, RepairStatus, Step, Transition};
 use crate::plan::Snapshot;
-use crate::plan::pause::Scope;
 use crate::policy::PoolPolicy;
 
 const RESTART: &str = "restart";
@@ -33,6 +33,10 @@ const BUCKETS: [f64; 11] = [1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 900
 
 /// Pool, fault, action and outcome.
 type Outcomes = BTreeMap<(PoolName, FaultName, &'static str, Phase), u64>;
+/// By pool and part of a repair: how many were timed, and how many seconds they took in all.
+type PoolTimes = BTreeMap<(PoolName, &'static str), (u64, u64)>;
+/// The part of a repair from its fault's onset to its success.
+const RECOVERY: &str = "recovery";
 
 pub struct Metrics {
     registry: Registry,
@@ -43,6 +47,7 @@ pub struct Metrics {
     steps: HistogramVec,
     recovery: HistogramVec,
     outcomes: Mutex<Outcomes>,
+    pool_times: Mutex<PoolTimes>,
 }
 
 fn add<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>) -> Result<C> {
@@ -78,6 +83,7 @@ impl Metrics {
                 &["fault", "action"],
             )?,
             outcomes: Mutex::default(),
+            pool_times: Mutex::default(),
             registry,
         };
         metrics.config_valid.set(1);
@@ -97,22 +103,34 @@ impl Metrics {
         outcomes
     }
 
+    fn pool_times(&self, snapshot: &Snapshot) -> MutexGuard<'_, PoolTimes> {
+        let mut times = self.pool_times.lock().unwrap_or_else(PoisonError::into_inner);
+        times.retain(|(pool, _), _| snapshot.pool(pool).is_some());
+        times
+    }
+
     pub fn count_if_ended(&self, snapshot: &Snapshot, spec: &NodeRepairSpec, status: &RepairStatus) {
         let Some(ended_at) = status.ended_at else { return };
         let action = action_label(spec);
         let key = (spec.pool.clone(), spec.fault.clone(), action, status.phase);
         *self.outcomes(snapshot).entry(key).or_default() += 1;
         let seconds = |from, to| Period::between(from, to).std().as_secs_f64();
+        let mut pool_times = self.pool_times(snapshot);
+        let mut observe = |histogram: Histogram, part, seconds: f64| {
+            histogram.observe(seconds);
+            let (count, sum) = pool_times.entry((spec.pool.clone(), part)).or_default();
+            *count += 1;
+            *sum += seconds.round() as u64;
+        };
         // A node that is left drained has not recovered, and one that was only asked for had nothing to recover from.
         let is_by_fault = ![&*REQUESTED, &*REBOOT_REQUIRED].contains(&&spec.fault);
         if status.phase == Phase::Succeeded && spec.step() != Step::Drain && is_by_fault {
-            self.recovery
-                .with_label_values(&[spec.fault.as_str(), action])
-                .observe(seconds(status.fault_since, ended_at));
+            let histogram = self.recovery.with_label_values(&[spec.fault.as_str(), action]);
+            observe(histogram, RECOVERY, seconds(status.fault_since, ended_at));
         }
         for (step, from, to) in STEPS {
             if let (Some(from), Some(to)) = (status.time_of(&from), status.time_of(&to)) {
-                self.steps.with_label_values(&[step]).observe(seconds(from, to));
+                observe(self.steps.with_label_values(&[step]), step, seconds(from, to));
             }
         }
     }
@@ -163,14 +181,8 @@ pub fn render(context: &Context) -> Result<String> {
     {
         let cache = context.cache();
         outcomes(metrics, &cache, &mut page);
-        problem_gauge(&cache, &mut page);
-        marked_gauge(&cache, &mut page);
-        if leading && cache.ready() {
-            pool_gauges(&cache, &mut page);
-            cluster_gauges(&cache, &mut page);
-            node_gauges(&cache, &mut page);
-            repair_gauge(&cache, &mut page);
-        }
+        pool_times(metrics, &cache, &mut page);
+        gauges::write(&cache, leading, &mut page);
     }
     TextEncoder.encode_utf8(&metrics.registry.gather(), &mut page).map(|()| page)
 }
@@ -202,102 +214,19 @@ fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
     total.write_counter(page, "nodemend_repairs_total", "Repairs that have ended.");
 }
 
-/// Every replica has this one, as a replica that has problems may be unable to lead.
-fn problem_gauge(cache: &Cache, page: &mut String) {
-    let (found, mut gauge) = (cache.problems(), Family::new(["kind"]));
-    problems::KINDS.into_iter().for_each(|kind| gauge.add([kind], 0));
-    found.iter().for_each(|problem| gauge.add([&problem.kind], 1));
-    gauge.write_gauge(page, "nodemend_problems", "What the controller cannot read or do.");
-}
-
-/// Every replica has this one too, so that a marked node shows while none leads.
-fn marked_gauge(cache: &Cache, page: &mut String) {
-    let mut marked = Family::new(["pool"]);
-    cache.snapshot.pools.values().for_each(|pool| marked.add([&pool.value.pool], 0));
-    for node in cache.snapshot.nodes.values().filter(|node| node.value.marks.any_is_ours()) {
-        marked.add([&node.value.pool], 1);
-    }
-    marked.write_gauge(
-        page,
-        "nodemend_nodes_marked",
-        "Nodes that carry nodemend's marks, whatever their repair's state.",
-    );
-}
-
-fn pool_gauges(cache: &Cache, page: &mut String) {
-    let (mut open, mut waiting) = (Family::new(["fault", "pool"]), Family::new(["pool", "reason"]));
-    let (mut in_progress, mut blocked) = (Family::new(["phase", "pool"]), Family::new(["pool"]));
-    let mut by_node = Family::new(["fault", "node", "reason"]);
-    for pool in cache.snapshot.pools.values().map(|pool| &pool.value) {
-        blocked.add([&pool.pool], (!pool.blocks.is_empty()).into());
-        cache.policy.pool(&pool.pool).faults.keys().for_each(|fault| open.add([fault, &pool.pool], 0));
-        for phase in [Phase::Draining, Phase::Rebooting, Phase::Verifying] {
-            in_progress.add([phase.into(), &pool.pool], 0);
-        }
-    }
-    for fault in &cache.faults {
-        open.add([&fault.fault, &fault.pool], 1);
-        if let Some(reason) = fault.wait.as_ref().map(|wait| wait.reason.into()) {
-            waiting.add([&fault.pool, reason], 1);
-            by_node.add([&fault.fault, &fault.node, reason], 1);
-        }
-    }
-    let repairs = cache.snapshot.healths.values().flat_map(|health| &health.value.spec.repair);
-    for repair in repairs.filter(|repair| repair.status.phase.is_active() && repair.awaited_approval().is_none()) {
-        in_progress.add([repair.status.phase.into(), &repair.pool], 1);
-    }
-    open.write_gauge(page, "nodemend_faults_open", "Open faults.");
-    waiting.write_gauge(page, "nodemend_faults_waiting", "Open faults that are not being acted on.");
-    by_node.write_gauge(page, "nodemend_node_waiting", "1 for each fault that waits.");
-    in_progress.write_gauge(
-        page,
-        "nodemend_repairs_in_progress",
-        "Repairs under way, other than restarts and those that wait for an approval.",
-    );
-    blocked.write_gauge(page, "nodemend_pool_blocked", "1 while a failed repair blocks the pool.");
-}
-
-fn node_gauges(cache: &Cache, page: &mut String) {
-    let (mut required, mut cordoned) = (Family::new(["pool"]), Family::new(["pool"]));
+/// A histogram for each pool would be too many series, so these give only the mean.
+fn pool_times(metrics: &Metrics, cache: &Cache, page: &mut String) {
+    let times = metrics.pool_times(&cache.snapshot);
+    let (mut counts, mut sums) = (Family::new(["part", "pool"]), Family::new(["part", "pool"]));
     for pool in cache.snapshot.pools.values().map(|pool| &pool.value.pool) {
-        required.add([pool], 0);
-        cordoned.add([pool], 0);
+        for part in STEPS.map(|(step, ..)| step).into_iter().chain([RECOVERY]) {
+            let (count, sum) = times.get(&(pool.clone(), part)).copied().unwrap_or_default();
+            counts.add([part, pool], count);
+            sums.add([part, pool], sum);
+        }
     }
-    for (name, node) in cache.snapshot.nodes.iter().map(|(name, node)| (name, &node.value)) {
-        let has_file = cache.snapshot.report(name).is_some_and(|report| report.reboot_required == Some(true));
-        required.add([&node.pool], has_file.into());
-        cordoned.add([&node.pool], node.marks.is_out_of_service().into());
-    }
-    required.write_gauge(page, "nodemend_nodes_reboot_required", "Nodes that have the file of reboot.whenRequired.");
-    cordoned.write_gauge(page, "nodemend_nodes_cordoned", "Nodes that are cordoned early or left drained.");
-}
-
-fn repair_gauge(cache: &Cache, page: &mut String) {
-    let mut gauge = Family::new(["action", "fault", "node", "phase", "pool"]);
-    for (node, health) in &cache.snapshot.healths {
-        let Some(repair) = &health.value.spec.repair else { continue };
-        let (step, phase) = match repair.awaited_approval() {
-            Some(step) => (step, "AwaitingApproval"),
-            None => (repair.action, repair.status.phase.into()),
-        };
-        gauge.add([step_label(step), &repair.fault, node, phase, &repair.pool], 1);
-    }
-    gauge.write_gauge(page, "nodemend_node_repair", "1 for each node that a repair holds.");
-}
-
-fn cluster_gauges(cache: &Cache, page: &mut String) {
-    let (snapshot, now) = (&cache.snapshot, crate::model::time::now());
-    let (mut breaker, mut pauses, mut agents) = (Family::new([]), Family::new(["scope"]), Family::new(["state"]));
-    breaker.add([], snapshot.cluster().is_some_and(|cluster| cluster.breaker.open).into());
-    Scope::KINDS.into_iter().for_each(|scope| pauses.add([scope], 0));
-    snapshot.pauses(now).for_each(|(scope, _)| pauses.add([scope.kind()], 1));
-    ["reporting", "missing"].into_iter().for_each(|state| agents.add([state], 0));
-    for (_, report) in snapshot.agents(&cache.policy, now) {
-        agents.add([if report.is_some() { "reporting" } else { "missing" }], 1);
-    }
-    breaker.write_gauge(page, "nodemend_breaker_open", "1 while too many nodes look faulty.");
-    pauses.write_gauge(page, "nodemend_pauses", "Pauses in force.");
-    agents.write_gauge(page, "nodemend_agents", "Nodes that should have an agent, by whether it has reported.");
+    counts.write_counter(page, "nodemend_repair_parts_total", "Parts of repairs that were timed.");
+    sums.write_counter(page, "nodemend_repair_part_seconds_total", "How long those parts took in all.");
 }
 
 #[cfg(test)]
