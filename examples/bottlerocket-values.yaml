@@ -1,4 +1,4 @@
-# Values for the nodemend chart on Bottlerocket. They have not run on a real node; docs/install.md has the limits.
+# Values for the nodemend chart on Bottlerocket. They have not run on a real node; docs/install.md#bottlerocket has the limits.
 #
 # Bottlerocket lets a container use D-Bus only under the SELinux type super_t.
 # containerd ignores the type of a privileged container, so this one lists its capabilities instead.

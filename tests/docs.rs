@@ -23,8 +23,8 @@ fn has_heading(page: &str, anchor: &str) -> bool {
 fn every_link_and_every_page_that_a_message_or_a_rule_names_exists() {
     let (link, named) =
         (Regex::new(r"\]\(([^):]+)\)").unwrap(), Regex::new(r"(docs/[a-z-]+\.md(?:#[a-z-]+)?)").unwrap());
-    let all =
-        ["docs", "src", "rules", "charts"].into_iter().flat_map(|dir| files(dir.as_ref())).chain(["README.md".into()]);
+    let top_pages = ["README.md", "CONTRIBUTING.md"].map(PathBuf::from);
+    let all = ["docs", "src", "rules", "charts"].into_iter().flat_map(|dir| files(dir.as_ref())).chain(top_pages);
     let mut checked = 0;
     for (path, text) in all.filter_map(|path| fs::read_to_string(&path).ok().map(|text| (path, text))) {
         let is_page = path.extension().is_some_and(|kind| kind == "md");

@@ -22,7 +22,7 @@ tls:
   # A Secret with tls.crt, tls.key and ca.crt, for the name nodemend.NAMESPACE.svc. The controller then serves only HTTPS.
   existingSecret: ""
 
-# Secrets of yours for the clouds and the BMCs; docs/clouds.md and docs/steps.md have their keys. A change needs no restart.
+# Secrets of yours for the clouds and the BMCs; docs/providers.md has their keys. A change needs no restart.
 credentials:
   huaweiSecret: ""
   # Prefer a role, by Pod Identity or through controller.serviceAccountAnnotations.

@@ -1,4 +1,4 @@
-//! `make bench`: the release binary on a real API server. docs/performance.md explains each figure.
+//! `make bench`: the release binary on a real API server. CONTRIBUTING.md explains each figure.
 
 mod agents;
 mod backtest;

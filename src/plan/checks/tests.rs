@@ -14,11 +14,11 @@ fn as_markdown(number: usize, row: &Row) -> String {
 }
 
 #[test]
-fn the_architecture_page_shows_the_table_as_it_is() {
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/architecture.md")).unwrap();
+fn the_how_it_works_page_shows_the_table_as_it_is() {
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/how-it-works.md")).unwrap();
     let rows: String = TABLE.iter().enumerate().map(|(index, row)| as_markdown(index + 1, row)).collect();
     assert!(
         page.contains(&format!("|\n{rows}\n")),
-        "the table in docs/architecture.md should have these rows:\n{rows}"
+        "the table in docs/how-it-works.md should have these rows:\n{rows}"
     );
 }

@@ -1,5 +1,5 @@
 # Turns metrics of node-problem-detector (NPD), the kubelet and kube-state-metrics into nodemend's faults.
-# All need a `node` label and a scrape interval of at most 30s. docs/alerts.md has the reasoning.
+# All need a `node` label and a scrape interval of at most 30s. docs/faults.md#rules has the reasoning.
 #
 # No alert has a `for`, because the controller does the timing. Each reads the last verdict recorded
 # in 75s: that outlasts one missed scrape, yet a healthy verdict takes effect at once.

@@ -9,7 +9,7 @@ use crate::model::fault::READONLY;
 use crate::model::time::Period;
 use crate::sim::Sim;
 
-/// The bounds of the default policy, as the architecture page states them.
+/// The bounds of the default policy, as docs/how-it-works.md states them.
 const ORDER_WITHIN: Period = Period::minutes(65);
 const RECOVERY_WITHIN: Period = Period::minutes(15);
 const REBUILD_WITHIN: Period = Period::minutes(30);
