@@ -61,8 +61,7 @@ async fn every_command_in_a_block_is_understood_and_those_that_need_no_cluster_p
             let parsing = Cli::try_parse_from(["nodemend".to_owned()].iter().chain(&words));
             assert!(parsing.is_ok(), "{page}: {}: {}", &found[0], parsing.err().unwrap());
             parsed += 1;
-            let names_own_file = words.iter().any(|word| word.ends_with(".yaml") && !word.contains('/'));
-            if !STANDALONE.contains(&words[0].as_str()) || names_own_file {
+            if !STANDALONE.contains(&words[0].as_str()) {
                 continue;
             }
             let mut program = nodemend();

@@ -1,5 +1,7 @@
 //! Text for people: safe to store and show, and laid out to be read.
 
+use super::time::Period;
+
 /// Whether a terminal would act on it, or it would reorder what is shown.
 pub fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -32,6 +34,12 @@ pub fn age(at: jiff::Timestamp, now: jiff::Timestamp) -> String {
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
         seconds => format!("{}d", seconds / 86_400),
     }
+}
+
+/// A long period, in days if it is a whole number of them.
+pub fn in_days(period: Period) -> String {
+    let (seconds, day) = (period.std().as_secs(), Period::DAY.std().as_secs());
+    if seconds >= day && seconds.is_multiple_of(day) { format!("{}d", seconds / day) } else { period.to_string() }
 }
 
 /// As in "1 node" and "2 nodes".

@@ -64,18 +64,14 @@ policy:
   pools:
     db: {reboot: {enabled: off}}
     gpu: {reboot: {<<: *reboots, methods: [aws]}}
-    web:
-      reboot:
-        enabled:
 ";
     let rendered: Vec<Value> =
         serde_saphyr::from_multiple(&process::stdout_of(chart::template(), values).await).unwrap();
     let installed = text(&chart::find(&rendered, "ConfigMap")["data"]["policy.yaml"]);
-    let (of_values, of_policy) = (check("--values", values).await, check("", installed).await);
-    let summary = |said: &str| Vec::from_iter(said.lines().filter(|it| !it.starts_with("warning")).map(String::from));
-    assert_eq!(summary(&of_values), summary(&of_policy));
-    assert!(of_values.contains("warning: line 10: policy.pools.web.reboot.enabled: it has no value"), "{of_values}");
-    assert!(
-        of_values.contains("pool db: restarts on, reboots off") && of_values.contains("web: restarts on, reboots on")
-    );
+    let said = check("--values", values).await;
+    assert_eq!(said, check("", installed).await);
+    assert!(said.contains("pool db: restarts on, reboots off") && said.contains("reboots on (aws)"), "{said}");
+
+    let said = check("--values", &format!("{values}    web:\n      reboot:\n        enabled:\n")).await;
+    assert!(said.contains("warning: line 10: policy.pools.web.reboot.enabled: it has no value"), "{said}");
 }

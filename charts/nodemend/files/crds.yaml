@@ -616,6 +616,9 @@ spec:
                           - sentAt
                           type: object
                         type: array
+                      cause:
+                        description: "Why a repair that marked its node has failed: `NotCured`, `NotBack`, `MethodFailed`, `StepUnfinished`, `DrainFailed`, `HookFailed`, `Unconfirmed`, `CalledOff` or `Unknown`."
+                        type: string
                       endedAt:
                         description: When it ended.
                         format: date-time
@@ -689,6 +692,38 @@ spec:
                       inferred:
                         description: The recovery was inferred from the absence of alerts, not seen by a probe.
                         type: boolean
+                      logs:
+                        description: What the node's agent read in its logs around each step.
+                        items:
+                          description: Lines of a node's logs.
+                          properties:
+                            at:
+                              description: When they were read, by the node's clock.
+                              format: date-time
+                              pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                              type: string
+                            lines:
+                              description: The lines, oldest first for each source.
+                              items:
+                                type: string
+                              type: array
+                            previousBoot:
+                              description: >-
+                                They are the end of the boot that the step ended. Without this, they were read
+                                before the step.
+                              type: boolean
+                            repair:
+                              description: The repair that they were read for.
+                              type: string
+                            step:
+                              description: The step that they were read for.
+                              type: string
+                          required:
+                          - at
+                          - repair
+                          - step
+                          type: object
+                        type: array
                       message:
                         description: What is happening, or how it ended.
                         type: string
@@ -887,6 +922,9 @@ spec:
                   cannotReboot:
                     description: Why it would not reboot the node. Absent if it would.
                     type: string
+                  readsLogs:
+                    description: It reads the node's logs for each step of a repair.
+                    type: boolean
                 type: object
               bootId:
                 description: The boot in which this was written.
@@ -904,6 +942,40 @@ spec:
                 description: What the agent saw just before that reboot.
                 items:
                   type: string
+                type: array
+              logs:
+                description: >-
+                  Lines of the node's logs that the controller has yet to copy to a repair's
+                  record.
+                items:
+                  description: Lines of a node's logs.
+                  properties:
+                    at:
+                      description: When they were read, by the node's clock.
+                      format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    lines:
+                      description: The lines, oldest first for each source.
+                      items:
+                        type: string
+                      type: array
+                    previousBoot:
+                      description: >-
+                        They are the end of the boot that the step ended. Without this, they were read
+                        before the step.
+                      type: boolean
+                    repair:
+                      description: The repair that they were read for.
+                      type: string
+                    step:
+                      description: The step that they were read for.
+                      type: string
+                  required:
+                  - at
+                  - repair
+                  - step
+                  type: object
                 type: array
               nodeUid:
                 description: The UID of the Node that the agent runs on.
@@ -1215,6 +1287,9 @@ spec:
                   - sentAt
                   type: object
                 type: array
+              cause:
+                description: "Why a repair that marked its node has failed: `NotCured`, `NotBack`, `MethodFailed`, `StepUnfinished`, `DrainFailed`, `HookFailed`, `Unconfirmed`, `CalledOff` or `Unknown`."
+                type: string
               endedAt:
                 description: When it ended.
                 format: date-time
@@ -1288,6 +1363,38 @@ spec:
               inferred:
                 description: The recovery was inferred from the absence of alerts, not seen by a probe.
                 type: boolean
+              logs:
+                description: What the node's agent read in its logs around each step.
+                items:
+                  description: Lines of a node's logs.
+                  properties:
+                    at:
+                      description: When they were read, by the node's clock.
+                      format: date-time
+                      pattern: ^[0-8][0-9-]{9}T[0-9:]{8}(\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    lines:
+                      description: The lines, oldest first for each source.
+                      items:
+                        type: string
+                      type: array
+                    previousBoot:
+                      description: >-
+                        They are the end of the boot that the step ended. Without this, they were read
+                        before the step.
+                      type: boolean
+                    repair:
+                      description: The repair that they were read for.
+                      type: string
+                    step:
+                      description: The step that they were read for.
+                      type: string
+                  required:
+                  - at
+                  - repair
+                  - step
+                  type: object
+                type: array
               message:
                 description: What is happening, or how it ended.
                 type: string
@@ -1364,6 +1471,10 @@ spec:
         - spec
         title: NodeRepair
         type: object
+    selectableFields:
+    - jsonPath: .spec.node
+    - jsonPath: .spec.pool
+    - jsonPath: .spec.fault
     served: true
     storage: true
 ---

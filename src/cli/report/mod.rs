@@ -12,7 +12,7 @@ use serde::Serialize;
 pub use self::entry::Entry;
 use crate::api::NodeHealth;
 use crate::k8s::Reading;
-use crate::model::text::count;
+use crate::model::text::{count, in_days};
 use crate::model::time::{self, Period};
 use crate::model::{FaultName, NodeName, Phase, PoolName};
 use crate::plan::Snapshot;
@@ -107,6 +107,7 @@ pub async fn run(client: &Client, Options { since, pool, output }: Options) -> a
             .warnings
             .push("The controller's policy cannot be read, so it is not known how long records are kept".into());
     } else if keep < since {
+        let (keep, since) = (in_days(keep), in_days(since));
         report.warnings.push(format!("Records are kept for only {keep} (history.keep), not for the {since} asked for"));
     }
     if unreadable > 0 {

@@ -285,6 +285,10 @@ impl Pool {
     }
 
     fn state(&self) -> String {
+        self.states().reduce(|all, one| format!("{all}; {one}")).unwrap_or("free".into())
+    }
+
+    fn states(&self) -> impl Iterator<Item = String> {
         let blocked = (!self.blocked_by.is_empty()).then(|| format!("blocked by {}", some_of(&self.blocked_by)));
         let states = [
             blocked,
@@ -296,7 +300,7 @@ impl Pool {
             (self.reboots_required > 0).then(|| format!("{} to reboot", count(self.reboots_required, "node"))),
             self.paused.then(|| "paused".into()),
         ];
-        states.into_iter().flatten().reduce(|all, one| format!("{all}; {one}")).unwrap_or("free".into())
+        states.into_iter().flatten()
     }
 }
 

@@ -3,11 +3,41 @@ groups:
   - name: nodemend
     interval: 30s
     rules:
+      # It has neither the step nor the phase as a label, so that it fires once for each repair. Its resolve tells of the end.
+      - alert: NodemendNodeRepairing
+        expr: max by (node, pool, fault) (nodemend_node_repair{phase=~"Draining|Rebooting|Verifying|AwaitingApproval"}) == 1
+        labels: {severity: info}
+        annotations:
+          summary: '{{ $labels.node }} in pool {{ $labels.pool }} is out of service for a repair ({{ $labels.fault }})'
+          description: '`nodemend explain {{ $labels.node }}` shows how far it has come.'
+          runbook_url: docs/runbook.md#a-node-is-being-repaired
+
+      # It fires for as long as the node stays marked. A failure that leaves no node behind, as a replacement can, shows
+      # only in the counter.
       - alert: NodemendRepairFailed
-        expr: sum by (pool, fault) (increase(nodemend_repairs_total{action=~"reboot|power_cycle|reset|replace", outcome="failed"}[30m])) > 0
+        expr: |
+          max by (node, pool, fault, action, cause) (nodemend_node_failed) == 1
+          or (
+            sum by (pool, fault) (increase(nodemend_repairs_total{action=~"reboot|power_cycle|reset|replace", outcome="failed"}[30m])) > 0
+            unless on (pool, fault) count_over_time(nodemend_node_failed[30m])
+          )
         labels: {severity: warning}
         annotations:
-          summary: A repair did not cure {{ $labels.fault }} in pool {{ $labels.pool }}
+          summary: The repair of {{ or $labels.node "a node" }} in pool {{ $labels.pool }} has failed ({{ $labels.fault }})
+          description: >-
+            {{ $step := reReplaceAll "_" " " (or $labels.action "") -}}
+            {{ if eq $labels.cause "NotCured" }}The {{ $step }} did not cure it.
+            {{- else if eq $labels.cause "NotBack" }}The {{ $step }} was accepted, but no machine has come back.
+            {{- else if eq $labels.cause "MethodFailed" }}The {{ $step }} was refused or has failed, so check the method and its credentials.
+            {{- else if eq $labels.cause "StepUnfinished" }}The {{ $step }} has not finished. It may still be running, or the machine may be off.
+            {{- else if eq $labels.cause "DrainFailed" }}Its pods did not leave in time.
+            {{- else if eq $labels.cause "HookFailed" }}A hook did not pass.
+            {{- else if eq $labels.cause "Unconfirmed" }}The node looks well, but the monitoring cannot confirm that.
+            {{- else if eq $labels.cause "CalledOff" }}It is not cured, and its next step was called off.
+            {{- else }}Its record says why.
+            {{- end }}
+            {{ if $labels.node }}The node stays out of service. Next, run `nodemend explain {{ $labels.node }} --evidence`.
+            {{- else }}Next, run `kubectl get noderepairs`.{{ end }}
           runbook_url: docs/runbook.md#a-repair-failed
 
       - alert: NodemendPoolBlocked
@@ -23,6 +53,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.node }} waits for `nodemend approve {{ $labels.node }}` to go on to {{ $labels.action }}'
+          description: '`nodemend explain {{ $labels.node }}` says why, and names any data that would be lost.'
           runbook_url: docs/runbook.md#an-approval-is-needed
 
       - alert: NodemendRestartsSpent

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use crate::cli::status::Fleet;
 use crate::cli::status::fleet::Day;
+use crate::model::text::in_days;
 
 pub fn chart(fleet: &Fleet) -> Markup {
     let total = |part: fn(&Day) -> usize| fleet.days.iter().map(part).sum::<usize>();
@@ -29,7 +30,7 @@ pub fn chart(fleet: &Fleet) -> Markup {
             p.axis.faint {
                 span { (fleet.days[0].date) } span { "at most " (tallest) " a day" } span { "today" }
             }
-            @if let Some(keep) = fleet.short_history { p.faint { "Records are kept for only " (keep) "." } }
+            @if let Some(keep) = fleet.short_history { p.faint { "Records are kept for only " (in_days(keep)) "." } }
         }
     }
 }

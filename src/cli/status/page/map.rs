@@ -74,7 +74,7 @@ fn pool(pool: &Pool, cells: &[Cell], linked: &[NodeState]) -> Markup {
                     }
                 }
             }
-            p.state.bad[!pool.blocked_by.is_empty()] { (pool.state()) }
+            p.state.bad[!pool.blocked_by.is_empty()].free[pool.states().next().is_none()] { (pool.state()) }
         }
     }
 }
