@@ -58,6 +58,8 @@ impl SharedPage {
             return Err((StatusCode::SERVICE_UNAVAILABLE, "too many readers have stalled; try again later\n".into()));
         }
         let began = Instant::now();
+        // This stays if the reader hangs up meanwhile.
+        versions.reuse_until = Some(began + LONGEST_REST);
         let made = make.await;
         versions.reuse_until = Some(Instant::now() + (began.elapsed() * REUSE_FACTOR).min(LONGEST_REST));
         versions.texts.push(made?.into());
@@ -97,6 +99,13 @@ mod tests {
         assert_eq!(stalled[127][0], b'5');
         stalled.clear();
         assert_eq!(get().await[0], b'6');
+    }
+
+    #[tokio::test]
+    async fn a_reader_that_hangs_up_is_followed_by_a_rest_too() {
+        let page = SharedPage::default();
+        assert!(futures::FutureExt::now_or_never(page.get_own(std::future::pending())).is_none());
+        assert!(page.0.lock().await.reuse_until.is_some());
     }
 
     #[tokio::test]

@@ -57,22 +57,25 @@ pub async fn page(
         pairs.find(|(key, _)| key == name).map(|(_, value)| clip(&value, LONGEST_FILTER)).unwrap_or_default()
     };
     let (node, filter, pages) = (parameter("node"), parameter("q"), &context.status_pages);
-    let status = current(&context).await?;
-    let overview = || {
-        let fleet = {
-            let cache = context.cache();
-            Fleet::new(&cache.policy, &cache.snapshot, status.at)
-        };
-        Ok(status::page::overview(&status, &fleet, &filter))
-    };
+    ready(State(context.clone())).await?;
+    // A reader that waits for its turn must hold no status meanwhile, as each would keep another one alive.
     let page = if !node.is_empty() {
         pages.chosen.get_own(node_page(&context, &node)).await?
     } else if !filter.is_empty() {
-        pages.chosen.get_own(async { overview() }).await?
+        pages.chosen.get_own(async { Ok(overview(&context, &*current(&context).await?, &filter)) }).await?
     } else {
-        pages.html.get(overview).await?
+        let status = current(&context).await?;
+        pages.html.get(|| Ok(overview(&context, &status, ""))).await?
     };
     Ok(([(header::CONTENT_SECURITY_POLICY, NOTHING_BUT_STYLE)], Html(page)))
+}
+
+fn overview(context: &Context, status: &Status, filter: &str) -> String {
+    let fleet = {
+        let cache = context.cache();
+        Fleet::new(&cache.policy, &cache.snapshot, status.at)
+    };
+    status::page::overview(status, &fleet, filter)
 }
 
 async fn node_page(context: &Context, node: &str) -> Result<String, Refusal> {

@@ -7,7 +7,7 @@ use axum::{Json, Router, routing::post};
 use serde_json::{Value, json};
 use testkit::{
     Lab, READ_ONLY,
-    api::{items, name, text},
+    api::{NODES, items, name, text},
     monitoring::Monitoring,
     net::{self, Task},
     process::repo_file,
@@ -98,6 +98,9 @@ async fn slack_hears_of_a_repair_its_end_an_approval_and_a_failure_with_its_caus
         assert_eq!(found.trim(), format!("noderepair.nodemend.io/{}", name(&record)), "{selector}");
     }
     the_report_counts_them(&lab).await;
+
+    lab.delete(NODES, "refused").await;
+    slack.wait_for(&format!("Over: The repair of refused in pool a has failed ({READ_ONLY})")).await;
 }
 
 async fn the_report_counts_them(lab: &Lab) {

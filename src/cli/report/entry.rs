@@ -36,6 +36,8 @@ impl Entry {
         let is_for_a_fault = ![&*REQUESTED, &*REBOOT_REQUIRED].contains(&&spec.fault);
         let has_cured = status.phase == Phase::Succeeded && is_for_a_fault && spec.step() != Step::Drain;
         let is_a_retry = status.has_happened(&Transition::RetryAllowed);
+        // A retry takes over the marks of the repair before it. A failure that was rebuilt from marks has them too.
+        let had_marks = is_a_retry || status.phase == Phase::Failed && spec.action != Action::Restart;
         Self {
             name,
             node: spec.node.clone(),
@@ -50,8 +52,7 @@ impl Entry {
             is_a_restart: spec.action == Action::Restart,
             is_a_retry,
             cured_at: status.ended_at.filter(|_| has_cured),
-            // A retry takes over the marks of the repair before it.
-            marked_at: if is_a_retry { Some(status.started_at) } else { status.time_of(&Transition::Marked) },
+            marked_at: status.time_of(&Transition::Marked).or(had_marks.then_some(status.started_at)),
             held_until: status.steps.last().map_or(status.started_at, |step| step.at),
         }
     }
@@ -81,7 +82,9 @@ pub fn add_what_followed(entries: &mut [Entry], snapshot: &Snapshot, now: Timest
             let (entry, later) = of_a_node[index..].split_first_mut().expect("the index is in range");
             if holding.is_some_and(|repair| repair.id == entry.name) {
                 entry.held_until = now;
-            } else if let Some(retry) = later.iter().find(|next| next.marked_at.is_some()).filter(|it| it.is_a_retry) {
+            } else if let Some(retry) = later.iter().find(|next| next.marked_at.is_some()).filter(|it| it.is_a_retry)
+                && entry.phase == Phase::Failed
+            {
                 entry.held_until = retry.started_at;
             }
             // A fault that is back may have no record yet, as a cooldown holds its repair.
@@ -92,5 +95,27 @@ pub fn add_what_followed(entries: &mut [Entry], snapshot: &Snapshot, now: Timest
                 onsets.any(|onset| entry.started_at < onset && onset <= cured_at + RELAPSE_WITHIN)
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::RepairStep;
+
+    #[test]
+    fn a_repair_that_succeeded_is_not_charged_until_a_retry_of_another() {
+        let minute = |minutes| Timestamp::UNIX_EPOCH + Period::minutes(minutes);
+        let entry = |from, first, to| {
+            let step = |at, name| RepairStep { at: minute(at), name, message: String::new() };
+            let steps = vec![step(from, first), step(to, Transition::RepairSucceeded)];
+            let status =
+                RepairStatus { phase: Phase::Succeeded, started_at: minute(from), steps, ..Default::default() };
+            Entry::new(RepairId::default(), &NodeRepairSpec::default(), &status)
+        };
+        // The record of the repair that failed between these two has been deleted.
+        let mut entries = [entry(0, Transition::Marked, 5), entry(9000, Transition::RetryAllowed, 9007)];
+        add_what_followed(&mut entries, &Snapshot::default(), minute(10_000));
+        assert_eq!(entries.map(|entry| entry.time_out_of_service()), [5, 7].map(Period::minutes));
     }
 }

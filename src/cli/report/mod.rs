@@ -151,8 +151,7 @@ impl Report {
 impl Totals {
     fn of(entries: &[&Entry]) -> Self {
         let in_phase = |phase| entries.iter().filter(|entry| entry.phase == phase).count();
-        let mut recoveries = Vec::from_iter(entries.iter().filter_map(|entry| entry.time_to_cure()));
-        recoveries.sort_unstable();
+        let recoveries = Vec::from_iter(entries.iter().filter_map(|entry| entry.time_to_cure()));
         let seconds_out: u64 = entries.iter().map(|entry| entry.time_out_of_service().std().as_secs()).sum();
         Self {
             repairs: entries.len(),
@@ -160,10 +159,17 @@ impl Totals {
             relapsed: entries.iter().filter(|entry| entry.has_relapsed).count(),
             failed: in_phase(Phase::Failed),
             cancelled: in_phase(Phase::Cancelled),
-            median_recovery_seconds: recoveries.get(recoveries.len() / 2).map(|median| median.std().as_secs()),
+            median_recovery_seconds: median_seconds(recoveries),
             node_hours: (seconds_out as f64 / 36.0).round() / 100.0,
         }
     }
+}
+
+fn median_seconds(mut periods: Vec<Period>) -> Option<u64> {
+    periods.sort_unstable();
+    let upper = periods.get(periods.len() / 2)?;
+    let lower = periods[(periods.len() - 1) / 2];
+    Some((lower.std() + upper.std()).as_secs() / 2)
 }
 
 fn failing_nodes(entries: &[Entry]) -> Vec<FailingNode> {
@@ -177,4 +183,16 @@ fn failing_nodes(entries: &[Entry]) -> Vec<FailingNode> {
     let mut nodes = Vec::from_iter(nodes.into_values().filter(|node| node.times >= KEEPS_FAILING_FROM));
     nodes.sort_by_key(|node| std::cmp::Reverse(node.times));
     nodes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_of_an_even_count_lies_between_the_middle_two() {
+        for (seconds, median) in [(&[][..], None), (&[7], Some(7)), (&[59, 1], Some(30)), (&[9, 1, 2], Some(2))] {
+            assert_eq!(median_seconds(seconds.iter().copied().map(Period::seconds).collect()), median);
+        }
+    }
 }

@@ -99,7 +99,10 @@ fn repair_gauges(cache: &Cache, page: &mut String) {
             None => (repair.action, repair.status.phase.into()),
         };
         gauge.add([step_label(step), &repair.fault, node, phase, &repair.pool], 1);
-        if repair.failure().is_some() {
+        // Deleting a failed node deals with it. A repair that fails once its Node has gone is still news.
+        let deleted_at = health.value.spec.node_deleted_at;
+        let was_deleted_since = deleted_at.is_some() && deleted_at > repair.status.ended_at;
+        if repair.failure().is_some() && !was_deleted_since {
             let cause =
                 if repair.status.cause.is_empty() { FailureKind::Unknown.into() } else { &*repair.status.cause };
             failed.add([step_label(step), cause, &repair.fault, node, &repair.pool], 1);

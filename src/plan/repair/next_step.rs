@@ -72,7 +72,9 @@ pub(super) fn await_checks(node: &NodeView, draft: &mut Draft, repair: &mut Repa
             draft.set_all_waits(None);
             return match verify::finish_if_proven(node, draft, repair, since) {
                 Some(ending) => ending,
-                None if is_late => give_up(&next, "the node looks well, but that cannot be confirmed"),
+                None if is_late => {
+                    fail(&next, FailureKind::Unconfirmed, "the node looks well, but that cannot be confirmed")
+                }
                 None => Next::Enter(Stage::BeforeStep(next)),
             };
         }
@@ -149,5 +151,9 @@ fn give_up(next: &NextStep, why: &str) -> Next {
     if next.is_first() {
         return Next::GiveUp(why.into());
     }
-    Next::Fail(FailureKind::CalledOff.because(format!("{}; no {} followed: {why}", next.follows, next.action.noun())))
+    fail(next, FailureKind::CalledOff, why)
+}
+
+fn fail(next: &NextStep, kind: FailureKind, why: &str) -> Next {
+    Next::Fail(kind.because(format!("{}; no {} followed: {why}", next.follows, next.action.noun())))
 }

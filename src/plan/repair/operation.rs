@@ -55,12 +55,16 @@ pub fn is_over(attempt: &Attempt) -> bool {
 /// Why the step has failed, if its provider says that it has.
 pub fn failure(repair: &Repair) -> Option<FailureReason> {
     let failed = acting(repair).filter(|last| last.outcome == Outcome::Failed && last.call != Call::PowerOn);
-    let said = failed.map(|last| format!("{}: {}", last.label(), last.summary()))?;
-    Some(if repair.may_be_switched_off() {
-        FailureKind::StepUnfinished.because(format!("{said}; the machine may be off"))
+    failed.map(|last| failure_of_a_method(repair, format!("{}: {}", last.label(), last.summary())))
+}
+
+/// A machine that may be off matters more than the method that failed last.
+fn failure_of_a_method(repair: &Repair, message: String) -> FailureReason {
+    if repair.may_be_switched_off() {
+        FailureKind::StepUnfinished.because(format!("{message}; the machine may be off"))
     } else {
-        FailureKind::MethodFailed.because(said)
-    })
+        FailureKind::MethodFailed.because(message)
+    }
 }
 
 /// When the provider showed the machine to be off, while it has not been asked to switch it on.
@@ -112,7 +116,7 @@ pub fn describe_timeout(context: &PlanContext, repair: &Repair) -> FailureReason
 pub(super) fn describe_refusals(repair: &Repair) -> FailureReason {
     let each = repair.attempts().map(|attempt| format!("{}: {}", attempt.method, attempt.summary()));
     let causes = each.collect::<Vec<_>>().join("; ");
-    FailureKind::MethodFailed.because(format!("no method accepted the {} ({causes})", repair.action.noun()))
+    failure_of_a_method(repair, format!("no method accepted the {} ({causes})", repair.action.noun()))
 }
 
 /// For a replacement whose old Node is gone. Says how it has succeeded, if it has.
