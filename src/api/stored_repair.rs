@@ -50,6 +50,9 @@ struct StoredRepair {
     /// The failed repair whose marks it takes over, if an operator asked for it with `nodemend retry`.
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_of: Option<RepairId>,
+    /// A request of that failed repair may have begun a shutdown, so the node cannot recover without a new boot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    follows_a_request: bool,
     /// The boot that it is to end.
     #[serde(default, skip_serializing_if = "is_default")]
     boot_id: BootId,
@@ -205,6 +208,7 @@ impl StoredRepair {
             approved: repair.approved,
             hooks_first: repair.has_hooks_first,
             retry_of: repair.retry_of.clone(),
+            follows_a_request: repair.follows_a_request,
             boot_id: repair.old_boot.clone(),
             mark_version: repair.marks.node_version,
             marked_at: repair.marks.seen_at,
@@ -317,6 +321,7 @@ impl<'de> Deserialize<'de> for Repair {
             approved: stored.approved,
             has_hooks_first: stored.hooks_first,
             retry_of: stored.retry_of,
+            follows_a_request: stored.follows_a_request,
             old_boot: stored.boot_id,
             marks: MarkProgress {
                 node_version: stored.mark_version,

@@ -25,6 +25,8 @@ pub struct Repair {
     pub approved: Option<Step>,
     /// The failed repair whose marks it takes over, if an operator asked for it with `nodemend retry`.
     pub retry_of: Option<RepairId>,
+    /// A request of that failed repair may have begun a shutdown, and the machine has not booted since.
+    pub follows_a_request: bool,
     /// The boot that its present step is to end.
     pub old_boot: BootId,
     pub stage: Stage,
@@ -281,6 +283,11 @@ impl Repair {
     /// Whether any request may have had an effect on the machine.
     pub fn may_have_acted(&self) -> bool {
         self.status.attempts.iter().any(Attempt::may_have_acted)
+    }
+
+    /// Whether only a new boot can show that the node is well. A shutdown that hangs may have stopped what reports faults.
+    pub fn needs_a_new_boot(&self) -> bool {
+        self.may_have_acted() || self.follows_a_request
     }
 
     /// When the present step was ordered, while the repair waits for it or verifies it.

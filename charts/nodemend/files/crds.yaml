@@ -396,6 +396,11 @@ spec:
                       This failed repair shows on its record, its pool and its Node, so nothing is
                       lost if this object is deleted.
                     type: boolean
+                  followsARequest:
+                    description: >-
+                      A request of that failed repair may have begun a shutdown, so the node cannot
+                      recover without a new boot.
+                    type: boolean
                   heldSince:
                     description: Since when the reboot has lacked a witness, or been held for another reason.
                     format: date-time

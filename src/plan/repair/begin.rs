@@ -35,6 +35,7 @@ pub fn start(node: &NodeView, draft: &mut Draft, id: RepairId, origin: Origin) {
         request: requester.map(Requester::served),
         action,
         retry_of: node.stored_repair().map(|failed| failed.id.clone()),
+        follows_a_request: node.stored_repair().is_some_and(|it| it.needs_a_new_boot() && !node.has_rebooted(it)),
         old_boot: node.facts.boot_id.clone(),
         marks: MarkProgress { added: node.stored_repair().and_then(|it| it.marks.added.clone()), ..Default::default() },
         not_ready: resolved::at_start(node, &draft.spec, fault),

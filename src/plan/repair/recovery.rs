@@ -23,7 +23,7 @@ pub(super) fn clear_since(
     before: Option<Timestamp>,
 ) -> Option<Timestamp> {
     // If every reboot request was refused or never sent, a person can fix a failed node in place.
-    let needs_new_boot = repair.may_have_acted() || repair.status.phase.is_active();
+    let needs_new_boot = repair.needs_a_new_boot() || repair.status.phase.is_active();
     // A later step that every method has refused leaves the machine in the boot that an earlier step gave it.
     let has_booted =
         repair.status.has_happened(&Transition::Rebooted) || spec.booted_at > Some(repair.status.started_at);

@@ -92,3 +92,22 @@ fn a_retry_gives_the_last_request_its_time_even_if_the_node_health_was_deleted()
         assert_eq!(bench.until(2100).reboots.len(), requests + 1, "deleted: {is_deleted}");
     }
 }
+
+#[test]
+fn a_retry_that_is_called_off_does_not_free_a_node_whose_shutdown_hangs() {
+    // The shutdown stops the exporter, so the alert resolves, and then it hangs with the node still Ready.
+    let mut bench = readonly("");
+    bench.until(200).resolve("a1", fault::READONLY);
+    assert_eq!(bench.until(1100).repair("a1").phase, Phase::Failed);
+    bench.pod("a1", "db");
+    bench.protected.insert("db".into());
+    let write = commands::retry(&bench.store.snapshot, "a1").unwrap();
+    bench.take(Effect::Write(Box::new(write)));
+    bench.until(1200).set_pause(Some(Pause::default()));
+    bench.until(1300).set_pause(None);
+    assert!(bench.repair("a1").message.contains("the retry was called off"));
+    assert_eq!(bench.until(5000).marked(), ["a1"]);
+
+    bench.boot("a1");
+    assert_eq!(bench.until(6000).marked(), [] as [&str; 0]);
+}
