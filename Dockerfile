@@ -12,7 +12,6 @@ COPY src src
 COPY rules/node-faults.yaml rules/
 # The caches keep the compiled dependencies from one build to the next.
 # Cargo goes by file times, so without `touch` it could take another checkout's binary for this one's.
-# The agent locks the whole binary in memory, and a stripped one that aborts on a panic has no use for unwind tables.
 # With an explicit target, RUSTFLAGS leaves build scripts and procedural macros alone.
 # Each agent locks its whole binary in memory, and packing the relocations makes that 0.6 MiB smaller.
 # An older glibc cannot start such a binary, so it is run once here.
@@ -20,8 +19,7 @@ RUN --mount=type=cache,id=nodemend-crates,target=/usr/local/cargo/registry \
     --mount=type=cache,id=nodemend-target,target=/src/target,sharing=locked \
     target="$(uname -m)-unknown-linux-gnu" \
  && touch src/lib.rs src/main.rs \
- && RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" \
-    cargo rustc --release --locked --package nodemend --bin nodemend --target "$target" \
+ && RUSTFLAGS="-C target-feature=+crt-static" cargo rustc --release --locked --package nodemend --bin nodemend --target "$target" \
     -- -C link-arg=-Wl,-z,pack-relative-relocs \
  && cp "target/$target/release/nodemend" /nodemend \
  && /nodemend --version

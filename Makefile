@@ -5,7 +5,7 @@ TARGET := $(shell uname -m)-unknown-linux-gnu
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 REGISTRY ?= localhost
 # As in the image, but without its packed relocations, which need a recent glibc.
-BUILD_STATIC := RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" cargo build --release --locked --target $(TARGET)
+BUILD_STATIC := RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --target $(TARGET)
 
 .PHONY: tools image demo drill test upgrade-test soak bench fuzz lint generate
 
