@@ -31,12 +31,13 @@ endif
 	cargo run --locked --example drill -- $(if $(filter 1,$(KEEP)),--keep) $(DRILL)
 
 # Most tests wait more than they compute, so more of them run at once than a small machine has cores.
-TEST_THREADS ?= 4
+TEST_THREADS ?= 5
 test: tools
 	@scripts/tools.sh moto_server sushy-emulator chromedriver
 	tests/rules.sh
 	tests/tools.sh
-	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked --workspace
+	@# Each test starts an API server, which spends a fifth of its time collecting garbage unless GOGC is raised.
+	GOGC=600 RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked --workspace
 
 # The oldest release that an upgrade may start from, and a rollback return to. It is built once.
 OLD_COMMIT := 9deece1

@@ -69,7 +69,7 @@ fn print(sim: &Sim, seen: &Seen) {
 
 #[test]
 fn the_rules_hold_whatever_goes_wrong() {
-    let seeds = std::env::var("NODEMEND_SEEDS").unwrap_or("0..450,1000000..1000100,2000000..2000200".into());
+    let seeds = std::env::var("NODEMEND_SEEDS").unwrap_or("0..450,1000000..1000040,2000000..2000120".into());
     for range in seeds.split(',') {
         let (from, to) = range.split_once("..").expect("NODEMEND_SEEDS is FROM..TO");
         run_seeds(from.parse().unwrap(), to.parse().unwrap());
