@@ -32,12 +32,14 @@ endif
 
 # Most tests wait more than they compute, so more of them run at once than a small machine has cores.
 TEST_THREADS ?= 5
+# The tests that break each write or request of a repair in turn break only one in this many.
+ONE_IN ?= 1
 test: tools
 	@scripts/tools.sh moto_server sushy-emulator chromedriver
 	tests/rules.sh
 	tests/tools.sh
 	@# Each test starts an API server, which spends a fifth of its time collecting garbage unless GOGC is raised.
-	GOGC=600 RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked --workspace
+	GOGC=600 NODEMEND_ONE_IN=$(ONE_IN) RUST_TEST_THREADS=$(TEST_THREADS) cargo test --locked --workspace
 
 # The oldest release that an upgrade may start from, and a rollback return to. It is built once.
 OLD_COMMIT := 9deece1

@@ -27,7 +27,7 @@ pub mod rebooter;
 mod steps;
 pub mod wait;
 
-use std::{ops::Deref, path::Path, process::Command};
+use std::{num::NonZero, ops::Deref, path::Path, process::Command};
 
 use serde_json::Value;
 
@@ -37,6 +37,11 @@ use self::{
 };
 
 pub const READ_ONLY: &str = "ReadonlyFilesystemProblem";
+
+/// A test that breaks each write or request of a repair in turn breaks only one in this many. `make test ONE_IN=4` sets it.
+pub fn one_in() -> usize {
+    std::env::var("NODEMEND_ONE_IN").map_or(1, |text| text.parse::<NonZero<_>>().expect("ONE_IN is 1 or more").get())
+}
 
 /// A cluster with nodemend's CRDs and a controller. Derefs to the cluster's [`Api`].
 pub struct Lab {

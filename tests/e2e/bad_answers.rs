@@ -63,7 +63,8 @@ async fn every_request_meets(fate: Fate) {
     repair(&lab, "turn-0-x").await;
     let requests = counts.lock().unwrap()[&0];
     assert!(requests > 25, "a repair has more requests than {requests}");
-    let nodes: Vec<_> = (1..=requests).map(|turn| format!("turn-{turn}-x")).collect();
+    let turns = (1..=requests).filter(|turn| (turn + fate as usize).is_multiple_of(testkit::one_in()));
+    let nodes: Vec<_> = turns.map(|turn| format!("turn-{turn}-x")).collect();
     stream::iter(&nodes).for_each_concurrent(10, |node| repair(&lab, node)).await;
     lab.controller.wait_metric("nodemend_problems", &[], 0).await;
 }

@@ -106,9 +106,8 @@ async fn kill_after_each_write(step: &str) {
         }
         let is_noted = async || lab.get(HEALTHS, &node).await["spec"]["nodeDeletedAt"].is_string();
         wait_until("the node's deletion to be noted", is_noted).await;
-        last += 1;
+        last += testkit::one_in();
     }
-    println!("killed after each of {} writes", last - 1);
     assert!(last > 12, "a repair has more writes than {last}");
 
     // And between the reboot call and the write that stores its reply.
