@@ -95,9 +95,16 @@ impl Api {
     /// Asserts that a Node has the spec, labels and annotations that it had `before`.
     pub async fn assert_restored(&self, before: &Value) {
         let after = self.get(NODES, name(before)).await;
-        for part in ["/spec", "/metadata/labels", "/metadata/annotations"] {
+        for part in ["/spec", "/metadata/labels"] {
             assert_eq!(after.pointer(part), before.pointer(part), "{part} of {}", name(before));
         }
+        let annotations = |node: &Value| {
+            let mut all = node["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+            // The controller manager adds this one, some time after it has started.
+            all.remove("node.alpha.kubernetes.io/ttl");
+            all
+        };
+        assert_eq!(annotations(&after), annotations(before), "the annotations of {}", name(before));
     }
 
     /// Waits until the request has ended, in whatever way, and returns its status.

@@ -20,6 +20,7 @@ async fn drop_schema(lab: &Lab, plural: &str) {
     let name = format!("{plural}.nodemend.io");
     let mut version = lab.get(CRDS, &name).await["spec"]["versions"][0].take();
     version["schema"]["openAPIV3Schema"] = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    version["selectableFields"] = json!([]);
     lab.patch(CRDS, &name, json!({"spec": {"versions": [version]}})).await;
 }
 
