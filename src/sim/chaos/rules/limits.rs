@@ -174,7 +174,10 @@ impl Rules {
         self.breaker_should_be_open.set(too_many(healable().filter(is_reported).count()), sim.now);
 
         let may_look_faulty = |(_, machine): &(&NodeName, &Machine)| {
-            let may_have_alert = !machine.firing.is_empty() || is_hidden(machine);
+            // An alert goes stale only while a controller listens, so a new leader gives it its whole time again.
+            let has_new_leader = sim.led_since().is_none_or(|since| sim.now < since + Period::minutes(15));
+            let may_linger = is_hidden(machine) || machine.hidden_at.is_some() && has_new_leader;
+            let may_have_alert = !machine.firing.is_empty() || may_linger;
             !is_sound(machine) || !has_agent_in_touch(machine) && (machine.has_agent || may_have_alert)
         };
         let is_open = snapshot.cluster().is_some_and(|cluster| cluster.breaker.open);
