@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::ids::is_label_value;
 use crate::model::{
-    Action, FaultName, Labels, NodeName, PoolName, Repair, RepairStatus, RequestName, Step, Uid, is_default,
+    Action, FaultName, Labels, NodeName, Phase, PoolName, REBOOT_REQUIRED, REQUESTED, Repair, RepairStatus,
+    RequestName, Step, Uid, is_default,
 };
 
 /// The record of one restart, or of one repair that marks its node. It outlives its node. Editing or deleting it steers nothing.
@@ -82,6 +83,15 @@ impl NodeRepairSpec {
     pub fn step(&self) -> Step {
         let mut later = Step::BEYOND_REBOOT.into_iter().chain([Step::Drain]);
         later.find(|step| Self::last_action_of(*step) == self.last_action).unwrap_or(Step::Reboot)
+    }
+
+    pub fn is_for_a_fault(&self) -> bool {
+        ![&*REQUESTED, &*REBOOT_REQUIRED].contains(&&self.fault)
+    }
+
+    /// A node that is left drained has not recovered, and one that was only asked for had nothing to recover from.
+    pub fn has_cured(&self, status: &RepairStatus) -> bool {
+        status.phase == Phase::Succeeded && self.step() != Step::Drain && self.is_for_a_fault()
     }
 
     /// `Restart`, or the name of its last step.

@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow};
-
 use crate::model::{Method, Step};
-use crate::policy::{Policy, Review, Share};
+use crate::policy::{Policy, Review, Share, Watched};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -20,8 +18,7 @@ pub struct Options {
 pub fn run(Options { file, values }: Options) -> anyhow::Result<String> {
     let review = if values.is_some() { Review::of_values } else { Review::of_policy };
     let path = values.or(file).expect("one of the two is required");
-    let bytes = std::fs::read(&path).with_context(|| format!("cannot read the policy file {}", path.display()))?;
-    let Review { policy, warnings } = review(&bytes).map_err(|error| anyhow!("{}: {error}", path.display()))?;
+    let (_, Review { policy, warnings }) = Watched::open_with(&path, review)?;
     let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
     Ok(format!("{}: valid\n{warnings}{}", path.display(), summary(&policy)))
 }

@@ -4,9 +4,7 @@ use jiff::Timestamp;
 
 use crate::api::NodeRepairSpec;
 use crate::model::time::Period;
-use crate::model::{
-    Action, FaultName, NodeName, Phase, PoolName, REBOOT_REQUIRED, REQUESTED, RepairId, RepairStatus, Step, Transition,
-};
+use crate::model::{Action, FaultName, NodeName, Phase, PoolName, RepairId, RepairStatus, Transition};
 use crate::plan::Snapshot;
 
 /// A fault that begins again within this long of its cure has relapsed.
@@ -33,8 +31,6 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(name: RepairId, spec: &NodeRepairSpec, status: &RepairStatus) -> Self {
-        let is_for_a_fault = ![&*REQUESTED, &*REBOOT_REQUIRED].contains(&&spec.fault);
-        let has_cured = status.phase == Phase::Succeeded && is_for_a_fault && spec.step() != Step::Drain;
         let is_a_retry = status.has_happened(&Transition::RetryAllowed);
         // A retry takes over the marks of the repair before it. A failure that was rebuilt from marks has them too.
         let had_marks = is_a_retry || status.phase == Phase::Failed && spec.action != Action::Restart;
@@ -48,10 +44,10 @@ impl Entry {
             started_at: status.started_at,
             has_relapsed: false,
             fault_since: status.fault_since,
-            is_for_a_fault,
+            is_for_a_fault: spec.is_for_a_fault(),
             is_a_restart: spec.action == Action::Restart,
             is_a_retry,
-            cured_at: status.ended_at.filter(|_| has_cured),
+            cured_at: status.ended_at.filter(|_| spec.has_cured(status)),
             marked_at: status.time_of(&Transition::Marked).or(had_marks.then_some(status.started_at)),
             held_until: status.steps.last().map_or(status.started_at, |step| step.at),
         }

@@ -122,9 +122,7 @@ impl Metrics {
             *count += 1;
             *sum += seconds.round() as u64;
         };
-        // A node that is left drained has not recovered, and one that was only asked for had nothing to recover from.
-        let is_by_fault = ![&*REQUESTED, &*REBOOT_REQUIRED].contains(&&spec.fault);
-        if status.phase == Phase::Succeeded && spec.step() != Step::Drain && is_by_fault {
+        if spec.has_cured(status) {
             let histogram = self.recovery.with_label_values(&[spec.fault.as_str(), action]);
             observe(histogram, RECOVERY, seconds(status.fault_since, ended_at));
         }
