@@ -68,6 +68,10 @@ async fn an_object_of_each_kind_that_cannot_be_decoded_is_named_and_left_alone_a
     lab.hold_drain("a1").await;
     lab.break_disk("a1").await;
     lab.wait_events("a1", &["Marked"]).await;
+    wait_until("the pools and the record, which are written apart from the mark", async || {
+        lab.list(POOLS).await.len() == 4 && !lab.repairs("a1").await.is_empty()
+    })
+    .await;
     lab.controller.terminate().await;
 
     for plural in ["nodehealths", "noderepairs", "repairpools"] {
