@@ -306,8 +306,8 @@ impl Context {
         }
     }
 
-    /// A request can be large and seldom changes, so its version is read first. A list is as fresh as a get, and a recent
-    /// API server answers it from its cache, while for a get it would decode the whole object.
+    /// A request can be large and seldom changes, so its version is read first. A list is as fresh as a get, and an API
+    /// server with a recent etcd answers it from its cache, while for a get it would decode the whole object.
     async fn reread_request(&self, name: &str) -> kube::Result<Option<Version>> {
         let named = ListParams::default().fields(&format!("metadata.name={name}"));
         let version = match timed(Api::<RepairRequest>::all(self.client.clone()).list_metadata(&named)).await {

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tracing::{info, warn};
 
 use super::{Context, alertmanager, prometheus};
-use crate::k8s::{self, describe, job, lost_race, write};
+use crate::k8s::{self, describe, job, lost_race, timed, write};
 use crate::model::{Outcome, ProviderRequest, Version, time};
 use crate::plan::{Change, Effect, Key, Preconditions, Request, Response, SpentJob};
 use crate::providers;
@@ -67,10 +67,20 @@ impl Context {
 }
 
 async fn confirmed(context: &Context, confirm: &Preconditions) -> Result<bool, String> {
-    let reads: Vec<_> = confirm.iter().map(|(key, _)| Box::pin(context.refresh(key))).collect();
+    let reads: Vec<_> = confirm.iter().map(|(key, _)| Box::pin(fresh_version(context, key))).collect();
     let found = stream::iter(reads).buffered(CONFIRMED_AT_ONCE).try_collect::<Vec<_>>();
     let found = found.await.map_err(|error| describe(&error))?;
     Ok(confirm.iter().map(|(_, expected)| *expected).eq(found))
+}
+
+async fn fresh_version(context: &Context, key: &Key) -> kube::Result<Option<Version>> {
+    let read = context.refresh(key);
+    match key {
+        // Each of its nodes needs it, and to read it can cost the API server as much as its list of nodes is long.
+        // The wait counts towards the time limit, since the step's other reads grow old meanwhile.
+        Key::Request(_) => timed(context.shared_reads.version_of(key, read)).await,
+        _ => read.await,
+    }
 }
 
 /// Returns whether this write won the race for the object.

@@ -13,6 +13,7 @@ mod problems;
 mod prometheus;
 mod publish_status;
 mod run_loop;
+mod shared_reads;
 mod status;
 mod wake_agents;
 mod watches;
@@ -32,6 +33,7 @@ use tracing::{error, info};
 
 use self::cache::Cache;
 use self::metrics::Metrics;
+use self::shared_reads::SharedReads;
 use self::webhook::{MemoryBudget, Tokens};
 use crate::api::ControllerStatus;
 use crate::k8s::job::Jobs;
@@ -74,6 +76,7 @@ struct Context {
     client: Client,
     namespace: String,
     cache: Mutex<Cache>,
+    shared_reads: SharedReads,
     /// Wakes the planner.
     wake: Notify,
     /// Makes the Node watch start over, since what is kept of a Node depends on the policy.
@@ -135,6 +138,7 @@ pub async fn run(options: Options, access: &Access) -> anyhow::Result<()> {
         namespace,
         client,
         cache: Mutex::new(Cache::new(policy)),
+        shared_reads: SharedReads::default(),
         wake: Notify::new(),
         reread_nodes: Notify::new(),
         leading: AtomicBool::new(false),
