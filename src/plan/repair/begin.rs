@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::pods::{self, Tolerations};
-use super::{Next, apply, count_in_daily_limit, marks, publish_steps, resolved};
+use super::{Next, apply, count_in_daily_limit, marks, publish_steps, recovery, resolved};
 use crate::model::{DrainMode, FailureKind, FaultName, MarkProgress, Repair, RepairId, RepairStatus, Step, Transition};
 use crate::plan::requests::{self, Requester};
 use crate::plan::{Draft, Key, NodeView, faults};
@@ -28,6 +28,8 @@ pub fn start(node: &NodeView, draft: &mut Draft, id: RepairId, origin: Origin) {
     let Origin { fault, since: fault_since, action, requester } = origin;
     let now = node.now();
     let on_node = node.pods().unwrap_or_default();
+    let awaits_a_boot =
+        |failed: &Repair| failed.needs_a_new_boot() && !recovery::has_had_its_boot(node, &draft.spec, failed);
     let mut repair = Box::new(Repair {
         id,
         pool: node.facts.pool.clone(),
@@ -35,7 +37,7 @@ pub fn start(node: &NodeView, draft: &mut Draft, id: RepairId, origin: Origin) {
         request: requester.map(Requester::served),
         action,
         retry_of: node.stored_repair().map(|failed| failed.id.clone()),
-        follows_a_request: node.stored_repair().is_some_and(|it| it.needs_a_new_boot() && !node.has_rebooted(it)),
+        follows_a_request: node.stored_repair().is_some_and(awaits_a_boot),
         old_boot: node.facts.boot_id.clone(),
         marks: MarkProgress { added: node.stored_repair().and_then(|it| it.marks.added.clone()), ..Default::default() },
         not_ready: resolved::at_start(node, &draft.spec, fault),

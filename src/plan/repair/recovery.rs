@@ -24,11 +24,7 @@ pub(super) fn clear_since(
 ) -> Option<Timestamp> {
     // If every reboot request was refused or never sent, a person can fix a failed node in place.
     let needs_new_boot = repair.needs_a_new_boot() || repair.status.phase.is_active();
-    // A later step that every method has refused leaves the machine in the boot that an earlier step gave it.
-    let has_booted =
-        repair.status.has_happened(&Transition::Rebooted) || spec.booted_at > Some(repair.status.started_at);
-    let had_its_boot = repair.action.is_beyond_reboot() && operation::acting(repair).is_none() && has_booted;
-    let is_clear = (node.has_rebooted(repair) || had_its_boot || !needs_new_boot)
+    let is_clear = (has_had_its_boot(node, spec, repair) || !needs_new_boot)
         && node.facts.ready
         && faults::reboot_worthy(node, spec).all(|fault| can_be_ignored(node, repair, fault))
         && sign_of_fault(node, repair).is_none()
@@ -46,6 +42,13 @@ pub(super) fn clear_since(
     let changes =
         resolved.map(|alert| alert.seen_at).chain(probes.map(|probe| probe.since)).chain(node.facts.ready_changed_at);
     Some(changes.filter(|at| *at <= node.now()).fold(before.unwrap_or(node.now()), Ord::max))
+}
+
+/// A later step that every method has refused leaves the machine in the boot that an earlier step gave it, which counts.
+pub(super) fn has_had_its_boot(node: &NodeView, spec: &NodeHealthSpec, repair: &Repair) -> bool {
+    let has_booted =
+        repair.status.has_happened(&Transition::Rebooted) || spec.booted_at > Some(repair.status.started_at);
+    node.has_rebooted(repair) || repair.action.is_beyond_reboot() && operation::acting(repair).is_none() && has_booted
 }
 
 /// Time alone never shows that the repair's own fault is over, so only another fault can be ignored as stale.

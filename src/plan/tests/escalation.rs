@@ -272,6 +272,17 @@ fn a_boot_that_came_too_late_counts_after_a_refused_step() {
 }
 
 #[test]
+fn a_node_that_has_had_its_boot_can_be_mended_in_place_after_a_refused_step_and_a_refused_retry() {
+    let mut bench = uncured(&format!("powerCycle: {{{BY_WEBHOOK}}}"));
+    bench.reply = Some(Outcome::Refused);
+    assert_eq!(bench.until(2000).repair("a1").phase, Phase::Failed);
+    bench.store.health("a1").spec.retry = true;
+    assert_eq!((bench.until(4000).repair("a1").phase, bench.store.records.len()), (Phase::Failed, 2));
+    bench.resolve("a1", READONLY);
+    assert_eq!(bench.until(5000).marks("a1"), &Marks::default());
+}
+
+#[test]
 fn a_requested_reset_waits_drained_for_its_approval_and_is_followed_by_nothing() {
     let mut bench = Bench::rebooting(&format!("reset: {{{BY_WEBHOOK}}}\nreplace: {{{BY_WEBHOOK}, approval: false}}"));
     bench.request("wipe", "{action: reset, nodes: [a1]}");
