@@ -1,6 +1,6 @@
 //! A Node is deleted, and a machine registers under its name.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testkit::{
     Lab, READ_ONLY,
     api::{NODES, name},
@@ -11,8 +11,8 @@ use testkit::{
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 /// A lab with the garbage collector, which deletes all that a deleted Node owned.
-async fn start() -> Lab {
-    let mut lab = Lab::start(json!({})).await;
+async fn start(policy: Value) -> Lab {
+    let mut lab = Lab::start(policy).await;
     lab.cluster.start_controller_manager();
     lab
 }
@@ -37,7 +37,8 @@ async fn wait_registered(lab: &Lab, node: &str) {
 
 #[tokio::test]
 async fn a_repair_goes_on_when_its_machine_registers_again_during_the_reboot() {
-    let lab = start().await;
+    // The Node's deletion clears its alerts, and the repair must not end before they are repeated.
+    let lab = start(json!({"verify": {"quietFor": "10s"}})).await;
     let machine = lab.fleet.add("worker", "a").await;
     machine.hold_boot();
     lab.break_disk("worker").await;
@@ -61,7 +62,7 @@ async fn a_repair_goes_on_when_its_machine_registers_again_during_the_reboot() {
 
 #[tokio::test]
 async fn a_cooldown_outlives_the_node_object() {
-    let lab = start().await;
+    let lab = start(json!({})).await;
     let machine = lab.fleet.add("worker", "a").await;
     lab.break_disk("worker").await;
     lab.finish_repair("worker", READ_ONLY).await;
@@ -77,7 +78,7 @@ async fn a_cooldown_outlives_the_node_object() {
 
 #[tokio::test]
 async fn another_machine_under_the_same_name_inherits_neither_repair_nor_cooldown() {
-    let lab = start().await;
+    let lab = start(json!({})).await;
     // Some distributions derive the provider ID from the name, and then only the system UUID differs.
     for (node, provider_id) in [("new-id", "lab://elsewhere"), ("same-id", "lab://same-id")] {
         lab.fleet.add(node, node).await.hold_boot();

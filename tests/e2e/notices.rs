@@ -77,6 +77,7 @@ async fn slack_hears_of_a_repair_its_end_an_approval_and_a_failure_with_its_caus
          Next, run `nodemend explain refused --evidence`. Runbook: docs/runbook.md#a-repair-failed"
     );
     assert!(lab.nodemend("explain refused --evidence").await.contains("403"));
+    lab.controller.wait_metric("nodemend_pool_blocked", &[("pool", "a")], 1).await;
     let doctor = testkit::process::run(lab.command("doctor"), "").await.stdout;
     assert!(String::from_utf8(doctor).unwrap().contains("pool a is blocked by the failed repair of refused"));
     lab.nodemend("unblock a").await;

@@ -4,9 +4,10 @@ use nodemend::model::SEND_WITHIN;
 use serde_json::json;
 use testkit::{
     Lab,
-    api::{NODES, name, text},
+    api::{NODES, REQUESTS, name, text},
     jobs,
     machine::Condition,
+    objects::request,
     proxy::Fate,
     wait::wait_until,
 };
@@ -79,7 +80,7 @@ async fn a_step_is_not_sent_by_a_controller_that_has_stalled_since_it_decided() 
         let stores_the_intent = shown.path.contains("nodehealths") && shown.body.contains("ResetOrdered");
         if stores_the_intent { Fate::Hold } else { Fate::Pass }
     });
-    lab.nodemend("request reset worker").await;
+    lab.create(REQUESTS, request("wipe", json!({"action": "reset", "nodes": ["worker"]}))).await;
     proxy.wait_held().await;
     tokio::time::sleep(SEND_WITHIN.std()).await;
     proxy.release();

@@ -83,6 +83,7 @@ async fn add_machine(lab: &Lab, name: &str, node: &str, status: Value) {
 
 async fn by_karpenter(lab: &Lab) {
     lab.fleet.add("claimed", "karpenter").await;
+    lab.wait_known("karpenter").await;
     add_claim(lab, "claim", "claimed", "another").await;
     lab.create(REQUESTS, request("claimed", json!({"action": "replace", "nodes": ["claimed"]}))).await;
     wait_for_refusal(lab, "claimed", "NodeClaim claim is for another machine").await;
@@ -100,6 +101,7 @@ async fn by_karpenter(lab: &Lab) {
 
 async fn by_cluster_api(lab: &Lab) {
     lab.fleet.add("managed", "capi").await;
+    lab.wait_known("capi").await;
     add_machine(lab, "machine", "managed", json!({"nodeRef": {"name": "another"}})).await;
     lab.create(REQUESTS, request("managed", json!({"action": "replace", "nodes": ["managed"]}))).await;
     wait_for_refusal(lab, "managed", "Machine default/machine is for another machine").await;
