@@ -56,7 +56,8 @@ fn unwind_tables() -> Option<Range<usize>> {
     Some((base + start).next_multiple_of(page) as usize..((base + segment.end) / page * page) as usize)
 }
 
-#[cfg(test)]
+// For other processors the linker may put the tables beside the code, where they stay locked.
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     #[test]
     fn the_unwind_tables_lie_in_one_read_only_mapping_of_the_programs_file() {

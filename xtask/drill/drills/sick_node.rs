@@ -97,13 +97,13 @@ pub async fn thrashing(stage: &Stage) -> Row {
 }
 
 async fn assert_binary_is_locked(stage: &Stage) {
-    let script = "cd /proc/$(pidof nodemend)
-        awk '/^VmLck/ { print $2 }' status
-        awk '/^[0-9a-f]+-/ { ours = /nodemend$/ } ours && /^Size/ { size += $2 } END { print size }' smaps";
+    let script = "awk '/^[0-9a-f]+-/ { is_code = / r-xp .*nodemend$/ }
+        is_code && /^Size:/ { size += $2 } is_code && /^VmFlags:.* lo / { locked += mapped } /^Rss:/ { mapped = $2 }
+        END { print locked + 0; print size }' /proc/$(pidof nodemend)/smaps";
     let sizes = stage.guest.run(script).await;
-    let (locked, binary) = sizes.split_once('\n').unwrap();
-    let (locked, binary): (u64, u64) = (locked.parse().unwrap(), binary.parse().unwrap());
-    assert!(locked >= binary, "the agent has locked {locked} KiB, and its binary takes {binary} KiB");
+    let (locked, code) = sizes.split_once('\n').unwrap();
+    let (locked, code): (u64, u64) = (locked.parse().unwrap(), code.parse().unwrap());
+    assert_eq!(locked, code, "not every KiB of the agent's code is locked in memory");
 }
 
 /// For how long since the boot some process has been waiting for the disk.
