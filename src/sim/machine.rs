@@ -59,6 +59,8 @@ pub struct Machine {
     pub firing: BTreeMap<FaultName, Timestamp>,
     /// By fault: since when its alert has been waiting out its `for`.
     pub pending: BTreeMap<FaultName, Timestamp>,
+    /// The boot in which a shutdown has stopped its exporter and then hung.
+    pub hung_in: Option<BootId>,
     /// When a notification of one of its firing alerts last reached a controller.
     pub reported_at: Option<Timestamp>,
     /// When a silence last kept one of its notifications from being sent.

@@ -73,6 +73,8 @@ impl Outside for Sim {
             self.machine(&target.node).rebooted_for.push(target.id.clone());
             self.go_down(&target.node);
         } else if behaviour == Behaviour::Hangs {
+            let machine = self.machine(&target.node);
+            machine.hung_in = Some(machine.boot_id.clone());
             self.resolve_all(&target.node);
         }
         let job = match behaviour {

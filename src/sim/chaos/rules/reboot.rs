@@ -128,7 +128,10 @@ impl Rules {
         let (machine, status, now) = (&sim.machines[name], &repair.status, sim.now);
         let has_rebooted = machine.boot_id != self.repairs[&repair.id].old_boot;
         let was_delivered = !self.repairs[&repair.id].delivered.is_empty();
-        let uncured = machine.faults.iter().filter(|(fault, it)| **fault != CNI && it.since < status.started_at);
+        // If the Node was slow to show a boot and the next method's shutdown hangs, that looks just like a cure.
+        let looks_cured = has_rebooted && machine.hung_in.as_ref() == Some(&machine.boot_id) && machine.agent.is_none();
+        let lasting = machine.faults.iter().filter(|(fault, it)| **fault != CNI && it.since < status.started_at);
+        let uncured = lasting.filter(|_| !looks_cured);
         // Another fault than the repair's own may never have shown, if its alert has a `for` or Prometheus was away.
         let may_be_unseen = |fault: &FaultName| {
             *fault == READONLY && sim.monitoring.pending_for > Period::ZERO || sim.policy.alerts.prometheus.is_set()
