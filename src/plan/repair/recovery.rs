@@ -45,9 +45,11 @@ pub(super) fn clear_since(
 }
 
 /// A later step that every method has refused leaves the machine in the boot that an earlier step gave it, which counts.
+/// It does not count if another request may have acted on the machine since that boot.
 pub(super) fn has_had_its_boot(node: &NodeView, spec: &NodeHealthSpec, repair: &Repair) -> bool {
-    let has_booted =
-        repair.status.has_happened(&Transition::Rebooted) || spec.booted_at > Some(repair.status.started_at);
+    let last_act = repair.status.attempts.iter().rfind(|attempt| attempt.may_have_acted());
+    let booted_at = repair.status.last_time_of(&Transition::Rebooted).max(spec.booted_at);
+    let has_booted = booted_at > Some(last_act.map_or(repair.status.started_at, |attempt| attempt.at));
     node.has_rebooted(repair) || repair.action.is_beyond_reboot() && operation::acting(repair).is_none() && has_booted
 }
 

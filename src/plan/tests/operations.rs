@@ -244,6 +244,20 @@ fn a_machine_that_may_be_off_blocks_its_pool_even_if_a_drain_is_the_last_step() 
 }
 
 #[test]
+fn a_boot_from_before_a_reset_that_failed_halfway_does_not_let_the_node_return() {
+    for more in [String::new(), format!("replace: {{{BY_WEBHOOK}, approval: false}}")] {
+        let mut bench = uncured(&format!("{RESET}\n{more}"));
+        bench.until(1081).progress = finished(Outcome::Failed);
+        bench.reply = Some(Outcome::Refused);
+        assert_eq!(bench.until(3000).repair("a1").phase, Phase::Failed, "{more}");
+        bench.resolve("a1", READONLY);
+        assert_ne!(bench.until(6000).marks("a1"), &Marks::default(), "{more}");
+        bench.boot("a1");
+        assert_eq!(bench.until(9000).marks("a1"), &Marks::default(), "{more}");
+    }
+}
+
+#[test]
 fn a_withdrawn_request_is_not_sent_again_although_its_node_is_away() {
     let mut bench = Bench::rebooting(RESET);
     (bench.reply, bench.progress) = (Some(Outcome::Unknown), Some(OperationStatus::new(Outcome::Deferred, "")));
