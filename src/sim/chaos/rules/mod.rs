@@ -43,6 +43,8 @@ struct Progress {
     first_action: Step,
     /// Its Node had the label `keep-data` at the start, and the machine has not been reset since.
     keeps_data: bool,
+    /// The boot in which a provider last accepted a step beyond the reboot.
+    last_step_in: Option<BootId>,
     has_returned: bool,
     marked_at: Option<Timestamp>,
     evicted: BTreeSet<String>,
@@ -218,6 +220,11 @@ impl Rules {
         let has_succeeded = repair.status.phase == Phase::Succeeded && repair.action != Step::Drain;
         let returns = has_succeeded || has_step(Transition::Recovered) && progress.drained;
         let newly_returns = returns && !std::mem::replace(&mut progress.has_returned, true);
+        let has_had_no_boot = progress.last_step_in.as_ref() == Some(&sim.machines[name].boot_id);
+        assert!(
+            !(has_step(Transition::Recovered) && has_had_no_boot),
+            "{name} returns with no boot since its last step"
+        );
         let is_drained = matches!(repair.stage, Stage::Drained { .. });
         let newly_drained = is_drained && !std::mem::replace(&mut progress.drained, true);
         let had_order = std::mem::replace(&mut progress.has_order, health.spec.reboot_order.is_some());

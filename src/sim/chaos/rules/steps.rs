@@ -52,6 +52,7 @@ impl Rules {
         }
         assert!(self.steps_taken.insert(key) || attempt.call == Call::PowerOff, "{name} is {done} twice");
         self.history(sim, name).disruptions.insert(target.id.clone());
+        self.repairs.get_mut(&target.id).unwrap().last_step_in = Some(target.boot_id.clone());
         if step.is_rebuild() {
             self.repairs.get_mut(&target.id).unwrap().keeps_data = false;
             let times = self.rebuilds.entry(pool_object(&target.pool)).or_default();
