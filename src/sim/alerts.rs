@@ -121,6 +121,9 @@ impl Sim {
     fn deliver(&mut self, node: NodeName, report: Report) {
         if let Some(machine) = self.machines.get_mut(&node).filter(|_| report.ends_at.is_none()) {
             machine.reported_at = Some(self.now);
+            if report.starts_at > Some(self.now) && !machine.firing.contains_key(&report.fault) {
+                machine.overtaken_at = Some(self.now);
+            }
         }
         if !self.receive(&node, report.clone()) && report.ends_at.is_some() {
             self.at(self.now + REPEAT_EVERY, move |sim| sim.deliver(node, report));

@@ -67,6 +67,8 @@ pub struct Machine {
     pub hidden_at: Option<Timestamp>,
     /// The first notification of each of its alerts has a `startsAt` that is this far ahead.
     pub alerts_begin_ahead: Period,
+    /// When such a notification last arrived after its alert had resolved. It reads as a new occurrence.
+    pub overtaken_at: Option<Timestamp>,
     /// Until then, its agent's probe for that fault passes and fails by turns.
     pub flicker: Option<(FaultName, Timestamp)>,
     #[cfg(test)]

@@ -176,7 +176,8 @@ impl Rules {
         let may_look_faulty = |(_, machine): &(&NodeName, &Machine)| {
             // An alert goes stale only while a controller listens, so a new leader gives it its whole time again.
             let has_new_leader = sim.led_since().is_none_or(|since| sim.now < since + Period::minutes(15));
-            let may_linger = is_hidden(machine) || machine.hidden_at.is_some() && has_new_leader;
+            let unresolved_at = machine.hidden_at.max(machine.overtaken_at);
+            let may_linger = unresolved_at.is_some_and(|at| sim.now < at + Period::minutes(15) || has_new_leader);
             let may_have_alert = !machine.firing.is_empty() || may_linger;
             !is_sound(machine) || !has_agent_in_touch(machine) && (machine.has_agent || may_have_alert)
         };
