@@ -87,11 +87,14 @@ pub(super) fn withdraw_agents_order(node: &NodeView, draft: &mut Draft, repair: 
 }
 
 /// Puts back a claimed order that was withdrawn while a check failed.
-pub(super) fn renew_agents_order(node: &NodeView, draft: &mut Draft, repair: &Repair) {
-    if let Some(attempt) = repair.status.attempts.last().filter(|_| agent_has_order(repair))
+/// The agent may act on it at once without a word, so the method's time counts from now.
+pub(super) fn renew_agents_order(node: &NodeView, draft: &mut Draft, repair: &mut Repair) {
+    if agent_has_order(repair)
         && draft.spec.reboot_order.is_none()
+        && let Some(attempt) = repair.status.attempts.pop()
     {
-        draft.spec.reboot_order = Some(agents_order(node, repair, attempt));
+        draft.spec.reboot_order = Some(agents_order(node, repair, &attempt));
+        repair.status.attempts.push(Attempt { replied_at: Some(node.now()), ..attempt });
         confirm_afresh(node, draft, repair);
     }
 }

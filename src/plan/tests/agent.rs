@@ -215,6 +215,22 @@ fn an_older_agent_that_announces_no_steps_gets_time_for_them_all() {
 }
 
 #[test]
+fn an_order_that_is_put_back_gets_its_time_again_since_the_agent_may_act_on_it_at_once() {
+    for (abilities, next_method_at) in [(Some(Abilities::default()), 700), (None, 1000)] {
+        let mut bench = ordered();
+        report(&mut bench).claimed = bench.spec("a1").reboot_order.clone().unwrap().repair;
+        report(&mut bench).abilities = abilities;
+        bench.until(200).pod("a1", "job").labels.insert("job".into(), "train".into());
+        bench.policy.base.reboot.blocking_pods = vec![serde_saphyr::from_str("selector: job=train").unwrap()];
+        assert_eq!(bench.until(400).spec("a1").reboot_order, None);
+        bench.policy.base.reboot.blocking_pods.clear();
+        bench.settle();
+        assert!(bench.spec("a1").reboot_order.is_some());
+        assert_eq!(bench.until(1050).reboots(), [(next_method_at, "a1")]);
+    }
+}
+
+#[test]
 fn a_request_that_is_accepted_late_still_gets_its_five_minutes() {
     let mut bench = Bench::new("reboot: {enabled: true, methods: [webhook, aws], webhook: {url: 'http://bmc.test'}}");
     bench.fire("a1", READONLY);
