@@ -127,7 +127,7 @@ pub fn describe_next_step(policy: &Policy, node: &str, spec: &NodeHealthSpec, re
         Stage::Rebooting { ordered_at } => {
             let last_attempt = repair.status.attempts.last().map_or(*ordered_at, |last| last.at);
             format!(
-                "with no new boot ID, any further method is tried at {}, and {failure} at {}",
+                "with no new boot ID, any further method is tried at {} or later, and {failure} at {}",
                 clock(last_attempt + policy.reboot.method_timeout),
                 clock(*ordered_at + verify.timeout)
             )
