@@ -67,7 +67,16 @@ pub fn for_the_last_request(node: &NodeView, failed: &Repair) -> Option<Timestam
         return Some(failed.status.started_at + node.policy.reboot.method_timeout);
     }
     let unanswered = failed.attempts().filter(|it| it.may_have_acted() && !node.has_rebooted(failed));
-    unanswered.map(|attempt| for_the_method(node, attempt)).max()
+    let reboot = &node.policy.reboot;
+    let is_over_at = |attempt: &Attempt| {
+        // An agent that is the last method is not asked to announce its steps, and takes them within one `methodTimeout`.
+        if attempt.method == Method::Agent && reboot.methods.last() == Some(&Method::Agent) {
+            attempt.replied_at.unwrap_or(attempt.sent_at) + reboot.method_timeout + reboot.method_timeout
+        } else {
+            for_the_method(node, attempt)
+        }
+    };
+    unanswered.map(is_over_at).max()
 }
 
 /// How long a controller must have listened before the absence of a notification means anything.

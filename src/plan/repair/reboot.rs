@@ -28,7 +28,8 @@ pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair
         repair.log(node.now(), Transition::Rebooted, "the node has a new boot ID; verifying");
         return Next::Enter(Stage::Verifying { ordered_at, clear_since: None });
     }
-    let is_late = node.due(deadline::for_recovery(node.context, node.policy, Step::Reboot, ordered_at));
+    let recovery_deadline = deadline::for_recovery(node.context, node.policy, Step::Reboot, ordered_at);
+    let is_late = node.due(recovery_deadline);
     let due = what_is_due(node, repair);
     let may_send_more = due == Due::Repeat || due == Due::NextMethod && next_attempt(node, repair).is_some();
     if may_send_more || send::agent_has_order(repair) || none_accepted(repair).is_some() {
@@ -48,11 +49,20 @@ pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair
         return Next::FailStep(none_accepted(repair).unwrap_or(late));
     }
     match due {
+        Due::Nothing if renewal_crowds_out_next_method(node, repair, recovery_deadline) => {}
         Due::Nothing => send::renew_agents_order(node, draft, repair),
         Due::Repeat => send::repeat(node, draft, repair),
         Due::NextMethod => return try_next_method(node, draft, repair),
     }
     Next::Stay
+}
+
+/// An order that is put back gets its time again, and the method after it must still have its own.
+fn renewal_crowds_out_next_method(node: &NodeView, repair: &Repair, recovery_deadline: Timestamp) -> bool {
+    let Some(attempt) = repair.status.attempts.last().filter(|_| send::agent_has_order(repair)) else { return false };
+    let renewed = Attempt { replied_at: Some(node.now()), ..attempt.clone() };
+    let both_end_at = deadline::for_the_method(node, &renewed) + node.policy.reboot.method_timeout;
+    both_end_at > recovery_deadline && next_attempt(node, repair).is_some()
 }
 
 /// A witness that is on its way withdraws no order. So it must not hide a later check of the table, which would.

@@ -214,20 +214,47 @@ fn an_older_agent_that_announces_no_steps_gets_time_for_them_all() {
     assert_eq!(bench.until(1000).reboots(), [(780, "a1")]);
 }
 
+/// The agent claims its order at 180s, and a pod holds the reboot from 200s to 400s.
+fn held_for_a_while(abilities: Option<Abilities>, timeout: Period) -> Bench {
+    let mut bench = ordered();
+    bench.policy.base.verify.timeout = timeout;
+    report(&mut bench).claimed = bench.spec("a1").reboot_order.clone().unwrap().repair;
+    report(&mut bench).abilities = abilities;
+    bench.until(200).pod("a1", "job").labels.insert("job".into(), "train".into());
+    bench.policy.base.reboot.blocking_pods = vec![serde_saphyr::from_str("selector: job=train").unwrap()];
+    assert_eq!(bench.until(400).spec("a1").reboot_order, None);
+    bench.policy.base.reboot.blocking_pods.clear();
+    bench.settle();
+    bench
+}
+
 #[test]
 fn an_order_that_is_put_back_gets_its_time_again_since_the_agent_may_act_on_it_at_once() {
     for (abilities, next_method_at) in [(Some(Abilities::default()), 700), (None, 1000)] {
-        let mut bench = ordered();
-        report(&mut bench).claimed = bench.spec("a1").reboot_order.clone().unwrap().repair;
-        report(&mut bench).abilities = abilities;
-        bench.until(200).pod("a1", "job").labels.insert("job".into(), "train".into());
-        bench.policy.base.reboot.blocking_pods = vec![serde_saphyr::from_str("selector: job=train").unwrap()];
-        assert_eq!(bench.until(400).spec("a1").reboot_order, None);
-        bench.policy.base.reboot.blocking_pods.clear();
-        bench.settle();
+        let mut bench = held_for_a_while(abilities, Period::minutes(30));
         assert!(bench.spec("a1").reboot_order.is_some());
         assert_eq!(bench.until(1050).reboots(), [(next_method_at, "a1")]);
     }
+}
+
+#[test]
+fn an_order_is_not_put_back_if_that_would_take_the_next_methods_time() {
+    let mut bench = held_for_a_while(None, Period::minutes(15));
+    assert_eq!(bench.spec("a1").reboot_order, None);
+    assert_eq!(bench.until(1050).reboots(), [(780, "a1")]);
+}
+
+#[test]
+fn an_agent_that_is_the_last_method_announces_no_steps_so_a_retry_waits_for_them_all() {
+    let mut bench = Bench::new("reboot: {enabled: true}\nverify: {timeout: 6m}");
+    bench.probe("a1", READONLY, ProbeState::Faulty);
+    let order = bench.until(180).spec("a1").reboot_order.clone().unwrap();
+    assert!(!order.announce_steps);
+    report(&mut bench).claimed = order.repair;
+    assert_eq!(bench.until(600).repair("a1").phase, Phase::Failed);
+    bench.store.health("a1").spec.retry = true;
+    assert!(bench.until(779).spec("a1").retry);
+    assert!(bench.until(781).spec("a1").reboot_order.is_some());
 }
 
 #[test]
