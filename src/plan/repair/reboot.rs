@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{Next, check, deadline, send};
 use crate::model::time::Period;
-use crate::model::{Attempt, FailureKind, FailureReason, Outcome, Reason, Repair, Stage, Step, Transition};
+use crate::model::{Attempt, FailureKind, FailureReason, Method, Outcome, Reason, Repair, Stage, Step, Transition};
 use crate::plan::checks::{self, Cause, Checkpoint, IfRepairing, Question, Refusal};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, NodeView, methods};
@@ -62,7 +62,11 @@ fn renewal_crowds_out_next_method(node: &NodeView, repair: &Repair, recovery_dea
     let Some(attempt) = repair.status.attempts.last().filter(|_| send::agent_has_order(repair)) else { return false };
     let renewed = Attempt { replied_at: Some(node.now()), ..attempt.clone() };
     let both_end_at = deadline::for_the_method(node, &renewed) + node.policy.reboot.method_timeout;
-    both_end_at > recovery_deadline && next_attempt(node, repair).is_some()
+    let could_follow = |&method: &Method| {
+        repair.status.attempts.iter().all(|earlier| earlier.method != method)
+            && methods::usable(node, Step::Reboot, method, &repair.fault).is_ok()
+    };
+    both_end_at > recovery_deadline && node.policy.reboot.methods.iter().any(could_follow)
 }
 
 /// A witness that is on its way withdraws no order. So it must not hide a later check of the table, which would.

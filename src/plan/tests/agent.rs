@@ -215,8 +215,7 @@ fn an_older_agent_that_announces_no_steps_gets_time_for_them_all() {
 }
 
 /// The agent claims its order at 180s, and a pod holds the reboot from 200s to 400s.
-fn held_for_a_while(abilities: Option<Abilities>, timeout: Period) -> Bench {
-    let mut bench = ordered();
+fn held_for_a_while(mut bench: Bench, abilities: Option<Abilities>, timeout: Period) -> Bench {
     bench.policy.base.verify.timeout = timeout;
     report(&mut bench).claimed = bench.spec("a1").reboot_order.clone().unwrap().repair;
     report(&mut bench).abilities = abilities;
@@ -231,7 +230,7 @@ fn held_for_a_while(abilities: Option<Abilities>, timeout: Period) -> Bench {
 #[test]
 fn an_order_that_is_put_back_gets_its_time_again_since_the_agent_may_act_on_it_at_once() {
     for (abilities, next_method_at) in [(Some(Abilities::default()), 700), (None, 1000)] {
-        let mut bench = held_for_a_while(abilities, Period::minutes(30));
+        let mut bench = held_for_a_while(ordered(), abilities, Period::minutes(30));
         assert!(bench.spec("a1").reboot_order.is_some());
         assert_eq!(bench.until(1050).reboots(), [(next_method_at, "a1")]);
     }
@@ -239,9 +238,18 @@ fn an_order_that_is_put_back_gets_its_time_again_since_the_agent_may_act_on_it_a
 
 #[test]
 fn an_order_is_not_put_back_if_that_would_take_the_next_methods_time() {
-    let mut bench = held_for_a_while(None, Period::minutes(15));
+    let mut bench = held_for_a_while(ordered(), None, Period::minutes(15));
     assert_eq!(bench.spec("a1").reboot_order, None);
     assert_eq!(bench.until(1050).reboots(), [(780, "a1")]);
+}
+
+#[test]
+fn an_order_is_put_back_all_the_same_if_the_next_method_cannot_work() {
+    let mut bench = Bench::new("reboot: {enabled: true, methods: [agent, aws]}");
+    bench.instance = Err(LookupError::Other("the key is wrong".into()));
+    bench.probe("a1", READONLY, ProbeState::Faulty);
+    bench.until(180);
+    assert!(held_for_a_while(bench, None, Period::minutes(15)).spec("a1").reboot_order.is_some());
 }
 
 #[test]
