@@ -12,7 +12,11 @@ use crate::model::BootId;
 use crate::model::fault::SYSTEMD;
 use crate::model::time::Period;
 use crate::model::{LogExcerpt, Phase, Version, WantedLogs};
+use crate::plan::ORDER_LIFE;
 use crate::policy::Policy;
+
+/// For this long after an order is given, its claim tells the controller when the first step is taken.
+const FIRST_STEP_WITHIN: Period = Period::minutes(1);
 
 #[derive(Default)]
 pub struct AgentCore {
@@ -106,8 +110,10 @@ impl AgentCore {
         let gentlest = if self.restart_tracker.is_faulty(SYSTEMD) { MECHANISMS.len() - 1 } else { 0 };
         let index = progress.map_or(0, |progress| progress.taken).max(gentlest);
         let (mechanism, step) = (*MECHANISMS.get(index)?, index as u8 + 1);
-        // The controller times the next method from the last step that it knows of. The claim stands for the first.
-        if progress.is_some() && order.announce_steps && report.reboot_step < step {
+        // The controller times the next method from the last step that it knows of.
+        // The claim stands for the first, unless the agent has been away since.
+        let is_late = now.wall + ORDER_LIFE > order.expires_at + FIRST_STEP_WITHIN;
+        if (progress.is_some() || is_late) && order.announce_steps && report.reboot_step < step {
             return Some(RebootMove::Announce(step));
         }
         let next_at = now.uptime + self.view.policy(policy).reboot.method_timeout.third();

@@ -42,6 +42,7 @@ pub use self::cleanup::{clean_up, unmark};
 use self::context::{PlanContext, Subject};
 use self::draft::Draft;
 pub use self::index::Index;
+pub use self::methods::ORDER_LIFE;
 pub use self::requests::NodeRequest;
 use self::slots::Slots;
 use self::view::NodeView;

@@ -107,3 +107,12 @@ fn a_clock_that_was_ahead_and_is_put_right_is_reported_once() {
     rig.steps(0..100);
     assert_eq!((rig.writes, rig.health().agent.as_ref().unwrap().written_at), (2, Some(START)));
 }
+
+#[test]
+fn a_first_step_that_comes_long_after_the_claim_is_stored_before_it_is_taken() {
+    let mut rig = Rig::new();
+    rig.order(true);
+    assert_eq!(rig.steps(0..1), []);
+    assert_eq!(rig.health().agent.as_ref().unwrap().claimed, "repair");
+    assert_eq!(rig.steps(220..230), [(221, RebootMechanism::Orderly, 1)]);
+}
