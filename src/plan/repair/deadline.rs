@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::send;
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
 use crate::model::{Attempt, HookState, Method, NextStep, Pace, Repair, Step};
@@ -54,10 +55,18 @@ fn last_act(node: &NodeView, attempt: &Attempt) -> Timestamp {
     if attempt.method != Method::Agent {
         return attempt.sent_at;
     }
-    let last_heard = attempt.replied_at.unwrap_or(attempt.sent_at);
-    // An older agent does not announce its steps, and takes them all within one `methodTimeout`.
-    let announces = node.last_report().is_some_and(|report| report.abilities.is_some());
-    if announces { last_heard } else { last_heard + node.policy.reboot.method_timeout }
+    // An older agent does not announce its steps.
+    let can_announce = node.last_report().is_some_and(|report| report.abilities.is_some());
+    if can_announce { last_heard(attempt) } else { last_unannounced_step(node, attempt) }
+}
+
+fn last_heard(attempt: &Attempt) -> Timestamp {
+    attempt.replied_at.unwrap_or(attempt.sent_at)
+}
+
+/// An agent that does not announce its steps takes them all within one `methodTimeout`.
+fn last_unannounced_step(node: &NodeView, attempt: &Attempt) -> Timestamp {
+    last_heard(attempt) + node.policy.reboot.method_timeout
 }
 
 /// Until when a request of the step that has failed may still be rebooting the machine.
@@ -67,11 +76,9 @@ pub fn for_the_last_request(node: &NodeView, failed: &Repair) -> Option<Timestam
         return Some(failed.status.started_at + node.policy.reboot.method_timeout);
     }
     let unanswered = failed.attempts().filter(|it| it.may_have_acted() && !node.has_rebooted(failed));
-    let reboot = &node.policy.reboot;
     let is_over_at = |attempt: &Attempt| {
-        // An agent that is the last method is not asked to announce its steps, and takes them within one `methodTimeout`.
-        if attempt.method == Method::Agent && reboot.methods.last() == Some(&Method::Agent) {
-            attempt.replied_at.unwrap_or(attempt.sent_at) + reboot.method_timeout + reboot.method_timeout
+        if attempt.method == Method::Agent && !send::agent_must_announce_steps(node) {
+            last_unannounced_step(node, attempt) + node.policy.reboot.method_timeout
         } else {
             for_the_method(node, attempt)
         }

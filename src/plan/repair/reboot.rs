@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::{Next, check, deadline, send};
 use crate::model::time::Period;
-use crate::model::{Attempt, FailureKind, FailureReason, Method, Outcome, Reason, Repair, Stage, Step, Transition};
+use crate::model::{Attempt, FailureKind, FailureReason, Outcome, Reason, Repair, Stage, Step, Transition};
 use crate::plan::checks::{self, Cause, Checkpoint, IfRepairing, Question, Refusal};
 use crate::plan::draft::Need;
 use crate::plan::{Draft, NodeView, methods};
@@ -49,24 +49,31 @@ pub(super) fn await_boot(node: &NodeView, draft: &mut Draft, repair: &mut Repair
         return Next::FailStep(none_accepted(repair).unwrap_or(late));
     }
     match due {
-        Due::Nothing if renewal_crowds_out_next_method(node, repair, recovery_deadline) => {}
-        Due::Nothing => send::renew_agents_order(node, draft, repair),
+        Due::Nothing => renew_agents_order(node, draft, repair, recovery_deadline),
         Due::Repeat => send::repeat(node, draft, repair),
         Due::NextMethod => return try_next_method(node, draft, repair),
     }
     Next::Stay
 }
 
-/// An order that is put back gets its time again, and the method after it must still have its own.
-fn renewal_crowds_out_next_method(node: &NodeView, repair: &Repair, recovery_deadline: Timestamp) -> bool {
-    let Some(attempt) = repair.status.attempts.last().filter(|_| send::agent_has_order(repair)) else { return false };
+/// Puts back a claimed order that was withdrawn while a check failed, unless that would leave the next method no time.
+fn renew_agents_order(node: &NodeView, draft: &mut Draft, repair: &mut Repair, recovery_deadline: Timestamp) {
+    let was_withdrawn = send::agent_has_order(repair) && draft.spec.reboot_order.is_none();
+    let Some(attempt) = repair.status.attempts.last().filter(|_| was_withdrawn) else { return };
+    // The agent may act on it at once without a word, so the method's time counts from now.
     let renewed = Attempt { replied_at: Some(node.now()), ..attempt.clone() };
     let both_end_at = deadline::for_the_method(node, &renewed) + node.policy.reboot.method_timeout;
-    let could_follow = |&method: &Method| {
+    if both_end_at <= recovery_deadline || !another_method_could_follow(node, repair) {
+        send::put_agents_order_back(node, draft, repair, renewed);
+    }
+}
+
+/// A method whose last lookup has failed does not count.
+fn another_method_could_follow(node: &NodeView, repair: &Repair) -> bool {
+    node.policy.reboot.methods.iter().any(|&method| {
         repair.status.attempts.iter().all(|earlier| earlier.method != method)
             && methods::usable(node, Step::Reboot, method, &repair.fault).is_ok()
-    };
-    both_end_at > recovery_deadline && node.policy.reboot.methods.iter().any(could_follow)
+    })
 }
 
 /// A witness that is on its way withdraws no order. So it must not hide a later check of the table, which would.

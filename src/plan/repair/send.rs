@@ -66,8 +66,13 @@ fn agents_order(node: &NodeView, repair: &Repair, attempt: &Attempt) -> Box<Rebo
         node_uid: node.facts.uid.clone(),
         boot_id: repair.old_boot.clone(),
         expires_at: attempt.sent_at + ORDER_LIFE,
-        announce_steps: node.policy.reboot.methods.last() != Some(&Method::Agent),
+        announce_steps: agent_must_announce_steps(node),
     })
+}
+
+/// It must if another method may follow it.
+pub(super) fn agent_must_announce_steps(node: &NodeView) -> bool {
+    node.policy.reboot.methods.last() != Some(&Method::Agent)
 }
 
 /// An order goes on acting after it is given: the agent tries harder ways to reboot for as long as the order stands.
@@ -86,17 +91,12 @@ pub(super) fn withdraw_agents_order(node: &NodeView, draft: &mut Draft, repair: 
     }
 }
 
-/// Puts back a claimed order that was withdrawn while a check failed.
-/// The agent may act on it at once without a word, so the method's time counts from now.
-pub(super) fn renew_agents_order(node: &NodeView, draft: &mut Draft, repair: &mut Repair) {
-    if agent_has_order(repair)
-        && draft.spec.reboot_order.is_none()
-        && let Some(attempt) = repair.status.attempts.pop()
-    {
-        draft.spec.reboot_order = Some(agents_order(node, repair, &attempt));
-        repair.status.attempts.push(Attempt { replied_at: Some(node.now()), ..attempt });
-        confirm_afresh(node, draft, repair);
-    }
+/// Puts back the order of the last attempt, which `renewed` replaces.
+pub(super) fn put_agents_order_back(node: &NodeView, draft: &mut Draft, repair: &mut Repair, renewed: Attempt) {
+    draft.spec.reboot_order = Some(agents_order(node, repair, &renewed));
+    repair.status.attempts.pop();
+    repair.status.attempts.push(renewed);
+    confirm_afresh(node, draft, repair);
 }
 
 /// Enters in the last attempt whatever has been heard of it.

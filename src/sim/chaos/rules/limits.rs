@@ -12,6 +12,7 @@ use crate::sim::Sim;
 use crate::sim::machine::Machine;
 
 const THRESHOLD: Period = Period::minutes(3);
+const ALERT_GOES_STALE_WITHIN: Period = Period::minutes(15);
 
 impl Rules {
     pub(super) fn check_start(&mut self, sim: &Sim, name: &NodeName, repair: &Repair) {
@@ -149,8 +150,9 @@ impl Rules {
         let snapshot = &sim.store.snapshot;
         let too_many = |count: usize| count > sim.policy.limits.breaker.nodes && count * 5 > snapshot.nodes.len();
         let healable = || sim.machines.iter().filter(|(_, machine)| machine.registration.ineligible.is_none());
+        let is_recent = |at| sim.now < at + ALERT_GOES_STALE_WITHIN;
         // An alert that a silence hides may have gone stale, and one whose resolve it hid may linger until then.
-        let is_hidden = |machine: &Machine| machine.hidden_at.is_some_and(|at| sim.now < at + Period::minutes(15));
+        let is_hidden = |machine: &Machine| machine.hidden_at.is_some_and(is_recent);
         let is_reported = |(name, machine): &(&NodeName, &Machine)| {
             let (Some(node), Some(health)) = (snapshot.nodes.get(*name), snapshot.healths.get(*name)) else {
                 return false;
@@ -175,9 +177,9 @@ impl Rules {
 
         let may_look_faulty = |(_, machine): &(&NodeName, &Machine)| {
             // An alert goes stale only while a controller listens, so a new leader gives it its whole time again.
-            let has_new_leader = sim.led_since().is_none_or(|since| sim.now < since + Period::minutes(15));
+            let has_new_leader = sim.led_since().is_none_or(is_recent);
             let unresolved_at = machine.hidden_at.max(machine.overtaken_at);
-            let may_linger = unresolved_at.is_some_and(|at| sim.now < at + Period::minutes(15) || has_new_leader);
+            let may_linger = unresolved_at.is_some_and(|at| is_recent(at) || has_new_leader);
             let may_have_alert = !machine.firing.is_empty() || may_linger;
             !is_sound(machine) || !has_agent_in_touch(machine) && (machine.has_agent || may_have_alert)
         };
