@@ -285,7 +285,7 @@ impl Replay<'_> {
 
     fn take_notes(&mut self, plan: &Plan) {
         let place = |node: &NodeName, fault: &FaultName| self.firing.get(node)?.get(fault).copied();
-        for state in &plan.faults {
+        for state in &plan.findings.faults {
             // No agent runs in the model, so every restart seems to be spent.
             let reason = state.wait.as_ref().map(|wait| wait.reason);
             let reason = reason.filter(|it| !matches!(it, Reason::BelowThreshold | Reason::RestartsSpent));

@@ -1,8 +1,11 @@
 //! Holds the snapshot, and takes into it the watches' events and the replies to this replica's own requests.
 
+#[cfg(test)]
+mod tests;
+
 use std::any::TypeId;
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kube::api::ListParams;
@@ -11,15 +14,15 @@ use tracing::warn;
 
 use super::Context;
 use super::problems::Problems;
+use super::unlisted::Unlisted;
 use super::wake_agents::Changes;
 use crate::api::{CLUSTER, IgnoredAlert, NodeHealth, NodeRepair, Problem, RepairCluster, RepairPool, RepairRequest};
 use crate::k8s::watch::Event;
 use crate::k8s::write::Sink;
 use crate::k8s::{self, Decoded, Kind, NodeObject, timed};
-use crate::model::ids::quick_hash;
 use crate::model::{NodeName, Table, Version, Versioned};
 use crate::plan::replica::HandOver;
-use crate::plan::{FaultState, Index, Key, NodeRequest, Snapshot};
+use crate::plan::{Findings, Index, Key, NodeRequest, Resting, Snapshot};
 use crate::policy::Policy;
 use crate::signals::intake::{Addresses, IgnoredAlerts};
 use crate::signals::silence::LastAnswers;
@@ -33,7 +36,7 @@ pub struct Cache {
     pub index: Index,
     pub addresses: Addresses,
     /// From the last plan; empty on a replica that does not lead.
-    pub faults: Vec<FaultState>,
+    pub findings: Findings,
     /// The node that this replica's pod was seen on.
     pub own_node: Option<NodeName>,
     /// The last trouble of that node for which this replica gave up the Lease.
@@ -59,8 +62,7 @@ pub struct Cache {
 pub struct Listing {
     /// The one in force when the watch began.
     policy: Arc<Policy>,
-    /// The objects that the list has yet to show, with their old versions. A hash stands for each name, to save memory.
-    unlisted: BTreeMap<u64, Version>,
+    unlisted: Unlisted,
     /// Those that it has shown and that cannot be decoded.
     unreadable: BTreeSet<Key>,
     newest: Version,
@@ -68,19 +70,19 @@ pub struct Listing {
 
 impl Listing {
     pub fn new(policy: Arc<Policy>) -> Self {
-        Self { policy, unlisted: BTreeMap::new(), unreadable: BTreeSet::new(), newest: 0 }
+        Self { policy, unlisted: Unlisted::default(), unreadable: BTreeSet::new(), newest: 0 }
     }
 }
 
 impl Cache {
     pub fn new(policy: Policy) -> Self {
-        let (snapshot, index, addresses, faults, own_node, offered_for, watched) = Default::default();
+        let (snapshot, index, addresses, findings, own_node, offered_for, watched) = Default::default();
         Self {
             policy: Arc::new(policy),
             snapshot,
             index,
             addresses,
-            faults,
+            findings,
             own_node,
             offered_for,
             problems: Problems::default(),
@@ -96,6 +98,7 @@ impl Cache {
     }
 
     pub fn set_policy(&mut self, policy: Policy) {
+        self.findings.resting = Resting::default();
         if policy.alerts.prometheus != self.policy.alerts.prometheus {
             self.snapshot.listed_by_prometheus = Default::default();
             self.problems.prometheus = None;
@@ -133,14 +136,13 @@ impl Cache {
             }
             Event::Listing => {
                 unreadable.clear();
-                let table = K::table(&mut self.snapshot);
-                *unlisted = table.iter().map(|(name, old)| (quick_hash::<&str>(name.borrow()), old.version)).collect();
+                *unlisted = Unlisted::all_of(K::table(&mut self.snapshot));
                 *newest = 0;
                 false
             }
             Event::Listed(object) => {
                 *newest = k8s::version(object.meta()).max(*newest);
-                unlisted.remove(&quick_hash(object.name_any().as_str()));
+                unlisted.tick_off(&object.name_any());
                 if matches!(object, Decoded::Broken { .. }) {
                     unreadable.insert(K::key(&object.name_any()));
                 }
@@ -189,14 +191,15 @@ impl Cache {
         let table = K::table(&mut self.snapshot);
         let before = table.get(name.as_str()).map(|stored| &stored.value);
         let value = object.facts(&self.policy, before);
-        let changed = before != Some(&value);
-        // A repair waits for particular versions of its Node.
-        let awaited = self.snapshot.healths.get(name.as_str()).is_some_and(|health| health.value.spec.repair.is_some());
-        self.change::<K, _>(&name, |table| table.insert(name.clone().into(), Box::new(Versioned { version, value })));
-        if changed {
-            self.tidy::<K>(&name);
+        // To replace everything with an equal copy at each list would leave the heap full of holes.
+        if let Some(stored) = table.get_mut(name.as_str()).filter(|stored| stored.value == value) {
+            stored.version = version;
+            // A repair waits for particular versions of its Node.
+            return self.snapshot.healths.get(name.as_str()).is_some_and(|health| health.value.spec.repair.is_some());
         }
-        changed || awaited
+        self.change::<K, _>(&name, |table| table.insert(name.clone().into(), Box::new(Versioned { version, value })));
+        self.tidy::<K>(&name);
+        true
     }
 
     fn remove<K: Kind>(&mut self, name: &str) -> bool {
@@ -206,9 +209,9 @@ impl Cache {
     }
 
     /// An object that a reply has shown in another version since the list began may be newer than the list, and stays.
-    fn remove_unlisted<K: Kind>(&mut self, unlisted: &BTreeMap<u64, Version>) {
+    fn remove_unlisted<K: Kind>(&mut self, unlisted: &Unlisted) {
         let stored = K::table(&mut self.snapshot).iter().map(|(name, it)| (Borrow::<str>::borrow(name), it.version));
-        let gone = stored.filter(|(name, version)| unlisted.get(&quick_hash(name)) == Some(version));
+        let gone = stored.filter(|(name, version)| unlisted.version_of(name) == Some(*version));
         for name in gone.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
             self.remove::<K>(&name);
         }
@@ -220,7 +223,7 @@ impl Cache {
         key.name() == name && self.snapshot.unreadable.remove(&key).is_some()
     }
 
-    /// Every change to a table goes through here, which keeps the index true.
+    /// Every change to what a table holds goes through here, which keeps the index true.
     fn change<K: Kind, R>(&mut self, name: &str, change: impl FnOnce(&mut Table<K::Name, K::Facts>) -> R) -> R {
         if is::<K, NodeRepair>() {
             let before = self.snapshot.records.get(name).map(|record| record.value.last_change());
@@ -239,7 +242,9 @@ impl Cache {
 
     /// Drops what was derived from an object that has changed.
     fn tidy<K: Kind>(&mut self, name: &str) {
-        match K::key(name) {
+        let key = K::key(name);
+        self.findings.resting.note_change(&key);
+        match key {
             Key::Node(_) | Key::Health(_) => self.changes.note_node(name),
             Key::Pool(_) | Key::Cluster => self.changes.shared = true,
             Key::Record(_) | Key::Request(_) => {}

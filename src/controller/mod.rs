@@ -15,6 +15,7 @@ mod publish_status;
 mod run_loop;
 mod shared_reads;
 mod status;
+mod unlisted;
 mod wake_agents;
 mod watches;
 mod webhook;

@@ -17,7 +17,7 @@ use super::{Context, execute};
 use crate::api::Problem;
 use crate::model::NodeName;
 use crate::model::time::{self, Period};
-use crate::plan::{self, Change, Effect, Index, Key, Plan, SerialKey, Write, replica};
+use crate::plan::{self, Change, Effect, Index, Key, Plan, Resting, SerialKey, Write, replica};
 
 /// Bookkeeping shares this many requests, so that in a storm it cannot delay a repair.
 const BOOKKEEPING_AT_ONCE: usize = 8;
@@ -191,6 +191,7 @@ fn purpose(step: &Effect) -> (NodeName, String) {
 fn next_plan(context: &Context, now: Timestamp) -> Plan {
     let mut cache = context.cache();
     if !cache.fit_to_plan() {
+        cache.findings.resting = Resting::default();
         return Plan::default();
     }
     let own_node = cache.own_node.as_ref().and_then(|name| cache.snapshot.nodes.get(name));
@@ -199,14 +200,14 @@ fn next_plan(context: &Context, now: Timestamp) -> Plan {
         cache.offered_for = trouble;
         context.hand_over.notify_one();
     }
-    cache.faults.clear();
+    let last = std::mem::take(&mut cache.findings);
     if !context.leading.load(Ordering::Relaxed) {
         return replica::follow(&cache.policy, &cache.snapshot, now);
     }
     debug_assert_eq!(cache.index, Index::of(&cache.snapshot));
     let _timer = context.metrics.planning.start_timer();
-    let mut plan = plan::plan_indexed(&cache.policy, &cache.snapshot, &cache.index, now);
-    cache.faults = std::mem::take(&mut plan.faults);
+    let mut plan = plan::plan_after(last, &cache.policy, &cache.snapshot, &cache.index, now);
+    cache.findings = std::mem::take(&mut plan.findings);
     plan
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{NodeView, PlanContext, faults};
-use crate::api::{BreakerState, NodeHealthSpec};
+use crate::api::{BreakerState, NodeHealthSpec, OpenFault};
 use crate::model::FaultName;
 use crate::model::time::Period;
 
@@ -17,7 +17,7 @@ pub fn is_too_many(context: &PlanContext, nodes: usize) -> bool {
 }
 
 /// How many nodes look faulty.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Tally {
     reboot_worthy: usize,
     by_fault: BTreeMap<FaultName, usize>,
@@ -26,21 +26,30 @@ pub struct Tally {
 impl Tally {
     /// A fault that nodemend would never act on may stay open for months. If it counted, a few such faults would hold
     /// every repair in the cluster.
-    pub fn count(&mut self, node: &NodeView, spec: &NodeHealthSpec) {
+    ///
+    /// Returns whether all of the node's faults count.
+    pub fn count(&mut self, node: &NodeView, spec: &NodeHealthSpec) -> bool {
         // A node that is down on request looks faulty, and is no sign of trouble unless its repair fails.
         let is_out_on_request = spec.repair.as_ref().is_some_and(|it| it.request.is_some() && it.failure().is_none());
         if node.facts.ineligible.is_some() || is_out_on_request {
-            return;
+            return false;
         }
-        let mut reboot_worthy = false;
-        for fault in &spec.faults {
-            if fault.disputed || node.masked_cause(&fault.name).is_some() || faults::is_stale(node, &fault.name) {
-                continue;
-            }
-            reboot_worthy |= node.policy.reboot_worthy(&fault.name);
-            *self.by_fault.entry(fault.name.clone()).or_default() += 1;
+        let counts = |fault: &&OpenFault| {
+            !fault.disputed && node.masked_cause(&fault.name).is_none() && !faults::is_stale(node, &fault.name)
+        };
+        self.add(node, spec.faults.iter().filter(counts).map(|fault| &fault.name)) == spec.faults.len()
+    }
+
+    /// Adds a node with the faults that count, and returns how many those are.
+    pub fn add<'a>(&mut self, node: &NodeView, faults: impl Iterator<Item = &'a FaultName>) -> usize {
+        let (mut reboot_worthy, mut added) = (false, 0);
+        for fault in faults {
+            reboot_worthy |= node.policy.reboot_worthy(fault);
+            *self.by_fault.entry(fault.clone()).or_default() += 1;
+            added += 1;
         }
         self.reboot_worthy += usize::from(reboot_worthy);
+        added
     }
 
     pub fn assess(self, context: &PlanContext) -> BreakerState {

@@ -67,8 +67,12 @@ impl<'a> PlanContext<'a> {
     }
 
     pub fn subjects(&'a self) -> impl Iterator<Item = Subject<'a>> {
+        self.names_of_subjects().filter_map(|name| self.subject(name))
+    }
+
+    pub fn names_of_subjects(&self) -> impl Iterator<Item = &NodeName> {
         let only_claimed = self.claimants.iter().copied().filter(|name| !self.index.busy.contains(*name));
-        self.index.busy.iter().chain(only_claimed).filter_map(|name| self.subject(name))
+        self.index.busy.iter().chain(only_claimed)
     }
 
     /// Whether [`Self::subjects`] includes the node.
@@ -102,6 +106,14 @@ impl<'a> PlanContext<'a> {
 
     pub fn wake_at(&self) -> Option<Timestamp> {
         self.wake_at.get()
+    }
+
+    /// Does the work, and also returns the first deadline that it has asked to be woken for.
+    pub fn with_its_deadline<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Timestamp>) {
+        let of_others = self.wake_at.take();
+        let (result, its_own) = (work(), self.wake_at.get());
+        self.wake_at.set(of_others.into_iter().chain(its_own).min());
+        (result, its_own)
     }
 
     pub fn stored_breaker(&self) -> Option<&'a BreakerState> {

@@ -19,6 +19,10 @@ pub fn evaluate(node: &NodeView, draft: &mut Draft) {
     }
 }
 
+pub fn is_due(node: &NodeView, draft: &Draft) -> bool {
+    !due_faults(node, draft).is_empty()
+}
+
 fn due_faults(node: &NodeView, draft: &Draft) -> Vec<OpenFault> {
     let is_due = |fault: &&OpenFault| {
         let after = node.policy.faults[&fault.name].cordon_after.0;

@@ -146,7 +146,7 @@ impl Draft {
             self.fetch(need, node, plan);
         }
         for index in 0..self.spec.faults.len() {
-            plan.faults.push(self.store_wait_reason(index, node));
+            plan.findings.faults.push(self.store_wait_reason(index, node));
         }
         // The machine's IDs are stored only once there is something that must outlive its Node.
         let has_history =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::Key;
+use super::{Key, Resting};
 use crate::api::{NodeHealthSpec, NodeRepairSpec, RepairClusterSpec, RepairPoolSpec, RequestStatus};
 use crate::model::time::Period;
 use crate::model::{
@@ -19,12 +19,19 @@ use crate::signals::silence::AlertmanagerView;
 pub struct Plan {
     /// These are independent of each other. An effect that is still under way is listed again by the next plan.
     pub effects: Vec<Effect>,
-    /// Every open fault.
-    pub faults: Vec<FaultState>,
+    pub findings: Findings,
     /// The nodes whose pods the planner needs to see.
     pub watch_pods: BTreeSet<NodeName>,
     /// When to plan again if nothing changes first.
     pub wake_at: Option<Timestamp>,
+}
+
+/// What a controller keeps of a plan until it makes the next.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Every open fault.
+    pub faults: Vec<FaultState>,
+    pub resting: Resting,
 }
 
 #[derive(Clone, Debug, PartialEq)]

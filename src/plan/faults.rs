@@ -31,11 +31,7 @@ pub fn update(node: &NodeView, draft: &mut Draft) {
     names.retain(|name| node.policy.fault(name).is_some());
     spec.faults = names.into_iter().filter_map(|name| open_fault(node, spec, name)).collect();
     ledger::sort_faults(spec);
-    if spec.retry
-        && spec.faults.is_empty()
-        && spec.repair.is_none()
-        && requests::of_node(node.context.snapshot, node.name).is_empty()
-    {
+    if spec.retry && spec.faults.is_empty() && spec.repair.is_none() && !requests::any_wants(node) {
         spec.retry = false;
     }
     for fault in &mut spec.faults {

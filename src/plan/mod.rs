@@ -1,6 +1,6 @@
 //! The planner: a pure function from the policy, a snapshot and the time to the next effects.
 //!
-//! It keeps nothing between calls. It assumes only that each write is a compare-and-swap, so it stays safe when the
+//! It needs nothing from an earlier call. It assumes only that each write is a compare-and-swap, so it stays safe when the
 //! snapshot is stale, when a write is lost, and when two controllers run it at once.
 
 mod admission;
@@ -27,6 +27,7 @@ mod request_admission;
 pub mod requests;
 mod resources;
 mod restart;
+mod resting;
 mod slots;
 mod snapshot;
 #[cfg(test)]
@@ -44,6 +45,7 @@ use self::draft::Draft;
 pub use self::index::Index;
 pub use self::methods::ORDER_LIFE;
 pub use self::requests::NodeRequest;
+pub use self::resting::{LEFT_OUT_FOR_AT_MOST, Resting};
 use self::slots::Slots;
 use self::view::NodeView;
 pub use self::{effect::*, snapshot::*};
@@ -55,11 +57,29 @@ pub fn plan(policy: &Policy, snapshot: &Snapshot, now: Timestamp) -> Plan {
 }
 
 pub fn plan_indexed(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Plan {
+    plan_for_all(PlanContext::new(policy, snapshot, index, now))
+}
+
+/// Like [`plan_indexed`], but it may leave out the nodes that were resting in the last plan.
+pub fn plan_after(mut last: Findings, policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Plan {
+    let context = PlanContext::new(policy, snapshot, index, now);
+    // The breaker opens and closes only on a fresh count.
+    if last.resting.leave_out(&context)
+        && let Ok(plan) = plan_with_breaker(&context, &last.resting)
+    {
+        last.faults.retain(|fault| last.resting.has(&fault.node));
+        last.faults.extend(plan.findings.faults);
+        return Plan { findings: last, ..plan };
+    }
+    drop(last);
+    plan_for_all(context)
+}
+
+fn plan_for_all(mut context: PlanContext) -> Plan {
     // Each node depends on the breaker, and the breaker depends on all nodes. It seldom changes, so its state is assumed
     // and then checked. That way most drafts are closed at once, and a storm's are never in memory together.
-    let mut context = PlanContext::new(policy, snapshot, index, now);
     loop {
-        match plan_with_breaker(&context) {
+        match plan_with_breaker(&context, &Resting::default()) {
             Ok(plan) => return plan,
             Err(found) => context.breaker = found,
         }
@@ -67,36 +87,19 @@ pub fn plan_indexed(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Ti
 }
 
 /// The whole pipeline. The error is the breaker's true state, if that is not the assumed one.
-fn plan_with_breaker(context: &PlanContext) -> Result<Plan, BreakerState> {
+fn plan_with_breaker(context: &PlanContext, left_out: &Resting) -> Result<Plan, BreakerState> {
     let mut plan = Plan::default();
-    let mut tally = Tally::default();
+    let mut tally = left_out.tally();
     let mut need_slots = Vec::new();
     let mut returning_blocks = Vec::new();
-    for subject in context.subjects() {
-        let node = match subject {
-            Subject::Node(node) => node,
+    let names = context.names_of_subjects().filter(|name| !left_out.has(name));
+    for subject in names.filter_map(|name| context.subject(name)) {
+        match subject {
+            Subject::Node(node) => need_slots.extend(plan_node(node, &mut tally, &mut plan)),
             Subject::Deleted(name, health) => {
                 deleted::advance(context, name, health, &mut plan.effects);
                 returning_blocks.extend(deleted::returning_block(context, name, health).map(|repair| (name, repair)));
-                continue;
             }
-        };
-        let mut draft = Draft::open(&node);
-        faults::update(&node, &mut draft);
-        resources::keep_track(&node, &mut draft);
-        requests::keep_track(&node, &mut draft);
-        tally.count(&node, &draft.spec);
-        records::record_agent_restarts(&node, &mut draft);
-        if node.is_held_by_a_repair() {
-            repair::advance(&node, &mut draft);
-        } else {
-            cordon::evaluate(&node, &mut draft);
-            evaluate::evaluate_faults(&node, &mut draft);
-        }
-        if slots::concern(&node, &draft) {
-            need_slots.push((node, draft));
-        } else {
-            draft.close(&node, &mut plan);
         }
     }
     let breaker = tally.assess(context);
@@ -119,4 +122,35 @@ fn plan_with_breaker(context: &PlanContext) -> Result<Plan, BreakerState> {
     records::prune(context, &mut plan.effects);
     plan.wake_at = context.wake_at();
     Ok(plan)
+}
+
+/// Returns the node and its draft if the slots concern it. Any other draft is closed.
+fn plan_node<'a>(node: NodeView<'a>, tally: &mut Tally, plan: &mut Plan) -> Option<(NodeView<'a>, Draft)> {
+    let mut draft = Draft::open(&node);
+    let (all_faults_count, deadline) = node.context.with_its_deadline(|| {
+        faults::update(&node, &mut draft);
+        resources::keep_track(&node, &mut draft);
+        requests::keep_track(&node, &mut draft);
+        let all_faults_count = tally.count(&node, &draft.spec);
+        records::record_agent_restarts(&node, &mut draft);
+        if node.is_held_by_a_repair() {
+            repair::advance(&node, &mut draft);
+        } else {
+            cordon::evaluate(&node, &mut draft);
+            evaluate::evaluate_faults(&node, &mut draft);
+        }
+        all_faults_count
+    });
+    if slots::concern(&node, &draft) {
+        return Some((node, draft));
+    }
+    // A cordon that is due waits for a place in its pool, which may come free at any time.
+    let may_rest = all_faults_count && draft.needs.is_empty() && !cordon::is_due(&node, &draft);
+    let (effects_before, faults_before) = (plan.effects.len(), plan.findings.faults.len());
+    draft.close(&node, plan);
+    if may_rest && plan.effects.len() == effects_before {
+        let Findings { faults, resting } = &mut plan.findings;
+        resting.offer(&node, &faults[faults_before..], deadline);
+    }
+    None
 }

@@ -33,7 +33,7 @@ pub fn concern(node: &NodeView, draft: &Draft) -> bool {
         || node.is_held_by_a_repair()
         || node.facts.marks.early_cordon
         || node.context.claimants.contains(node.name)
-        || !requests::of_node(node.context.snapshot, node.name).is_empty()
+        || requests::any_wants(node)
 }
 
 /// Whether a slot is held under the name of the node's next repair. That name derives from `sequence`, so raising

@@ -11,7 +11,7 @@ use super::outside::perform;
 use crate::api::NodeHealthSpec;
 use crate::model::time::Period;
 use crate::model::{CALL_TIMEOUT, Call, NodeName, Table, Version};
-use crate::plan::{self, Change, Key, Request, Response, SerialKey, Snapshot};
+use crate::plan::{self, Change, Findings, Index, Key, Request, Response, SerialKey, Snapshot};
 use crate::signals::ledger::{self, Report};
 
 const LEASE_LASTS: Period = Period::seconds(15);
@@ -29,6 +29,7 @@ pub struct Replica {
     /// Each kind's watch delivers in order.
     watch_until: HashMap<Discriminant<Key>, Timestamp>,
     busy: BTreeSet<SerialKey>,
+    findings: Findings,
     wake_at: Option<Timestamp>,
     /// Since when its passes with effects are being counted, and how many there have been.
     busy_passes: (Timestamp, u32),
@@ -117,6 +118,7 @@ impl Sim {
             };
             if replica.view.version_of(&key) != reply.version_of(&key) {
                 copy(&reply, &mut replica.view, &key);
+                replica.findings.resting.note_change(&key);
                 replica.read_at.insert(key, version);
                 sim.wake(who.0, sim.now);
             } else {
@@ -168,11 +170,16 @@ impl Sim {
 
     fn run_planner(&mut self, who: Who) {
         let (replica, pods) = (&mut self.replicas[who.0], &mut self.store.snapshot.pods);
-        let planner = if replica.leading { plan::plan } else { plan::replica::follow };
+        let last = std::mem::take(&mut replica.findings);
         // Pods are seen as they are, with no lag.
         std::mem::swap(&mut replica.view.pods, pods);
-        let plan = planner(&self.policy, &replica.view, self.now);
+        let plan = if replica.leading {
+            plan::plan_after(last, &self.policy, &replica.view, &Index::of(&replica.view), self.now)
+        } else {
+            plan::replica::follow(&self.policy, &replica.view, self.now)
+        };
         std::mem::swap(&mut replica.view.pods, pods);
+        replica.findings = plan.findings;
         if who.0 == 1 && self.replicas[0].up && !plan.effects.is_empty() {
             self.step_down_if_fighting();
         }

@@ -51,7 +51,7 @@ fn pool_gauges(cache: &Cache, page: &mut String) {
             in_progress.add([phase.into(), &pool.pool], 0);
         }
     }
-    for fault in &cache.faults {
+    for fault in &cache.findings.faults {
         open.add([&fault.fault, &fault.pool], 1);
         if let Some(reason) = fault.wait.as_ref().map(|wait| wait.reason.into()) {
             waiting.add([&fault.pool, reason], 1);

@@ -154,7 +154,15 @@ impl<'a> Requester<'a> {
 /// Everyone who wants the node, in their order.
 pub fn of_node<'a>(snapshot: &'a Snapshot, name: &str) -> Vec<Requester<'a>> {
     let Some(node) = snapshot.nodes.get(name).map(|node| &node.value) else { return Vec::new() };
-    let health = snapshot.healths.get(name).map(|health| &health.value);
+    requesters(snapshot, name, node, snapshot.healths.get(name).map(|health| &health.value))
+}
+
+/// Whether [`of_node`] would find any.
+pub(super) fn any_wants(node: &NodeView) -> bool {
+    !requesters(node.context.snapshot, node.name, node.facts, node.stored).is_empty()
+}
+
+fn requesters<'a>(snapshot: &'a Snapshot, name: &str, node: &Node, health: Option<&Health>) -> Vec<Requester<'a>> {
     let requests = snapshot.requests.iter().filter(|(_, request)| request.value.wants(name, node, health));
     let mut requesters: Vec<_> = requests.map(|(name, request)| Requester::Object(name, &request.value)).collect();
     if health.is_some_and(|health| required::is_wanted(node, health)) {
@@ -175,7 +183,7 @@ pub fn need_attention(node: &Node, health: &Health) -> bool {
 pub(super) fn keep_track(node: &NodeView, draft: &mut Draft) {
     required::keep_track(node, draft);
     let has_wait = draft.spec.requests.as_ref().is_some_and(|requests| requests.reason.is_some());
-    if has_wait && of_node(node.context.snapshot, node.name).is_empty() {
+    if has_wait && !any_wants(node) {
         draft.set_request_wait(None);
     }
 }

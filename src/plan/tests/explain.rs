@@ -134,7 +134,7 @@ fn each_reasons_explanation_leads_to_the_action_that_ends_the_wait() {
     for reason in Reason::iter() {
         let ((cause, act), mut bench) = (story(reason), Bench::rebooting(""));
         cause(&mut bench);
-        if bench.settle().faults.iter().all(|fault| fault.node != "a1") {
+        if bench.settle().findings.faults.iter().all(|fault| fault.node != "a1") {
             bench.fire("a1", READONLY);
         }
         wait(&mut bench, 200);

@@ -38,7 +38,10 @@ fn a_new_machine_under_an_old_name_inherits_nothing() {
     let mut bench = failed("");
     delete_node(&mut bench, "a1");
     bench.join("a1");
-    assert!(bench.until(1100).store.snapshot.pool("a").unwrap().blocks.is_empty() && bench.settle().faults.is_empty());
+    assert!(
+        bench.until(1100).store.snapshot.pool("a").unwrap().blocks.is_empty()
+            && bench.settle().findings.faults.is_empty()
+    );
     bench.fire("a1", READONLY);
     assert_eq!(bench.until(1300).reboots(), [(180, "a1"), (1280, "a1")]);
 }
@@ -187,7 +190,7 @@ fn node_conditions_open_faults_only_when_switched_on_and_count_only_while_their_
         let opens = bench.policy.node_conditions.enabled;
         let condition = |heartbeat| Condition { opens, ..condition(READONLY, START - Period::DAY, heartbeat) };
         bench.node("a1").conditions = vec![condition(START)];
-        let onsets: Vec<_> = bench.until(300).settle().faults.iter().map(|fault| fault.since).collect();
+        let onsets: Vec<_> = bench.until(300).settle().findings.faults.iter().map(|fault| fault.since).collect();
         assert_eq!(onsets, vec![START - Period::seconds(45); reboots.len()]);
         bench.node("a1").conditions = vec![condition(bench.now)];
         assert_eq!(bench.until(400).reboots(), reboots);

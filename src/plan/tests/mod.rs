@@ -28,6 +28,7 @@ mod records;
 mod requests;
 mod required;
 mod restart;
+mod resting;
 mod retry;
 mod sends;
 mod steps;
@@ -294,9 +295,9 @@ impl Bench {
             fault: fault.into(),
             state,
             since,
-            message: Box::default(),
+            message: Default::default(),
             restarts: None,
-            cannot_restart: Box::default(),
+            cannot_restart: Default::default(),
         });
         report.probes.last_mut().unwrap()
     }
