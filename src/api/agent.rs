@@ -1,5 +1,6 @@
 //! What a node's agent reports, as the status of its `NodeHealth`.
 
+use arcstr::ArcStr;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,7 @@ pub struct Abilities {
 }
 
 /// The state of one component.
+// The controller holds eight of these for each node, so each text is one pointer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Probe {
@@ -75,13 +77,15 @@ pub struct Probe {
     pub since: Timestamp,
     /// What the probe saw.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub message: Box<str>,
+    #[schemars(with = "String")]
+    pub message: ArcStr,
     /// How far restarts have come for this fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarts: Option<RestartProgress>,
     /// Why the agent could not restart the component, or is not allowed to.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub cannot_restart: Box<str>,
+    #[schemars(with = "String")]
+    pub cannot_restart: ArcStr,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]

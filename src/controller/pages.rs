@@ -21,13 +21,13 @@ pub struct SharedPage(Mutex<Versions>);
 
 #[derive(Default)]
 struct Versions {
-    /// The newest is last. An older one stays for as long as a reader has it.
-    texts: Vec<Arc<str>>,
+    /// The newest is last. An older one stays for as long as a reader has it. An `Arc<str>` would take a copy to make.
+    texts: Vec<Arc<String>>,
     reuse_until: Option<Instant>,
 }
 
 /// Lets a reply borrow a text that is shared.
-struct Lent(Arc<str>);
+struct Lent(Arc<String>);
 
 impl AsRef<[u8]> for Lent {
     fn as_ref(&self) -> &[u8] {

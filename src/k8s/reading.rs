@@ -24,10 +24,10 @@ const LEASE_IS_OLD: Period = Period::seconds(60);
 /// Lists in pages, so that a large cluster costs little memory. Returns the version of the list.
 pub async fn each<K: Clone + Debug + DeserializeOwned>(
     api: &Api<K>,
-    params: ListParams,
+    mut params: ListParams,
     mut take: impl FnMut(K),
 ) -> kube::Result<Version> {
-    let mut params = params.limit(PAGE_SIZE);
+    params.limit.get_or_insert(PAGE_SIZE);
     loop {
         let page = timed(api.list(&params)).await?;
         page.items.into_iter().for_each(&mut take);

@@ -19,6 +19,8 @@ use crate::model::Version;
 
 /// A watch is renewed this often, and one that the server has not ended soon afterwards is taken to be dead.
 const WATCH_SECONDS: u32 = 30;
+/// A Node is several times the size of the other objects, and the client holds three copies of a page as it reads it.
+pub const NODES_IN_A_PAGE: u32 = 20;
 
 /// The pauses after errors in a row. Jitter makes each up to twice as long, so the longest is five seconds.
 pub const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
@@ -119,7 +121,8 @@ async fn follow<K: Watchable>(
     }
     if seen.is_none() {
         take(Event::Listing);
-        let params = ListParams { field_selector: fields.clone(), ..ListParams::default() };
+        let limit = (K::kind(&()) == "Node").then_some(NODES_IN_A_PAGE);
+        let params = ListParams { field_selector: fields.clone(), limit, ..ListParams::default() };
         *seen = Some(each(api, params, |object| take(Event::Listed(object))).await?);
         take(Event::ListDone);
     }

@@ -1,14 +1,18 @@
 //! A type for each kind of name, so that one cannot be passed for another. All are stored as plain strings.
 //!
-//! The short kinds, of which every node has several, are kept in a `CompactString`, which needs no allocation for them.
+//! A large cluster repeats the names of pools and of built-in faults many times, so those need no allocation.
 
 use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Deref;
+use std::sync::LazyLock;
 
+use arcstr::ArcStr;
 use compact_str::CompactString;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+
+use super::fault::BUILT_IN;
 
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident($text:ty)) => {
@@ -81,7 +85,7 @@ macro_rules! name {
 
         impl fmt::Debug for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
+                self.as_str().fmt(f)
             }
         }
 
@@ -113,7 +117,28 @@ name! {
 
 name! {
     /// A fault's name in the policy, and never one of its aliases.
-    FaultName(CompactString)
+    FaultName(FaultText)
+}
+
+/// One pointer, since each node has a probe for each built-in fault. Those names are shared.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "CompactString")]
+struct FaultText(ArcStr);
+
+impl<T: AsRef<str>> From<T> for FaultText {
+    fn from(text: T) -> Self {
+        static SHARED: LazyLock<Vec<ArcStr>> = LazyLock::new(|| BUILT_IN.iter().map(|it| it.name.into()).collect());
+        let text = text.as_ref();
+        Self(SHARED.iter().find(|name| *name == text).cloned().unwrap_or_else(|| text.into()))
+    }
+}
+
+impl Deref for FaultText {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
 }
 
 name! {

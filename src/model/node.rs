@@ -14,6 +14,7 @@ pub struct Node {
     pub machine: MachineId,
     /// The annotation that names the cloud's instance, in place of the provider ID.
     pub instance_id: String,
+    /// Without those that only repeat the node's name.
     pub addresses: Vec<String>,
     pub created_at: Timestamp,
     pub boot_id: BootId,

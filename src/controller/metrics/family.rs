@@ -27,10 +27,21 @@ impl<'a, const N: usize> Family<'a, N> {
         self.write(page, "gauge", name, help);
     }
 
+    /// For a counter that is counted in parts, so that its series are never in memory together.
+    pub fn write_counter_in_parts(parts: impl Iterator<Item = Self>, page: &mut String, name: &str, help: &str) {
+        let mut parts = parts.filter(|part| !part.series.is_empty());
+        parts.next().into_iter().for_each(|first| first.write_counter(page, name, help));
+        parts.for_each(|part| part.write_series(page, name));
+    }
+
     fn write(self, page: &mut String, kind: &str, name: &str, help: &str) {
         if !self.series.is_empty() {
             page.extend(["# HELP ", name, " ", help, "\n# TYPE ", name, " ", kind, "\n"]);
         }
+        self.write_series(page, name);
+    }
+
+    fn write_series(self, page: &mut String, name: &str) {
         for (values, count) in self.series {
             page.push_str(name);
             for (index, (label, value)) in self.labels.into_iter().zip(values).enumerate() {

@@ -3,7 +3,7 @@
 mod family;
 mod gauges;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -187,29 +187,35 @@ pub fn render(context: &Context) -> Result<String> {
 
 fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
     let outcomes = metrics.outcomes(&cache.snapshot);
+    let pools = BTreeSet::from_iter(cache.snapshot.pools.values().map(|pool| &pool.value.pool));
+    let of_each_pool = pools.into_iter().map(|pool| {
+        let mut total = possible_outcomes(metrics, pool, cache.policy.pool(pool));
+        for ((_, fault, action, phase), ended) in outcomes.iter().filter(|((its_pool, ..), _)| its_pool == pool) {
+            total.add([action, fault, outcome_label(*phase), pool], *ended);
+        }
+        total
+    });
+    Family::write_counter_in_parts(of_each_pool, page, "nodemend_repairs_total", "Repairs that have ended.");
+}
+
+/// Each at zero. The alert on a failure sees the first one only if its series was there before.
+fn possible_outcomes<'a>(metrics: &Metrics, pool: &'a PoolName, policy: &'a PoolPolicy) -> Family<'a, 4> {
     let mut total = Family::new(["action", "fault", "outcome", "pool"]);
-    for pool in cache.snapshot.pools.values().map(|pool| &pool.value.pool) {
-        for (fault, action) in actions(cache.policy.pool(pool)) {
-            if action != step_label(Step::Drain) {
-                metrics.recovery.with_label_values(&[fault.as_str(), action]);
-            }
-            let called_off = if action == RESTART { Phase::Skipped } else { Phase::Cancelled };
-            for phase in [Phase::Succeeded, Phase::Failed, called_off, Phase::DryRun] {
-                total.add([action, fault, outcome_label(phase), pool], 0);
-            }
+    for (fault, action) in actions(policy) {
+        if action != step_label(Step::Drain) {
+            metrics.recovery.with_label_values(&[fault.as_str(), action]);
         }
-        // The alert on a failure sees the first one only if its series was there before.
-        let policy = cache.policy.pool(pool);
-        let on_request = [Step::Reboot].into_iter().chain(Step::BEYOND_REBOOT).filter(|step| policy.allows(*step));
-        let for_the_file = policy.reboot.when_required.enabled.then_some((Step::Reboot, &*REBOOT_REQUIRED));
-        for (step, fault) in on_request.map(|step| (step, &*REQUESTED)).chain(for_the_file) {
-            total.add([step_label(step), fault, outcome_label(Phase::Failed), pool], 0);
+        let called_off = if action == RESTART { Phase::Skipped } else { Phase::Cancelled };
+        for phase in [Phase::Succeeded, Phase::Failed, called_off, Phase::DryRun] {
+            total.add([action, fault, outcome_label(phase), pool], 0);
         }
     }
-    for ((pool, fault, action, phase), ended) in &*outcomes {
-        total.add([action, fault, outcome_label(*phase), pool], *ended);
+    let on_request = [Step::Reboot].into_iter().chain(Step::BEYOND_REBOOT).filter(|step| policy.allows(*step));
+    let for_the_file = policy.reboot.when_required.enabled.then_some((Step::Reboot, &*REBOOT_REQUIRED));
+    for (step, fault) in on_request.map(|step| (step, &*REQUESTED)).chain(for_the_file) {
+        total.add([step_label(step), fault, outcome_label(Phase::Failed), pool], 0);
     }
-    total.write_counter(page, "nodemend_repairs_total", "Repairs that have ended.");
+    total
 }
 
 /// A histogram for each pool would be too many series, so these give only the mean.

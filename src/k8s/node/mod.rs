@@ -108,12 +108,15 @@ impl Kind for NodeObject {
         let count = |name: &String| Some((name.clone(), quantity::whole_units(status.allocatable.get(name)?)?));
         let allocatable =
             pool_policy.verify.resources.iter().filter_map(count).filter(|(_, count)| *count > 0).collect();
+        let addresses = status.addresses.into_iter().map(|it| it.address);
+        let mut addresses: Vec<_> = addresses.filter(|address| Some(address) != metadata.name.as_ref()).collect();
+        addresses.shrink_to_fit();
         Node {
             uid,
             allocatable,
             machine: MachineId { provider_id: spec.provider_id, system_uuid },
             instance_id: annotations.get(INSTANCE_ANNOTATION).map(|id| id.trim().into()).unwrap_or_default(),
-            addresses: status.addresses.into_iter().map(|address| address.address).collect(),
+            addresses,
             created_at: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             boot_id: boot_id.into(),
             booted_at,
