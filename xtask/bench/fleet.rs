@@ -157,8 +157,7 @@ async fn restart(rig: &mut Rig, fleet: &Agents, audit_log: &Path, table: &mut Ta
     rig.cluster.stop_api_server();
     fs::remove_file(audit_log).unwrap();
     wait_until("the fleet to notice", async || fleet.connected() == 0).await;
-    rig.cluster.start_api_server().await;
-    rig.api = rig.cluster.api.clone();
+    rig.bring_api_server_back().await;
     let ready_at = Instant::now();
     wait_until("the fleet to return", async || fleet.connected() == AGENTS.len()).await;
     let took = ready_at.elapsed().as_secs_f64();

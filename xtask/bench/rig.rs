@@ -12,6 +12,7 @@ use std::{
 
 use axum::{Json, Router, routing::post};
 use futures::{StreamExt, stream};
+use nodemend::k8s::{PAGE_SIZE, watch::NODES_IN_A_PAGE};
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
 use testkit::{
@@ -35,6 +36,7 @@ pub const THRESHOLD: Duration = Duration::from_millis(200);
 /// A pool whose reboots never happen, and fail after `VERIFY_TIMEOUT`.
 pub const STUCK: &str = "stuck";
 pub const VERIFY_TIMEOUT: Duration = Duration::from_secs(5);
+const LONGER_THAN_A_WATCH_PAUSES: Duration = Duration::from_secs(6);
 
 #[derive(Clone)]
 pub struct Webhook {
@@ -158,11 +160,20 @@ impl Rig {
         counted.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
     }
 
+    /// Starts the API server once every watch of the controller has found it away. After a shorter break, a watch would
+    /// go on where it was, with no new list.
+    pub async fn bring_api_server_back(&mut self) {
+        tokio::time::sleep(LONGER_THAN_A_WATCH_PAUSES).await;
+        self.cluster.start_api_server().await;
+        self.api = self.cluster.api.clone();
+    }
+
     /// Waits until that many objects have been listed since the API server's start.
     pub async fn wait_for_list(&self, resource: &str, objects: usize) {
+        let page_size = if resource == "nodes" { NODES_IN_A_PAGE } else { PAGE_SIZE };
         wait_until(&format!("the {resource} to be listed again"), async || {
             tokio::time::sleep(Duration::from_secs(2)).await;
-            self.requests(&["LIST"], &[resource]).await >= objects as u64 / u64::from(nodemend::k8s::PAGE_SIZE)
+            self.requests(&["LIST"], &[resource]).await >= objects as u64 / u64::from(page_size)
         })
         .await;
     }
@@ -191,8 +202,9 @@ impl Rig {
 
     /// How many planning passes there have been, and their seconds in all.
     pub async fn plans(&self) -> (f64, f64) {
-        let read = async |name| self.controller.metric(name, &[]).await.unwrap();
-        (read("nodemend_plan_seconds_count").await, read("nodemend_plan_seconds_sum").await)
+        let page = self.controller.metrics().await;
+        let read = |start| page.lines().find_map(|line| line.strip_prefix(start)?.parse().ok()).unwrap();
+        (read("nodemend_plan_seconds_count "), read("nodemend_plan_seconds_sum "))
     }
 
     /// Waits until the controller has made no pass for a second.

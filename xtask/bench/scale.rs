@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use nodemend::plan::LEFT_OUT_FOR_AT_MOST;
 use serde_json::json;
 use testkit::api::{NODES, time};
 
@@ -17,6 +18,7 @@ pub const LARGE: usize = 5000;
 pub const SMALL: usize = 500;
 const POOLS: usize = 100;
 const SAMPLES: usize = 100;
+const EDITS: usize = 50;
 const STREAM_SECONDS: usize = 10;
 
 struct Figures {
@@ -64,7 +66,7 @@ pub async fn run(rig: &mut Rig, table: &mut Table) {
     let plans = small.idle_plans + large.idle_plans;
     table.row("Planning passes that those updates cause", plans.to_string(), "None", plans == 0.0);
     let measured = format!("{:.2} ms and {:.2} ms ({pass:.1}x)", small.pass_millis, large.pass_millis);
-    table.row("One pass with a fifth of the nodes faulty, at 500 and 5000", measured, "10x", pass <= 10.0);
+    table.row("One whole pass with a fifth of the nodes faulty, at 500 and 5000", measured, "10x", pass <= 10.0);
     memory(rig, table).await;
 }
 
@@ -124,17 +126,24 @@ async fn stream_updates(rig: &Rig, size: usize) -> (f64, f64) {
     (percent, rig.plans().await.0 - plans)
 }
 
-/// The median, in milliseconds, of the passes that cordoning and uncordoning a node causes.
+/// The median, in milliseconds, of the whole passes that cordoning and uncordoning a node causes.
 async fn time_a_pass(rig: &Rig) -> f64 {
-    let (mut before, mut times) = (rig.plans().await, Vec::new());
-    for round in 0..SAMPLES {
-        tokio::time::sleep(Duration::from_millis(50)).await;
+    // The controller shares one page of metrics for a moment.
+    let until_a_new_page = Duration::from_millis(300);
+    let (mut at_rest, mut times) = (rig.plans().await, Vec::new());
+    for round in 0..EDITS {
+        tokio::time::sleep(until_a_new_page).await;
         rig.api.patch(NODES, &node_name(0), json!({"spec": {"unschedulable": round % 2 == 0}})).await;
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        // A short pass comes first, which must not count.
+        tokio::time::sleep(LEFT_OUT_FOR_AT_MOST.std() / 4).await;
+        let before = rig.plans().await;
+        tokio::time::sleep(until_a_new_page).await;
         let after = rig.plans().await;
-        times.extend((after.0 > before.0).then(|| (after.1 - before.1) * 1000.0 / (after.0 - before.0)));
-        before = after;
+        let is_between_them = (before.0, after.0) == (at_rest.0 + 1.0, at_rest.0 + 2.0);
+        times.extend(is_between_them.then_some((after.1 - before.1) * 1000.0));
+        at_rest = after;
     }
+    assert!(times.len() >= EDITS / 2, "only {} whole passes could be timed alone", times.len());
     percentile(&times, 50)
 }
 
@@ -144,8 +153,7 @@ async fn memory(rig: &mut Rig, table: &mut Table) {
     rig.start_controller("30d", json!({})).await;
     rig.controller.wait_metric("nodemend_faults_open", &[], faulty(LARGE).count() as u32).await;
     rig.cluster.stop_api_server();
-    rig.cluster.start_api_server().await;
-    rig.api = rig.cluster.api.clone();
+    rig.bring_api_server_back().await;
     for kind in ["nodes", "nodehealths"] {
         rig.wait_for_list(kind, LARGE).await;
     }
