@@ -1,5 +1,5 @@
 # The node alerts of kubernetes-mixin and node-exporter, as kube-prometheus-stack installs them.
-# Route them to nodemend first, and switch reboots on once `nodemend backtest` shows what you expect.
+# Route them to nodemend first. Reboots are off: backtest a copy that has `reboot: {enabled: true}` before you switch them on.
 # A threshold counts from when the alert fires, so the alert's own `for` comes on top of it.
 
 # To have a recovery checked in Prometheus, and not only waited for:
