@@ -113,6 +113,11 @@ impl Cache {
         needed.count() == KINDS && !self.snapshot.version.is_empty()
     }
 
+    /// A new pool has nodes a moment before it has an object.
+    pub fn has_pool(&self, pool: &str) -> bool {
+        self.snapshot.pool(pool).is_some() || self.index.pools.contains_key(pool)
+    }
+
     pub fn problems(&self) -> Vec<Problem> {
         self.problems.all(&self.snapshot)
     }

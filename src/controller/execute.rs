@@ -90,7 +90,7 @@ async fn put(context: &Context, key: &Key, version: Option<Version>, change: &Ch
     let result = write::apply(&context.client, key, version, change, context).await;
     match (&result, change) {
         (Ok(()), Change::Record(spec, status)) if !had_ended => {
-            context.metrics.count_if_ended(&context.cache().snapshot, spec, status)
+            context.metrics.count_if_ended(&context.cache(), spec, status)
         }
         (Err(error), _) if !lost_race(error) => return Err(describe(error)),
         _ => {}

@@ -18,7 +18,6 @@ use super::cache::Cache;
 use crate::api::NodeRepairSpec;
 use crate::model::time::Period;
 use crate::model::{Action, FaultName, Phase, PoolName, REBOOT_REQUIRED, REQUESTED, RepairStatus, Step, Transition};
-use crate::plan::Snapshot;
 use crate::policy::PoolPolicy;
 
 const RESTART: &str = "restart";
@@ -97,25 +96,25 @@ impl Metrics {
     }
 
     /// Without the pools that are gone. Counting drops them too, as nothing may ever scrape.
-    fn outcomes(&self, snapshot: &Snapshot) -> MutexGuard<'_, Outcomes> {
+    fn outcomes(&self, cache: &Cache) -> MutexGuard<'_, Outcomes> {
         let mut outcomes = self.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
-        outcomes.retain(|(pool, ..), _| snapshot.pool(pool).is_some());
+        outcomes.retain(|(pool, ..), _| cache.has_pool(pool));
         outcomes
     }
 
-    fn pool_times(&self, snapshot: &Snapshot) -> MutexGuard<'_, PoolTimes> {
+    fn pool_times(&self, cache: &Cache) -> MutexGuard<'_, PoolTimes> {
         let mut times = self.pool_times.lock().unwrap_or_else(PoisonError::into_inner);
-        times.retain(|(pool, _), _| snapshot.pool(pool).is_some());
+        times.retain(|(pool, _), _| cache.has_pool(pool));
         times
     }
 
-    pub fn count_if_ended(&self, snapshot: &Snapshot, spec: &NodeRepairSpec, status: &RepairStatus) {
+    pub fn count_if_ended(&self, cache: &Cache, spec: &NodeRepairSpec, status: &RepairStatus) {
         let Some(ended_at) = status.ended_at else { return };
         let action = action_label(spec);
         let key = (spec.pool.clone(), spec.fault.clone(), action, status.phase);
-        *self.outcomes(snapshot).entry(key).or_default() += 1;
+        *self.outcomes(cache).entry(key).or_default() += 1;
         let seconds = |from, to| Period::between(from, to).std().as_secs_f64();
-        let mut pool_times = self.pool_times(snapshot);
+        let mut pool_times = self.pool_times(cache);
         let mut observe = |histogram: Histogram, part, seconds: f64| {
             histogram.observe(seconds);
             let (count, sum) = pool_times.entry((spec.pool.clone(), part)).or_default();
@@ -186,7 +185,7 @@ pub fn render(context: &Context) -> Result<String> {
 }
 
 fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
-    let outcomes = metrics.outcomes(&cache.snapshot);
+    let outcomes = metrics.outcomes(cache);
     let pools = BTreeSet::from_iter(cache.snapshot.pools.values().map(|pool| &pool.value.pool));
     let of_each_pool = pools.into_iter().map(|pool| {
         let mut total = possible_outcomes(metrics, pool, cache.policy.pool(pool));
@@ -220,7 +219,7 @@ fn possible_outcomes<'a>(metrics: &Metrics, pool: &'a PoolName, policy: &'a Pool
 
 /// A histogram for each pool would be too many series, so these give only the mean.
 fn pool_times(metrics: &Metrics, cache: &Cache, page: &mut String) {
-    let times = metrics.pool_times(&cache.snapshot);
+    let times = metrics.pool_times(cache);
     let (mut counts, mut sums) = (Family::new(["part", "pool"]), Family::new(["part", "pool"]));
     for pool in cache.snapshot.pools.values().map(|pool| &pool.value.pool) {
         for part in STEPS.map(|(step, ..)| step).into_iter().chain([RECOVERY]) {
@@ -238,16 +237,30 @@ mod tests {
     use super::*;
     use crate::api::pool_object;
     use crate::model::Versioned;
+    use crate::policy::Policy;
+
+    /// Ends a repair in each of the pools, and returns how many are counted for each.
+    fn counts_after(cache: &Cache, pools: &[&str]) -> Vec<(PoolName, u64)> {
+        let metrics = Metrics::new().unwrap();
+        let ended = RepairStatus { ended_at: Some(Default::default()), ..Default::default() };
+        for &pool in pools {
+            metrics.count_if_ended(cache, &NodeRepairSpec { pool: pool.into(), ..Default::default() }, &ended);
+        }
+        metrics.outcomes.into_inner().unwrap().into_iter().map(|((pool, ..), ended)| (pool, ended)).collect()
+    }
 
     #[test]
     fn the_counts_of_pools_that_are_gone_do_not_pile_up_without_a_scrape() {
-        let (metrics, mut snapshot) = (Metrics::new().unwrap(), Snapshot::default());
-        snapshot.pools.insert(pool_object("stays"), Box::new(Versioned { version: 1, value: Default::default() }));
-        let ended = RepairStatus { ended_at: Some(Default::default()), ..Default::default() };
-        for pool in ["stays", "gone", "also-gone", "stays"] {
-            metrics.count_if_ended(&snapshot, &NodeRepairSpec { pool: pool.into(), ..Default::default() }, &ended);
-        }
-        let outcomes = metrics.outcomes.into_inner().unwrap();
-        assert_eq!(outcomes.iter().map(|((pool, ..), ended)| (&**pool, *ended)).collect::<Vec<_>>(), [("stays", 2)]);
+        let mut cache = Cache::new(Policy::built_in());
+        let stored = Box::new(Versioned { version: 1, value: Default::default() });
+        cache.snapshot.pools.insert(pool_object("stays"), stored);
+        assert_eq!(counts_after(&cache, &["stays", "gone", "also-gone", "stays"]), [("stays".into(), 2)]);
+    }
+
+    #[test]
+    fn a_repair_counts_even_if_it_ends_before_its_pools_object_is_stored() {
+        let mut cache = Cache::new(Policy::built_in());
+        cache.index.pools.insert("new".into(), 1);
+        assert_eq!(counts_after(&cache, &["new", "new"]), [("new".into(), 2)]);
     }
 }
