@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use nodemend::plan::LEFT_OUT_FOR_AT_MOST;
+use nodemend::{api::INSTANCE_ANNOTATION, plan::LEFT_OUT_FOR_AT_MOST};
 use serde_json::json;
 use testkit::api::{NODES, time};
 
@@ -126,14 +126,16 @@ async fn stream_updates(rig: &Rig, size: usize) -> (f64, f64) {
     (percent, rig.plans().await.0 - plans)
 }
 
-/// The median, in milliseconds, of the whole passes that cordoning and uncordoning a node causes.
+/// The median, in milliseconds, of the whole passes that edits of one Node cause.
 async fn time_a_pass(rig: &Rig) -> f64 {
     // The controller shares one page of metrics for a moment.
     let until_a_new_page = Duration::from_millis(300);
     let (mut at_rest, mut times) = (rig.plans().await, Vec::new());
     for round in 0..EDITS {
         tokio::time::sleep(until_a_new_page).await;
-        rig.api.patch(NODES, &node_name(0), json!({"spec": {"unschedulable": round % 2 == 0}})).await;
+        // The planner reads this annotation and the agent does not, so no write to wake the agent follows.
+        let edit = json!({"metadata": {"annotations": {INSTANCE_ANNOTATION: format!("i-{round}")}}});
+        rig.api.patch(NODES, &node_name(0), edit).await;
         // A short pass comes first, which must not count.
         tokio::time::sleep(LEFT_OUT_FOR_AT_MOST.std() / 4).await;
         let before = rig.plans().await;
