@@ -13,8 +13,10 @@ use crate::{
     rig::{Rig, TIMED, for_each},
 };
 
-const WAVES: usize = 20;
-const NODES_IN_WAVE: usize = 50;
+const WAVES: usize = 100;
+/// The heap keeps the room of the most connections that were ever open at once. In larger waves that number varies so
+/// much that it would pass for a leak, or hide one.
+const NODES_IN_WAVE: usize = 10;
 const RESTARTS: usize = 9;
 
 pub async fn run(rig: &mut Rig, table: &mut Table) {
