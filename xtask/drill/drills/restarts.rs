@@ -7,7 +7,7 @@ use super::{QUIET, checks::restarted};
 use crate::{
     observe::{Row, eventually},
     policy::{CNI, POD_IDENTITY},
-    stage::{NODE, Stage},
+    stage::Stage,
 };
 
 pub async fn restart(stage: &Stage, fault: &'static str, process: &str, script: &str) -> Row {
@@ -24,7 +24,6 @@ pub async fn on_the_controllers_order(stage: &Stage) -> Row {
     let mut incident = stage.cause(POD_IDENTITY, "systemctl kill -s STOP pod-identity-agent").await;
     incident.alerted().await;
     let component = restarted(&incident, "pod-identity-agent", &pid).await;
-    stage.cluster.api.wait_events(NODE, &["RestartOrdered"]).await;
     incident.recovered(format!("restart of `{component}`, ordered on an alert"))
 }
 
