@@ -66,9 +66,10 @@ pub async fn thrashing(stage: &Stage) -> Row {
     stage.move_to_pool(Some("dry")).await;
     let (agent, stalled_before) = (agent_start_time(stage).await, disk_stall(stage).await);
     let mut incident = stage.incident(KUBELET).await;
+    // The thrashing can starve the guest's shell for minutes, so it begins only when that has had time to reply.
     let thrash = "touch /run/thrash
         kill -STOP $(pidof kubelet)
-        while [ -e /run/thrash ]; do echo 2G >/sys/fs/cgroup/memory.reclaim || :; done >/dev/null 2>&1 &";
+        { sleep 2; while [ -e /run/thrash ]; do echo 2G >/sys/fs/cgroup/memory.reclaim || :; done; } >/dev/null 2>&1 &";
     stage.guest.run(thrash).await;
     stage.guest.limit_disk_reads(Some(5)).await;
 
