@@ -23,6 +23,8 @@ pub struct PlanContext<'a> {
     pub claimants: BTreeSet<&'a NodeName>,
     /// What is kept of the machines whose Node is gone.
     pub absent: Vec<&'a NodeHealthSpec>,
+    /// Whether a later pass will ask which nodes it may leave out.
+    pub finds_resting_nodes: bool,
     wake_at: Cell<Option<Timestamp>>,
 }
 
@@ -62,6 +64,7 @@ impl<'a> PlanContext<'a> {
             claimants: claims.iter().map(|slot| &slot.node).chain(cordoned).collect(),
             claims,
             absent: index.absent.iter().map(|name| &snapshot.healths[name].value.spec).collect(),
+            finds_resting_nodes: false,
             wake_at: Cell::new(None),
         }
     }

@@ -9,18 +9,18 @@ use crate::api::{OpenFault, pool_object};
 use crate::model::{FaultName, Hold, Marks, Transition};
 
 /// For a node that has no repair. It lifts a cordon that has lost its cause, or asks for a place in the pool.
-pub fn evaluate(node: &NodeView, draft: &mut Draft) {
+///
+/// Returns whether some fault is old enough for a cordon.
+pub fn evaluate(node: &NodeView, draft: &mut Draft) -> bool {
+    let due = due_faults(node, draft);
     match (node.facts.marks.early_cordon, node.facts.marks.is_cordoned()) {
-        (true, true) => keep_or_lift(node, draft),
+        (true, true) => keep_or_lift(node, draft, &due),
         (true, false) => leave_to_the_person(node, draft),
-        (false, false) => consider(node, draft),
+        (false, false) => consider(node, draft, &due),
         // The cordon is someone else's, and must never be lifted as nodemend's.
         (false, true) => {}
     }
-}
-
-pub fn is_due(node: &NodeView, draft: &Draft) -> bool {
-    !due_faults(node, draft).is_empty()
+    !due.is_empty()
 }
 
 fn due_faults(node: &NodeView, draft: &Draft) -> Vec<OpenFault> {
@@ -31,20 +31,20 @@ fn due_faults(node: &NodeView, draft: &Draft) -> Vec<OpenFault> {
     draft.spec.faults.iter().filter(is_due).cloned().collect()
 }
 
-fn consider(node: &NodeView, draft: &mut Draft) {
+fn consider(node: &NodeView, draft: &mut Draft, due: &[OpenFault]) {
     // A node that is not Ready takes no pods as it is. And the usual alerts for it leave out cordoned nodes, so a cordon
     // would end the fault before its repair.
     if !node.facts.ready {
         return;
     }
-    for fault in due_faults(node, draft) {
+    for fault in due {
         // Asking for a witness costs writes, which is wasted while the pool has no room.
         let places = node.context.snapshot.pool(node.pool()).map_or(&[][..], |pool| &pool.cordoned);
         let limit = node.cordon_limit();
         if fault.cordon_rehearsed && node.policy.dry_run || places.len() >= limit && !places.contains(node.name) {
             continue;
         }
-        match checks::run(&Question::new(Checkpoint::Cordon, node, &draft.spec, Cause::Fault(&fault))) {
+        match checks::run(&Question::new(Checkpoint::Cordon, node, &draft.spec, Cause::Fault(fault))) {
             Err(refusal) => draft.needs.extend(refusal.blocked.needs),
             Ok(()) if node.policy.dry_run => {
                 draft.fault_mut(&fault.name).cordon_rehearsed = true;
@@ -52,22 +52,22 @@ fn consider(node: &NodeView, draft: &mut Draft) {
                 draft.options.events.push(node.event(Transition::DryRun, message));
             }
             Ok(()) => {
-                draft.wants_place = Some(PlaceFor::EarlyCordon(fault.name));
+                draft.wants_place = Some(PlaceFor::EarlyCordon(fault.name.clone()));
                 return;
             }
         }
     }
 }
 
-fn keep_or_lift(node: &NodeView, draft: &mut Draft) {
+fn keep_or_lift(node: &NodeView, draft: &mut Draft, due: &[OpenFault]) {
     if node.policy.dry_run {
         return lift(node, draft, "the policy is a dry run");
     }
     let mut why = "no fault calls for the cordon any longer".to_owned();
-    for fault in due_faults(node, draft) {
-        let Err(refusal) = checks::run(&Question::new(Checkpoint::KeepCordon, node, &draft.spec, Cause::Fault(&fault)))
+    for fault in due {
+        let Err(refusal) = checks::run(&Question::new(Checkpoint::KeepCordon, node, &draft.spec, Cause::Fault(fault)))
         else {
-            draft.wants_place = Some(PlaceFor::EarlyCordon(fault.name));
+            draft.wants_place = Some(PlaceFor::EarlyCordon(fault.name.clone()));
             return;
         };
         why = refusal.blocked.wait.map_or(why, |wait| format!("{}: {}", wait.reason, wait.message));

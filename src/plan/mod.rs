@@ -62,7 +62,7 @@ pub fn plan_indexed(policy: &Policy, snapshot: &Snapshot, index: &Index, now: Ti
 
 /// Like [`plan_indexed`], but it may leave out the nodes that were resting in the last plan.
 pub fn plan_after(mut last: Findings, policy: &Policy, snapshot: &Snapshot, index: &Index, now: Timestamp) -> Plan {
-    let context = PlanContext::new(policy, snapshot, index, now);
+    let mut context = PlanContext::new(policy, snapshot, index, now);
     // The breaker opens and closes only on a fresh count.
     if last.resting.leave_out(&context)
         && let Ok(plan) = plan_with_breaker(&context, &last.resting)
@@ -72,6 +72,7 @@ pub fn plan_after(mut last: Findings, policy: &Policy, snapshot: &Snapshot, inde
         return Plan { findings: last, ..plan };
     }
     drop(last);
+    context.finds_resting_nodes = true;
     plan_for_all(context)
 }
 
@@ -127,7 +128,7 @@ fn plan_with_breaker(context: &PlanContext, left_out: &Resting) -> Result<Plan, 
 /// Returns the node and its draft if the slots concern it. Any other draft is closed.
 fn plan_node<'a>(node: NodeView<'a>, tally: &mut Tally, plan: &mut Plan) -> Option<(NodeView<'a>, Draft)> {
     let mut draft = Draft::open(&node);
-    let (all_faults_count, deadline) = node.context.with_its_deadline(|| {
+    let (may_rest, deadline) = node.context.with_its_deadline(|| {
         faults::update(&node, &mut draft);
         resources::keep_track(&node, &mut draft);
         requests::keep_track(&node, &mut draft);
@@ -135,20 +136,19 @@ fn plan_node<'a>(node: NodeView<'a>, tally: &mut Tally, plan: &mut Plan) -> Opti
         records::record_agent_restarts(&node, &mut draft);
         if node.is_held_by_a_repair() {
             repair::advance(&node, &mut draft);
-        } else {
-            cordon::evaluate(&node, &mut draft);
-            evaluate::evaluate_faults(&node, &mut draft);
+            return false;
         }
-        all_faults_count
+        let is_cordon_due = cordon::evaluate(&node, &mut draft);
+        evaluate::evaluate_faults(&node, &mut draft);
+        // A cordon that is due waits for a place in its pool, which may come free at any time.
+        all_faults_count && !is_cordon_due && draft.needs.is_empty()
     });
     if slots::concern(&node, &draft) {
         return Some((node, draft));
     }
-    // A cordon that is due waits for a place in its pool, which may come free at any time.
-    let may_rest = all_faults_count && draft.needs.is_empty() && !cordon::is_due(&node, &draft);
     let (effects_before, faults_before) = (plan.effects.len(), plan.findings.faults.len());
     draft.close(&node, plan);
-    if may_rest && plan.effects.len() == effects_before {
+    if node.context.finds_resting_nodes && may_rest && plan.effects.len() == effects_before {
         let Findings { faults, resting } = &mut plan.findings;
         resting.offer(&node, &faults[faults_before..], deadline);
     }

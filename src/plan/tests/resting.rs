@@ -2,9 +2,10 @@
 
 use super::*;
 
-/// Runs to `seconds`, and returns what the last pass has found.
+/// Runs to `seconds`, and returns what a whole pass then finds.
 fn findings_at(bench: &mut Bench, seconds: u64) -> Findings {
-    bench.until(seconds).settle().findings
+    bench.until(seconds).settle();
+    plan_next(bench, Findings::default()).findings
 }
 
 fn plan_next(bench: &Bench, last: Findings) -> Plan {
