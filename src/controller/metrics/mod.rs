@@ -30,8 +30,8 @@ const STEPS: [(&str, Transition, Transition); 3] = [
 ];
 const BUCKETS: [f64; 11] = [1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 900.0, 1800.0, 3600.0];
 
-/// Pool, fault, action and outcome.
-type Outcomes = BTreeMap<(PoolName, FaultName, &'static str, Phase), u64>;
+/// For each pool, by fault, action and outcome: how many repairs have ended.
+type Outcomes = BTreeMap<PoolName, BTreeMap<(FaultName, &'static str, Phase), u64>>;
 /// By pool and part of a repair: how many were timed, and how many seconds they took in all.
 type PoolTimes = BTreeMap<(PoolName, &'static str), (u64, u64)>;
 /// The part of a repair from its fault's onset to its success.
@@ -98,7 +98,7 @@ impl Metrics {
     /// Without the pools that are gone. Counting drops them too, as nothing may ever scrape.
     fn outcomes(&self, cache: &Cache) -> MutexGuard<'_, Outcomes> {
         let mut outcomes = self.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
-        outcomes.retain(|(pool, ..), _| cache.has_pool(pool));
+        outcomes.retain(|pool, _| cache.has_pool(pool));
         outcomes
     }
 
@@ -111,8 +111,8 @@ impl Metrics {
     pub fn count_if_ended(&self, cache: &Cache, spec: &NodeRepairSpec, status: &RepairStatus) {
         let Some(ended_at) = status.ended_at else { return };
         let action = action_label(spec);
-        let key = (spec.pool.clone(), spec.fault.clone(), action, status.phase);
-        *self.outcomes(cache).entry(key).or_default() += 1;
+        let key = (spec.fault.clone(), action, status.phase);
+        *self.outcomes(cache).entry(spec.pool.clone()).or_default().entry(key).or_default() += 1;
         let seconds = |from, to| Period::between(from, to).std().as_secs_f64();
         let mut pool_times = self.pool_times(cache);
         let mut observe = |histogram: Histogram, part, seconds: f64| {
@@ -189,7 +189,7 @@ fn outcomes(metrics: &Metrics, cache: &Cache, page: &mut String) {
     let pools = BTreeSet::from_iter(cache.snapshot.pools.values().map(|pool| &pool.value.pool));
     let of_each_pool = pools.into_iter().map(|pool| {
         let mut total = possible_outcomes(metrics, pool, cache.policy.pool(pool));
-        for ((_, fault, action, phase), ended) in outcomes.iter().filter(|((its_pool, ..), _)| its_pool == pool) {
+        for ((fault, action, phase), ended) in outcomes.get(pool).into_iter().flatten() {
             total.add([action, fault, outcome_label(*phase), pool], *ended);
         }
         total
@@ -246,7 +246,7 @@ mod tests {
         for &pool in pools {
             metrics.count_if_ended(cache, &NodeRepairSpec { pool: pool.into(), ..Default::default() }, &ended);
         }
-        metrics.outcomes.into_inner().unwrap().into_iter().map(|((pool, ..), ended)| (pool, ended)).collect()
+        metrics.outcomes.into_inner().unwrap().into_iter().map(|(pool, ended)| (pool, ended.values().sum())).collect()
     }
 
     #[test]
