@@ -14,13 +14,11 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::{Decoded, REQUEST_TIMEOUT, describe, each, status_code, timed, version};
+use super::{Decoded, PAGE_SIZE, REQUEST_TIMEOUT, describe, each, status_code, timed, version};
 use crate::model::Version;
 
 /// A watch is renewed this often, and one that the server has not ended soon afterwards is taken to be dead.
 const WATCH_SECONDS: u32 = 30;
-/// A Node is several times the size of the other objects, and the client holds three copies of a page as it reads it.
-pub const NODES_IN_A_PAGE: u32 = 20;
 
 /// The pauses after errors in a row. Jitter makes each up to twice as long, so the longest is five seconds.
 pub const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
@@ -121,7 +119,7 @@ async fn follow<K: Watchable>(
     }
     if seen.is_none() {
         take(Event::Listing);
-        let limit = (K::kind(&()) == "Node").then_some(NODES_IN_A_PAGE);
+        let limit = Some(page_size(&K::plural(&())));
         let params = ListParams { field_selector: fields.clone(), limit, ..ListParams::default() };
         *seen = Some(each(api, params, |object| take(Event::Listed(object))).await?);
         take(Event::ListDone);
@@ -138,6 +136,14 @@ async fn follow<K: Watchable>(
     *seen = bookmark.await?.max(*seen);
     *is_on_trial = false;
     Ok(())
+}
+
+/// How many objects of that resource are in a page of a watch's list.
+///
+/// A Node is several times the size of the other objects, and the client holds three copies of a page as it reads it.
+/// Commands keep to the larger page, since they have memory to spare and may be far from the API server.
+pub fn page_size(resource: &str) -> u32 {
+    if resource == "nodes" { 20 } else { PAGE_SIZE }
 }
 
 /// The version of the whole store. The list asks for a name that nothing has, so it costs one lookup.

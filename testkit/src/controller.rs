@@ -110,17 +110,8 @@ impl Controller {
         page.expect("/metrics answers")
     }
 
-    /// The sum of the series of `name` that carry all of `labels`, if there is one.
     pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
-        let page = self.metrics().await;
-        page.lines()
-            .filter(|line| line.split(['{', ' ']).next() == Some(name))
-            .filter(|line| {
-                let has = |(key, value): &(&str, &str)| line.contains(&format!("{key}={value:?}"));
-                labels.iter().all(has)
-            })
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .reduce(|sum, value| sum + value)
+        metric_in(&self.metrics().await, name, labels)
     }
 
     pub async fn wait_metric(&self, name: &str, labels: &[(&str, &str)], want: u32) {
@@ -137,4 +128,16 @@ impl Drop for Controller {
             eprintln!("--- the controller's log\n{}", self.log());
         }
     }
+}
+
+/// The sum of the series of `name` that carry all of `labels`, if the page has one.
+pub fn metric_in(page: &str, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+    page.lines()
+        .filter(|line| line.split(['{', ' ']).next() == Some(name))
+        .filter(|line| {
+            let has = |(key, value): &(&str, &str)| line.contains(&format!("{key}={value:?}"));
+            labels.iter().all(has)
+        })
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .reduce(|sum, value| sum + value)
 }

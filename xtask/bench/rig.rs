@@ -12,14 +12,14 @@ use std::{
 
 use axum::{Json, Router, routing::post};
 use futures::{StreamExt, stream};
-use nodemend::k8s::{PAGE_SIZE, watch::NODES_IN_A_PAGE};
+use nodemend::k8s::watch::page_size;
 use reqwest::{Client, Method};
 use serde_json::{Value, json};
 use testkit::{
     alerts::notification,
     api::{Api, HEALTHS, NODES, name, text},
     cluster::Cluster,
-    controller::Controller,
+    controller::{Controller, metric_in},
     net::{self, Port, Task},
     wait::wait_until,
 };
@@ -170,10 +170,9 @@ impl Rig {
 
     /// Waits until that many objects have been listed since the API server's start.
     pub async fn wait_for_list(&self, resource: &str, objects: usize) {
-        let page_size = if resource == "nodes" { NODES_IN_A_PAGE } else { PAGE_SIZE };
         wait_until(&format!("the {resource} to be listed again"), async || {
             tokio::time::sleep(Duration::from_secs(2)).await;
-            self.requests(&["LIST"], &[resource]).await >= objects as u64 / u64::from(page_size)
+            self.requests(&["LIST"], &[resource]).await >= objects as u64 / u64::from(page_size(resource))
         })
         .await;
     }
@@ -203,8 +202,8 @@ impl Rig {
     /// How many planning passes there have been, and their seconds in all.
     pub async fn plans(&self) -> (f64, f64) {
         let page = self.controller.metrics().await;
-        let read = |start| page.lines().find_map(|line| line.strip_prefix(start)?.parse().ok()).unwrap();
-        (read("nodemend_plan_seconds_count "), read("nodemend_plan_seconds_sum "))
+        let read = |name| metric_in(&page, name, &[]).unwrap();
+        (read("nodemend_plan_seconds_count"), read("nodemend_plan_seconds_sum"))
     }
 
     /// Waits until the controller has made no pass for a second.
