@@ -35,10 +35,16 @@ pub struct Replica {
     busy_passes: (Timestamp, u32),
 }
 
-fn copy(from: &Snapshot, to: &mut Snapshot, key: &Key) {
-    fn entry<Name: Ord + Clone + Borrow<str>, T: Clone>(from: &Table<Name, T>, to: &mut Table<Name, T>, name: &str) {
-        to.remove(name);
+/// Returns whether more than the object's version has changed.
+fn copy(from: &Snapshot, to: &mut Snapshot, key: &Key) -> bool {
+    fn entry<Name, T>(from: &Table<Name, T>, to: &mut Table<Name, T>, name: &str) -> bool
+    where
+        Name: Ord + Clone + Borrow<str>,
+        T: Clone + PartialEq,
+    {
+        let before = to.remove(name);
         to.extend(from.get_key_value(name).map(|(name, stored)| (name.clone(), stored.clone())));
+        before.as_ref().map(|stored| &stored.value) != to.get(name).map(|stored| &stored.value)
     }
     match key {
         Key::Node(name) => entry(&from.nodes, &mut to.nodes, name),
@@ -117,8 +123,9 @@ impl Sim {
                 return;
             };
             if replica.view.version_of(&key) != reply.version_of(&key) {
-                copy(&reply, &mut replica.view, &key);
-                replica.findings.resting.note_change(&key);
+                if copy(&reply, &mut replica.view, &key) {
+                    replica.findings.resting.note_change(&key);
+                }
                 replica.read_at.insert(key, version);
                 sim.wake(who.0, sim.now);
             } else {
