@@ -22,7 +22,7 @@ pub const AGENT_PORT: u16 = 9797;
 pub struct Stage {
     /// The node that the drills break.
     pub guest: Guest,
-    steady: Guest,
+    pub steady: Guest,
     pub peak_mib: Cell<f64>,
     policy: Cell<Option<Policy>>,
     monitoring: Option<Monitoring>,

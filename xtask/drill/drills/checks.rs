@@ -2,21 +2,27 @@
 
 use serde_json::Value;
 use testkit::{
-    api::{EVENTS, items, name, text, time},
+    api::{items, name, text, time},
     objects::Marks,
 };
 
 use crate::{
     observe::{Incident, eventually},
-    policy::{POD_IDENTITY, RESTART_AFTER},
+    policy::RESTART_AFTER,
     stage::NODE,
 };
 
-/// Checks that one restart, and nothing more, healed the fault. Returns what the record says was restarted.
+/// Checks that the agent waited for the threshold, and then healed the fault. Returns what it restarted.
 pub async fn restarted(incident: &Incident<'_>, process: &str, old_pid: &str) -> String {
-    let (stage, record) = (incident.stage, incident.ended("Restart", "Succeeded").await);
-    assert!(waited_to_restart(incident, &record).await >= RESTART_AFTER, "too early: {record:#}");
-    assert_evidence(incident, &record);
+    let record = incident.ended("Restart", "Succeeded").await;
+    assert!(waited(&record) >= RESTART_AFTER, "too early: {record:#}");
+    healed_by_a_restart(incident, &record, process, old_pid).await
+}
+
+/// Checks that one restart, and nothing more, healed the fault. Returns what the record says was restarted.
+pub async fn healed_by_a_restart(incident: &Incident<'_>, record: &Value, process: &str, old_pid: &str) -> String {
+    let stage = incident.stage;
+    assert_evidence(incident, record);
     assert!(![old_pid, "0"].contains(&stage.pid(process).await.as_str()), "{process} is not a new process");
     assert_eq!(incident.records("Restart").await.len(), 1);
     assert_eq!(stage.boot_id().await, incident.boot_id);
@@ -47,22 +53,6 @@ pub async fn console_shows(incident: &Incident<'_>, how: &str) -> bool {
 /// Seconds from the fault's onset to the start of the repair.
 pub fn waited(record: &Value) -> u64 {
     time(&record["startedAt"]).duration_since(time(&record["faultSince"])).as_secs().try_into().unwrap()
-}
-
-/// The controller times a fault that only an alert shows. A guest's clock can be a second behind after a boot, so there the
-/// order's time counts, and not the agent's. An Event's time is in whole seconds.
-async fn waited_to_restart(incident: &Incident<'_>, record: &Value) -> u64 {
-    if incident.fault != POD_IDENTITY {
-        return waited(record);
-    }
-    let path = format!("{EVENTS}?fieldSelector=involvedObject.name={NODE},reason=RestartOrdered");
-    let onset = time(&record["faultSince"]).as_second();
-    eventually("the Event of the order", async || {
-        let orders = incident.stage.cluster.api.list(&path).await;
-        let for_the_fault = orders.iter().filter(|order| text(&order["message"]).contains(incident.fault));
-        for_the_fault.filter_map(|order| (time(&order["firstTimestamp"]).as_second() - onset).try_into().ok()).min()
-    })
-    .await
 }
 
 fn assert_evidence(incident: &Incident, record: &Value) {

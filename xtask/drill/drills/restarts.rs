@@ -1,12 +1,17 @@
 //! Faults that a restart heals.
 
+use jiff::Timestamp;
 use serde_json::json;
+use testkit::api::time;
 use tokio::time::sleep;
 
-use super::{QUIET, checks::restarted};
+use super::{
+    QUIET,
+    checks::{healed_by_a_restart, restarted},
+};
 use crate::{
     observe::{Row, eventually},
-    policy::{CNI, POD_IDENTITY},
+    policy::{CNI, POD_IDENTITY, RESTART_AFTER},
     stage::Stage,
 };
 
@@ -23,8 +28,23 @@ pub async fn on_the_controllers_order(stage: &Stage) -> Row {
     let pid = stage.pid("pod-identity-agent").await;
     let mut incident = stage.cause(POD_IDENTITY, "systemctl kill -s STOP pod-identity-agent").await;
     incident.alerted().await;
-    let component = restarted(&incident, "pod-identity-agent", &pid).await;
-    incident.recovered(format!("restart of `{component}`, ordered on an alert"))
+    let record = incident.ended("Restart", "Succeeded").await;
+    let component = healed_by_a_restart(&incident, &record, "pod-identity-agent", &pid).await;
+    let row = incident.recovered(format!("restart of `{component}`, ordered on an alert"));
+    // The controller times this fault, and the two guests' clocks can be a second apart. So the agent's time cannot count.
+    let ordered_at = first_order_after(stage, time(&record["faultSince"])).await;
+    let waited = ordered_at.duration_since(time(&record["faultSince"]));
+    assert!(waited.unsigned_abs().as_secs() >= RESTART_AFTER, "ordered too early, at {ordered_at}: {record:#}");
+    row
+}
+
+/// When the controller next ordered a restart, by its own log.
+async fn first_order_after(stage: &Stage, onset: Timestamp) -> Timestamp {
+    // The container runtime puts three fields before the line's own time.
+    let script = "grep -h reason=RestartOrdered /var/log/pods/nodemend_*/*/*.log | cut -d ' ' -f 4";
+    let orders = stage.steady.run(script).await;
+    let times = orders.lines().map(|time| time.parse::<Timestamp>().unwrap());
+    times.filter(|time| *time >= onset).min().expect("the controller has logged its order")
 }
 
 pub async fn api_unreachable(stage: &Stage) -> Row {

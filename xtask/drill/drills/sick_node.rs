@@ -67,9 +67,11 @@ pub async fn thrashing(stage: &Stage) -> Row {
     let (agent, stalled_before) = (agent_start_time(stage).await, disk_stall(stage).await);
     let mut incident = stage.incident(KUBELET).await;
     // The thrashing can starve the guest's shell for minutes, so it begins only when that has had time to reply.
+    // It also ends by itself, sooner than a starved command to end it would time out.
     let thrash = "touch /run/thrash
         kill -STOP $(pidof kubelet)
-        { sleep 2; while [ -e /run/thrash ]; do echo 2G >/sys/fs/cgroup/memory.reclaim || :; done; } >/dev/null 2>&1 &";
+        reclaim='while [ -e /run/thrash ]; do echo 2G >/sys/fs/cgroup/memory.reclaim || :; done'
+        { sleep 2; timeout -s KILL 120 sh -c \"$reclaim\"; } >/dev/null 2>&1 &";
     stage.guest.run(thrash).await;
     stage.guest.limit_disk_reads(Some(5)).await;
 
