@@ -49,6 +49,16 @@ fn a_resting_nodes_own_deadline_is_kept() {
 }
 
 #[test]
+fn a_rest_ends_when_an_early_cordon_is_due() {
+    let mut bench = Bench::new("faults: {Slow: {cordonAfter: 10s}}");
+    bench.fire("a1", "Slow");
+    let last = findings_at(&mut bench, 9);
+    assert!(is_resting(&last, "a1"));
+    bench.now = START + Period::seconds(10);
+    assert!(!is_resting(&plan_next(&bench, last).findings, "a1"));
+}
+
+#[test]
 fn a_change_to_the_node_or_to_any_request_ends_the_rest() {
     let keys = [
         (Key::Node("a1".into()), false),
