@@ -12,7 +12,7 @@ use super::{
 use crate::{
     observe::{Row, eventually},
     policy::{CNI, POD_IDENTITY, RESTART_AFTER},
-    stage::Stage,
+    stage::{NODE, Stage},
 };
 
 pub async fn restart(stage: &Stage, fault: &'static str, process: &str, script: &str) -> Row {
@@ -30,6 +30,7 @@ pub async fn on_the_controllers_order(stage: &Stage) -> Row {
     incident.alerted().await;
     let record = incident.ended("Restart", "Succeeded").await;
     let component = healed_by_a_restart(&incident, &record, "pod-identity-agent", &pid).await;
+    stage.cluster.api.wait_events(NODE, &["RestartOrdered"]).await;
     let row = incident.recovered(format!("restart of `{component}`, ordered on an alert"));
     // The controller times this fault, and the two guests' clocks can be a second apart. So the agent's time cannot count.
     let ordered_at = first_order_after(stage, time(&record["faultSince"])).await;
